@@ -1,0 +1,27 @@
+PYTHON ?= python3
+# Any PyTorch from 2.9 on will do: make test TORCH=torch
+TORCH ?= torch==2.13.0
+BIN = .venv/bin
+
+.PHONY: demo test lint bench
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: .venv/installed
+	$(BIN)/python examples/demo.py $(if $(MNIST),--mnist "$(MNIST)")
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -q
+
+bench: .venv/installed
+	$(BIN)/python benchmarks/bench.py --against benchmarks/scallop-0.2.5.json

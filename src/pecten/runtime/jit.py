@@ -1,0 +1,64 @@
+"""The decorators that turn functions into kernels."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numba
+import numpy as np
+from numba.core import event
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Kernel: TypeAlias = Callable[..., Any]
+
+# Casts for kernels, where their results are machine integers and not the NumPy scalars that mypy would see.
+int64: Any = np.int64
+uint64: Any = np.uint64
+
+
+def _cached(function: Kernel, **options: Any) -> Kernel:
+    try:
+        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    except RuntimeError:  # Neither the package nor the home folder is writable, so each process compiles.
+        return numba.njit(nogil=True, error_model="numpy", **options)(function)
+
+
+def kernel(function: Kernel) -> Kernel:
+    """An entry point from Python: compiled on first use, kept on disk, and run without the GIL."""
+    return _cached(function)
+
+
+def lean_kernel(function: Kernel) -> Kernel:
+    """A kernel that allocates nothing, and so pays for no reference counts."""
+    return _cached(function, _nrt=False)
+
+
+def routine(function: Kernel) -> Kernel:
+    """A piece of a kernel that allocates nothing. Only kernels can call it."""
+    return numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+def inline(function: Kernel) -> Kernel:
+    """A routine that is so short or so hot that a call would cost more than its body."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return numba.njit(error_model="numpy", _nrt=False, **options)(function)
+
+
+class _CompilationNotice(event.Listener):
+    said = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.said:
+            self.said = True
+            print("Compiling kernels. This happens once; later runs load them from disk.", file=sys.stderr, flush=True)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+_NOTICE = _CompilationNotice()
+
+
+def announce_compilation() -> None:
+    """From now on, say so on standard error the first time that a kernel is not in the cache."""
+    event.register("numba:compile", _NOTICE)

@@ -1,0 +1,88 @@
+"""Raw memory for kernels.
+
+A pointer is one machine word and is indexed without Numba's wrap-around test, which makes the join and
+proof kernels several times faster than array arguments do. Python must own every array that is pointed at:
+Numba frees an array of its own after the last use that it can see.
+With NUMBA_BOUNDSCHECK=1 each pointer is an array of its stated length instead, and every access is checked.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from pecten.runtime.jit import Array, inline, int64, lean_kernel
+
+Pointer: TypeAlias = Any
+
+
+def _viewer(dtype: Any) -> Callable[[int, int], Pointer]:
+    @intrinsic
+    def cast(_: Any, address: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(dtype)(types.int64), build
+
+    if numba.config.BOUNDSCHECK:
+        return inline(lambda address, length: numba.carray(cast(address), length))
+    return inline(lambda address, length: cast(address))
+
+
+words_at = _viewer(types.int64)
+halves_at = _viewer(types.int32)
+_reals_at = _viewer(types.float64)
+
+
+@inline
+def words(array: Array) -> Pointer:
+    """A contiguous int64 array, flattened."""
+    return words_at(int64(array.ctypes.data), array.size)
+
+
+@inline
+def halves(array: Array) -> Pointer:
+    """A contiguous int32 array, flattened."""
+    return halves_at(int64(array.ctypes.data), array.size)
+
+
+@inline
+def reals(array: Array) -> Pointer:
+    """A contiguous float64 array, flattened."""
+    return _reals_at(int64(array.ctypes.data), array.size)
+
+
+@lean_kernel
+def address_of(array: Array) -> int:
+    """`array.ctypes.data`, in a quarter of the time."""
+    return array.ctypes.data
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to load the cache line at a byte address."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        int32 = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), int32(0), int32(3), int32(1)])
+        return context.get_dummy_value()
+
+    return types.void(types.int64), build
+
+
+@intrinsic
+def is_set(_: Any, flag: Any) -> Any:
+    """Whether another thread has set `flag[0]` of an int64 array. The load is never hoisted out of a loop."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        value = builder.load_atomic(data, "monotonic", 8, typ=ir.IntType(64))
+        return builder.icmp_signed("!=", value, value.type(0))
+
+    return types.boolean(flag), build

@@ -1,0 +1,66 @@
+"""A plain thread pool over kernels that release the GIL. It survives `fork` and answers Ctrl-C."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import TypeVar
+
+import numba
+import numpy as np
+
+from pecten.runtime.jit import Array
+from pecten.runtime.progress import Progress
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+NEVER_STOP = np.zeros(1, np.int64)
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or NUMBA_NUM_THREADS."""
+    return numba.config.NUMBA_NUM_THREADS
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="pecten")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def split(count: int, parts: int) -> list[range]:
+    """`range(count)` as at most `parts` consecutive ranges of nearly equal length."""
+    parts = max(1, min(parts, count))
+    return [range(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+
+
+def in_threads(
+    work: Callable[[Part, Array], Result], parts: Sequence[Part], label: str = "Working", brief: bool = False
+) -> list[Result]:
+    """Return `[work(part, stop) for part in parts]`, computed on the pool. `work` must not use the pool itself.
+
+    `stop` is a flag for `pointers.is_set`. It is set after Ctrl-C or an error, and long kernels poll it.
+    With `brief`, the caller promises that the work ends in well under a second and takes the first part itself.
+    """
+    if brief and len(parts) == 1:
+        return [work(parts[0], NEVER_STOP)]
+    stop = np.zeros(1, np.int64)
+    futures = [_pool().submit(work, part, stop) for part in parts[brief:]]
+    try:
+        if brief:
+            return [work(parts[0], stop), *(future.result() for future in futures)]
+        with Progress(label, total=len(parts) if len(parts) > thread_count() else None) as progress:
+            for done, future in enumerate(futures):
+                while not wait([future], timeout=0.2).done:
+                    progress.update(done)
+                future.result()
+        return [future.result() for future in futures]
+    except BaseException:
+        stop[0] = 1
+        for future in futures:
+            future.cancel()
+        raise

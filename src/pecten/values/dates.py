@@ -1,0 +1,145 @@
+"""Dates and durations. A date is nanoseconds since 1970 in UTC; a duration is (months, nanoseconds)."""
+
+import datetime as dt
+import re
+from fractions import Fraction
+from functools import cache
+from typing import Any, TypeAlias
+
+Duration: TypeAlias = tuple[int, int]
+
+SECOND = 10**9
+EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_HOURS_FROM_UTC = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES = {name: hours * 3600 for name, hours in _HOURS_FROM_UTC.items()} | {"UTC": 0, "GMT": 0, "UT": 0, "Z": 0}
+
+# (full name, shortest prefix, months, nanoseconds); the first match wins.
+_UNITS = [
+    ("nanoseconds", 1, 0, 1),
+    ("nsecs", 1, 0, 1),
+    ("microseconds", 3, 0, 1000),
+    ("usecs", 1, 0, 1000),
+    ("μsecs", 1, 0, 1000),
+    ("milliseconds", 3, 0, 10**6),
+    ("msecs", 2, 0, 10**6),
+    ("seconds", 1, 0, SECOND),
+    ("secs", 1, 0, SECOND),
+    ("minutes", 1, 0, 60 * SECOND),
+    ("mins", 1, 0, 60 * SECOND),
+    ("hours", 1, 0, 3600 * SECOND),
+    ("hrs", 1, 0, 3600 * SECOND),
+    ("days", 1, 0, 86400 * SECOND),
+    ("weeks", 1, 0, 604800 * SECOND),
+    ("months", 2, 1, 2_629_746 * SECOND),
+    ("years", 1, 12, 31_556_952 * SECOND),
+    ("yrs", 1, 12, 31_556_952 * SECOND),
+]
+_TERM = r"(-?\d{1,30}(?:\.\d{0,30})?(?:[eE][-+]?\d{1,2})?)\W*?([^\W\d_]+)"
+_ISO_DURATION = r"(?:R(-?\d+)MO )?(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"
+
+
+def from_python(moment: dt.datetime) -> int:
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)
+    return (aware - EPOCH) // dt.timedelta(microseconds=1) * 1000
+
+
+def to_python(instant: int) -> dt.datetime:
+    """The instant, to the microsecond. Raises OverflowError outside the years 1 to 9999."""
+    return EPOCH + dt.timedelta(microseconds=instant // 1000)
+
+
+@cache
+def _date_parser() -> Any:
+    from dateutil import parser
+
+    class FixedCentury(parser.parserinfo):
+        def convertyear(self, year: int, century_specified: bool = False) -> int:
+            return year if year > 99 or century_specified else year + (1900 if year >= 70 else 2000)
+
+    return parser.parser(FixedCentury())
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    if name and offset is None and name not in _ZONES:
+        raise ValueError(f"unknown time zone {name}")
+    return offset if offset is not None else _ZONES.get(name or "UTC", 0)
+
+
+def parse_datetime(text: str, day_first: bool = False) -> int:
+    """Raises ValueError if `text` is not a date."""
+    text = text.strip()
+    if text.isdigit() and len(text) in (10, 13, 19):
+        return int(text) * 10 ** (19 - len(text))
+    if text.isdigit() and len(text) != 8:
+        raise ValueError(f"{text!r} is not a date")
+    text = text.translate(str.maketrans("年月日时分秒", "-- :: "))
+    # dateutil stops at microseconds.
+    beyond = re.search(r":\d\d\.\d{6}(\d{1,3})", text)
+    today = dt.datetime.combine(dt.datetime.now(dt.UTC).date(), dt.time())
+    year_first = bool(re.match(r"\d{4}", text))
+    try:
+        moment = _date_parser().parse(
+            text, default=today, tzinfos=_zone, yearfirst=year_first, dayfirst=day_first and not year_first
+        )
+        instant = from_python(moment) + (int(beyond[1].ljust(3, "0")) if beyond else 0)
+        to_python(instant)
+    except ArithmeticError as error:
+        raise ValueError(f"{text!r} is out of range") from error
+    return instant
+
+
+def parse_duration(text: str) -> Duration:
+    """Raises ValueError if `text` is not a duration. It also reads what `duration_text` writes."""
+    text = text.strip()
+    if re.fullmatch(r"-?\d{1,30}", text):
+        return checked_duration(0, int(text) * SECOND)
+    if (iso := re.fullmatch(_ISO_DURATION, text)) and any(iso.groups()[2:]):
+        seconds = sum(Fraction(part or 0) * unit for part, unit in zip(iso.groups()[2:], (86400, 3600, 60, 1)))
+        return checked_duration(int(iso[1] or 0), int(seconds * SECOND) * (-1 if iso[2] else 1))
+    terms = re.findall(_TERM, text)
+    if not terms or re.search(r"\w", re.sub(_TERM, "", text)):
+        raise ValueError(f"{text!r} is not a duration")
+    months = nanoseconds = 0
+    for number, unit in terms:
+        prefix = "mo" if unit == "M" else unit.casefold()
+        matches = [(m, n) for name, least, m, n in _UNITS if len(prefix) >= least and name.startswith(prefix)]
+        if not matches:
+            raise ValueError(f"unknown unit {unit!r}")
+        unit_months, unit_nanoseconds = matches[0]
+        if unit_months and number.lstrip("-").isdigit():
+            months += int(number) * unit_months
+        else:
+            nanoseconds += int(Fraction(number) * unit_nanoseconds)
+    return checked_duration(months, nanoseconds)
+
+
+def checked_duration(months: int, nanoseconds: int) -> Duration:
+    if abs(months) >= 2**31 or abs(nanoseconds) >= 2**63 * 10**6:
+        raise ValueError("the duration is out of range")
+    return months, nanoseconds
+
+
+def shift(instant: int, months: int, nanoseconds: int) -> int:
+    """Move by months first, keeping the day within the month. Out of range is a ValueError or OverflowError."""
+    if months:
+        from dateutil.relativedelta import relativedelta
+
+        instant = from_python(to_python(instant) + relativedelta(months=months)) + instant % 1000
+    to_python(instant + nanoseconds)
+    return instant + nanoseconds
+
+
+def datetime_text(instant: int) -> str:
+    decimals = f"{instant % SECOND:09}"
+    while decimals.endswith("000"):
+        decimals = decimals[:-3]
+    whole = to_python(instant).replace(tzinfo=None).isoformat(" ", "seconds")
+    return f"{whole}.{decimals} UTC" if decimals else f"{whole} UTC"
+
+
+def duration_text(duration: Duration) -> str:
+    months, nanoseconds = duration
+    seconds, rest = divmod(abs(nanoseconds), SECOND)
+    decimals = f".{rest:09}".rstrip("0") if rest else ""
+    text = f"{'-' * (nanoseconds < 0)}PT{seconds}{decimals}S" if nanoseconds else "P0D"
+    return f"R{months}MO {text}" if months else text

@@ -1,0 +1,150 @@
+"""Values as int64 words, which is all that the engine sees.
+
+Integers up to 64 bits, booleans and code points stand for themselves, and a float is the bits of its float64.
+Every other value is interned in a pool. Two values of one type are equal exactly when their words are.
+"""
+
+import threading
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from pecten.runtime.jit import Array
+from pecten.values import types as t
+
+_SIGN_BIT = np.int64(-(2**63))
+_LOCK = threading.Lock()
+
+
+class Pool:
+    """An append-only table of interned values. An entity is stored as (constructor, *words of its fields)."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self._numbers: dict[Any, int] = {}
+
+    def fork(self) -> "Pool":
+        """A pool with the same words, whose additions do not outlive it."""
+        other = Pool()
+        with _LOCK:
+            other.values, other._numbers = self.values.copy(), self._numbers.copy()
+        return other
+
+    def without_tensors(self, first: int) -> "Pool":
+        """A fork that does not keep the tensors from word `first` on, and their autograd graphs, alive."""
+        other = self.fork()
+        other.values[first:] = [None if hasattr(value, "shape") else value for value in other.values[first:]]
+        return other
+
+    def intern(self, value: Any) -> int:
+        number = self._numbers.get(value)
+        if number is None:
+            with _LOCK:
+                self.values.append(value)
+                number = self._numbers.setdefault(value, len(self.values) - 1)
+        return number
+
+    def hold(self, values: Sequence[Any]) -> Array:
+        """A new word for each object, whether or not it equals another."""
+        with _LOCK:
+            self.values.extend(values)
+            return np.arange(len(self.values) - len(values), len(self.values))
+
+    def encode(self, values: Sequence[Any], kind: t.Type) -> Array:
+        """The words of values that are known to be of type `kind`."""
+        if kind is t.TENSOR:
+            return self.hold(values)
+        if kind.interned and kind is not t.ENTITY:
+            # A repeated value leaves an unused place behind, which buys interning in a single pass.
+            with _LOCK:
+                places = count(len(self.values))
+                self.values.extend(values)
+                return np.fromiter(map(self._numbers.setdefault, values, places), np.int64, len(values))
+        if kind.bit & t.FLOAT:
+            return float_words(np.array(values, np.float64), kind)
+        if kind is t.CHAR:
+            return np.fromiter(map(ord, values), np.int64, len(values))
+        return np.array(values, np.uint64 if kind.bit & t.FULL_WORD_UNSIGNED else np.int64).view(np.int64)
+
+    def word(self, value: Any, kind: t.Type) -> int:
+        if kind.interned and kind is not t.ENTITY:
+            return self.intern(value)
+        if kind.bit & (t.FLOAT | t.CHAR.bit):
+            return int(self.encode([value], kind)[0])
+        return value - 2**64 if value >= 2**63 else int(value)
+
+    def decode(self, words: Array, kind: t.Type) -> list[Any]:
+        if kind is t.CHAR:
+            return list(map(chr, words.tolist()))
+        if kind.interned and kind is not t.ENTITY:
+            return list(map(self.values.__getitem__, words.tolist()))
+        return numbers_of(words, kind).tolist()
+
+    def sort_keys(self, words: Array, kind: t.Type) -> Array:
+        """Integers that are ordered as the values are."""
+        if kind.bit & t.FLOAT:
+            return np.where(words < 0, ~words ^ _SIGN_BIT, words)
+        if kind.bit & t.FULL_WORD_UNSIGNED:
+            return words ^ _SIGN_BIT
+        if not kind.interned or kind is t.ENTITY or kind is t.TENSOR:
+            return words
+        distinct, places = np.unique(words, return_inverse=True)
+        values = self.decode(distinct, kind)
+        ranks = np.empty(len(values), np.int64)
+        ranks[sorted(range(len(values)), key=values.__getitem__)] = np.arange(len(values))
+        return ranks[places]
+
+    def order(self, columns: Sequence[Array], kinds: Sequence[t.Type], rows: int) -> Array:
+        """The stable permutation that sorts rows by value. Later columns are read only if earlier ones tie."""
+        if rows < 2 or not len(columns):
+            return np.arange(rows)
+        row_bits = rows.bit_length()
+        key, bits = np.zeros(rows, np.int64), 0
+        for column, kind in zip(columns, kinds):
+            if kind.interned and bits >= row_bits - 1 and _all_differ(key):
+                break
+            part, width = _narrowed(self.sort_keys(column, kind), 62 - row_bits)
+            if bits + width > 62:
+                key, bits = _narrowed(key, 0)
+            key, bits = key << width | part, bits + width
+        if bits + row_bits > 62:
+            key, bits = _narrowed(key, 0)
+        # Sorting values is several times faster than sorting indices, so the index rides in the low bits.
+        key <<= row_bits
+        key |= np.arange(rows)
+        key.sort()
+        key &= (1 << row_bits) - 1
+        return key
+
+
+def _all_differ(keys: Array) -> bool:
+    ordered = np.sort(keys)
+    return not (ordered[1:] == ordered[:-1]).any()
+
+
+def _narrowed(keys: Array, most_bits: int) -> tuple[Array, int]:
+    """Keys in the same order that start at zero, and their width; ranks if offsets would be wider than asked."""
+    low = keys.min()
+    width = (int(keys.max()) - int(low)).bit_length()
+    if width <= most_bits:
+        return keys - low, width
+    distinct, ranks = np.unique(keys, return_inverse=True)
+    return ranks, len(distinct).bit_length()
+
+
+def float_words(values: Array, kind: t.Type) -> Array:
+    if kind is t.F32:
+        with np.errstate(over="ignore"):
+            values = values.astype(np.float32)
+    return (values.astype(np.float64) + 0.0).view(np.int64)  # Adding zero turns -0.0 into 0.0.
+
+
+def numbers_of(words: Array, kind: t.Type) -> Array:
+    """A column that is not interned, as NumPy numbers."""
+    if kind.bit & t.FLOAT:
+        return words.view(np.float64)
+    if kind.bit & t.FULL_WORD_UNSIGNED:
+        return words.view(np.uint64)
+    return words.astype(bool) if kind is t.BOOL else words
