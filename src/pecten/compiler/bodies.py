@@ -1,0 +1,214 @@
+"""Formulas to trees of flat literals, with `not` pushed inward and aggregates split off as relations."""
+
+from typing import Any
+
+from pecten.compiler import ir, scopes
+from pecten.compiler.aggregators import checked_aggregator
+from pecten.compiler.declarations import predicate_types
+from pecten.compiler.expressions import ExpressionLowering
+from pecten.compiler.symbols import Symbols
+from pecten.errors import Span, compile_error, plural, suggest
+from pecten.foreign.predicates import INCLUSIVE_RANGE, RANGE
+from pecten.syntax import nodes as n
+from pecten.values import types as t
+
+
+class BodyLowering(ExpressionLowering):
+    def __init__(self, symbols: Symbols) -> None:
+        super().__init__(symbols)
+        # The innermost body, and the syntax whose variables it must hand out: a head, or an aggregate's columns.
+        self._enclosing: tuple[n.Formula, list[Any]] | None = None
+
+    def body(self, formula: n.Formula, exported: list[Any]) -> list[ir.Part]:
+        outer, self._enclosing = self._enclosing, (formula, exported)
+        steps: list[ir.Part] = []
+        self._formula(formula, steps, True)
+        self._enclosing = outer
+        return steps
+
+    def atom(self, node: n.Atom, steps: list[Any], holds: bool = True) -> ir.Atom | ir.Call:
+        """The literal for a body atom; what its arguments compute is added to `steps`."""
+        predicate = self.symbols.library.predicate(node.name, bool(node.type_args))
+        if predicate is None and node.type_args:
+            hint = suggest(node.name, self.symbols.library.predicates, "only foreign predicates take `<…>`")
+            raise compile_error("foreign-predicate", f"there is no foreign predicate `{node.name}`", node.span, hint)
+        terms = tuple([self.term(arg, steps, holds and predicate is None) for arg in node.args])
+        if predicate is None:
+            return self.relation_atom(node, terms)
+        kinds = predicate_types(self.symbols, predicate, node.type_args, node.span)
+        if len(kinds) != len(terms):
+            message = f"`{node.name}` has {plural(len(kinds), 'column')}, but {len(terms)} here"
+            raise compile_error("arity", message, node.span, f"its types are ({', '.join(map(str, kinds))})")
+        for place, (term, kind, arg) in enumerate(zip(terms, kinds, node.args), 1):
+            self.solver.narrow(term, kind.bit, arg.span, f"argument {place} of `{node.name}`")
+        return ir.Call(predicate, terms, node.span)
+
+    def relation_atom(self, node: n.Atom, terms: ir.Terms, defining: bool = False) -> ir.Atom:
+        columns = self.symbols.columns_of(node.name, len(terms), node.span, defining)
+        for place, (column, term, arg) in enumerate(zip(columns, terms, node.args), 1):
+            self.solver.unify(column, term, arg.span, f"column {place} of `{node.name}`")
+        return ir.Atom(node.name, terms, node.span)
+
+    def _formula(self, node: n.Formula, steps: list[ir.Part], holds: bool) -> None:
+        parts: list[Any] = steps if holds else []
+        match node:
+            case n.Atom():
+                literal = self.atom(node, parts, holds)
+                if not holds and isinstance(literal, ir.Call) and literal.predicate is RANGE:
+                    steps += [*parts, self._outside(literal, isinstance(node.args[2], n.Wildcard))]
+                    return
+                parts.append(literal)
+            case n.Connective():
+                return self._connective(node, steps, holds)
+            case n.Constraint():
+                return self.test(node.condition, steps, holds)
+            case n.Not():
+                return self._formula(node.operand, steps, not holds)
+            case n.InRange():
+                call = self._range(node, steps)
+                return steps.append(call if holds else self._outside(call))
+            case n.Case(pattern=n.Application(prefix="") as pattern):
+                entity = self.variable(node.subject)
+                self.solver.narrow(entity, t.ENTITY.bit, node.subject.span, "the subject of `case`")
+                self.pattern(entity, pattern, parts)
+            case n.Case():
+                return self.test(n.Chain([node.subject, node.pattern], ["=="], node.span), steps, holds)
+            case n.Aggregate(results=None):
+                return steps.append(self._quantifier(node, holds))
+            case n.Aggregate():
+                parts.append(self._assignment(node))
+        if not holds:
+            steps.append(ir.Absent(parts, node.span))
+
+    def _connective(self, node: n.Connective, steps: list[ir.Part], holds: bool) -> None:
+        signs = [not holds, holds] if node.operator == "implies" else [holds] * len(node.parts)
+        if (node.operator == "and") == holds:
+            for part, sign in zip(node.parts, signs):
+                self._formula(part, steps, sign)
+            return
+        branches: list[list[ir.Part]] = [[] for _ in signs]
+        for part, sign, branch in zip(node.parts, signs, branches):
+            self._formula(part, branch, sign)
+        steps.append(ir.Or(branches))
+
+    def _range(self, node: n.InRange, steps: list[ir.Part]) -> ir.Call:
+        member = self.variable(node.variable)
+        self.solver.narrow(member, t.INTEGER, node.variable.span, "a member of a range")
+        ends = [self.value(node.low, steps), self.value(node.high, steps)]
+        for end, written in zip(ends, (node.low, node.high)):
+            self.solver.unify(member, end, written.span, "this end of the range")
+        return ir.Call(INCLUSIVE_RANGE if node.inclusive else RANGE, (*ends, member), node.span)
+
+    def _outside(self, call: ir.Call, any_member: bool = False) -> ir.Part:
+        low, high, member = call.terms
+        beyond = "<=" if call.predicate is RANGE else "<"
+        if any_member:
+            return ir.Compute(beyond, (high, low), ir.TRUE, call.span)
+        # The branches are disjoint, so that a tag is not added to itself.
+        within = [ir.Compute("<=", (low, member), ir.TRUE, call.span)]
+        below = ir.Compute("<", (member, low), ir.TRUE, call.span)
+        return ir.Or([[below], [*within, ir.Compute(beyond, (high, member), ir.TRUE, call.span)]])
+
+    def _assignment(self, node: n.Aggregate) -> ir.Atom:
+        assert node.results is not None
+        aggregation, keys, kinds = self.aggregation(node)
+        if len(kinds) != len(node.results):
+            message = f"`{node.operator.text}` gives {plural(len(kinds), 'result')} here, not {len(node.results)}"
+            raise compile_error("arity", message, node.span, "name each, as in `(a, b) := …`; `_` skips one")
+        results = [self.term(result, []) for result in node.results]
+        for kind, variable, result in zip(kinds, results, node.results):
+            self.solver.unify(kind, variable, result.span, f"the result of `{node.operator.text}`")
+        return ir.Atom(aggregation.result, (*keys, *results), node.span)
+
+    def _quantifier(self, node: n.Aggregate, holds: bool) -> ir.Part:
+        aggregation, keys, _ = self.aggregation(node)
+        atom = ir.Atom(aggregation.result, (*keys, ir.TRUE if holds else ir.FALSE), node.span)
+        if node.domain or not keys or holds == (node.operator.text == "exists"):
+            return atom
+        # A key that the rest of the body binds, and that has no group, counts as an empty group.
+        aggregation.needs_member = False
+        group = ir.Atom(aggregation.result, (*keys, self.solver.fresh(t.BOOL.bit)), node.span, weightless=True)
+        return ir.Or([[atom], [ir.Absent([group], node.span, needs_all_but_last=True)]])
+
+    def aggregation(self, node: n.Aggregate) -> tuple[ir.Aggregation, ir.Terms, ir.Terms]:
+        """Define the relations of an aggregate. Also returns its group variables and the types of its results."""
+        aggregator, options = checked_aggregator(node)
+        own = node.args + node.binders
+        for name in own + node.keys:
+            if name.text in self.symbols.named_constants:
+                message = f"`{name.text}` is a constant, so an aggregate cannot range over it"
+                raise compile_error("bad-aggregate", message, name.span, "choose another name")
+        key_names = [n.Name(name, node.span) for name in self._group_names(node)]
+        reused = {name.text for name in own} & {each.text for each in node.results or () if isinstance(each, n.Name)}
+        hidden = {name: self.scope.pop(name) for name in reused if name in self.scope}
+
+        domain, guard = None, []
+        if node.domain:
+            domain = self._define("domain", key_names, self.body(node.domain, key_names), node.span)
+            guard = [ir.Atom(domain.relation, domain.terms, node.span, weightless=True)]
+        body = node.body
+        if isinstance(body, n.Connective) and node.operator.text == "forall":
+            premise, conclusion = body.parts
+            body = n.Connective("and", [premise, n.Not(conclusion, conclusion.span)], body.span)
+            if key_names and not domain:
+                domain = self._define("domain", key_names, self.body(premise, key_names + own), node.span)
+        rows = self._define("rows", key_names + own, [*guard, *self.body(body, key_names + own)], node.span)
+        for shadowing in reused:
+            del self.scope[shadowing]
+        self.scope.update(hidden)
+
+        keys, columns = rows.terms[: len(key_names)], rows.terms[len(key_names) :]
+        if aggregator.binder:
+            self.solver.narrow(columns[-1], aggregator.binder, own[-1].span, f"the operand of `{node.operator.text}`")
+        kinds: list[int] = []
+        for letter in aggregator.results:
+            if letter in "AB":
+                kinds += columns[: len(node.args)] if letter == "A" else columns[len(node.args) :]
+            else:
+                kinds.append(self.solver.fresh(t.USIZE.bit if letter == "U" else t.BOOL.bit, node.operator.span))
+        result = self.symbols.internal(node.operator.text, (*keys, *kinds), node.span)
+        aggregation = ir.Aggregation(
+            node.operator.text,
+            options,
+            node.bang,
+            rows.relation,
+            domain.relation if domain else None,
+            result,
+            len(keys),
+            len(node.args),
+            node.span,
+            explicit=node.domain is not None,
+        )
+        self.symbols.aggregations.append(aggregation)
+        return aggregation, keys, tuple(kinds)
+
+    def _define(self, stem: str, names: list[n.Name], body: list[ir.Part], span: Span) -> ir.Atom:
+        terms = tuple(map(self.variable, names))
+        head = ir.Atom(self.symbols.internal(stem, terms, span), terms, span)
+        self.symbols.rules.append(ir.Rule(head, body, span, "aggregate"))
+        return head
+
+    def _group_names(self, node: n.Aggregate) -> list[str]:
+        constants = self.symbols.named_constants
+        own = {name.text for name in node.args + node.binders}
+        others = [
+            name for name in dict.fromkeys(scopes.mentioned(node.body)) if name not in own and name not in constants
+        ]
+        keys, outside = [], list[str]()
+        if node.domain:
+            listed = [name.text for name in node.keys]
+            keys = [name for name in dict.fromkeys(listed + scopes.bound(node.domain)) if name not in constants]
+        if self._enclosing and others:
+            formula, exported = self._enclosing
+            outside = scopes.bound(formula)
+            if not node.domain:
+                visible = scopes.only_tested(formula).union(*map(scopes.mentioned, exported))
+                results = {name for result in node.results or () for name in scopes.mentioned(result)}
+                keys = [name for name in others if name in visible and name not in results]
+                outside = [name for name in outside if name not in results]
+        for name in others:
+            if name in outside and name not in keys:
+                message = f"`{name}` inside this aggregate is a separate variable from the `{name}` outside it"
+                hint = f"to aggregate for each `{name}`, add `where {name}: …`; otherwise rename one of them"
+                self.symbols.warn("aggregate-shadow", message, node.span, hint)
+        return keys

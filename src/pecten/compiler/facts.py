@@ -1,0 +1,76 @@
+"""Literal facts, gathered into one block for each relation."""
+
+from collections.abc import Sequence
+
+from pecten.compiler.symbols import Relation, Symbols, TextFacts, foreign_misuse
+from pecten.errors import Span, compile_error, suggest
+from pecten.syntax import nodes as n
+from pecten.values import types as t
+from pecten.values.text import parse_value
+
+
+class FactCollector:
+    def __init__(self, symbols: Symbols) -> None:
+        self.symbols = symbols
+        self._blocks: dict[str, TextFacts] = {}
+        self._seen: set[tuple[int, int]] = set()
+
+    def add_set(self, item: n.FactSet) -> None:
+        name = item.name.text
+        if self.symbols.library.predicate(name):
+            raise foreign_misuse(name, item.name.span)
+        if not item.rows:
+            known = self.symbols.relations.get(name, Relation(None, item.span))
+            self.symbols.relations[name] = known._replace(defined=True)
+        group = self.symbols.fact_count if item.exclusive else -1
+        for row, tag in zip(item.rows, item.tags):
+            self._add(name, row, tag, group, row[0].span.to(row[-1].span) if row else item.span)
+
+    def add_if_literal(self, item: n.Rule) -> bool:
+        """Take a fact that needs no evaluation, and say whether it was one."""
+        head, known = item.heads[0], self.symbols.named_constants
+        if item.body or len(item.heads) > 1 or head.type_args or any(a.name == "tagged" for a in item.attributes):
+            return False
+        for cell in [*head.args, item.tag] if item.tag else head.args:
+            if not isinstance(cell, n.Literal) and not (isinstance(cell, n.Name) and cell.text in known):
+                return False
+        self._add(head.name, head.args, item.tag, -1, head.span)
+        return True
+
+    def _add(self, name: str, cells: Sequence[n.Expression], tag: n.Expression | None, group: int, span: Span) -> None:
+        symbols = self.symbols
+        columns = symbols.columns_of(name, len(cells), span, defining=True)
+        row = [cell if isinstance(cell, n.Literal) else self._named(cell) for cell in cells]
+        for place, (column, literal) in enumerate(zip(columns, row), 1):
+            if (column, literal.types) not in self._seen:
+                found = symbols.solver.fresh(literal.types, literal.span)
+                symbols.solver.unify(column, found, literal.span, f"column {place} of `{name}`")
+                self._seen.add((column, literal.types))
+        weight = _tag_value(self._named(tag)) if tag else None
+        block = self._blocks.get(name)
+        if block is None:
+            block = self._blocks[name] = TextFacts(name)
+            symbols.facts.append(block)
+        block.rows.append(row)
+        block.tags.append(weight)
+        block.groups.append(group)
+        block.ordinals.append(symbols.fact_count)
+        block.spans.append(span)
+        symbols.fact_count += 1
+
+    def _named(self, cell: n.Expression) -> n.Literal:
+        literal = self.symbols.literal_of(cell)
+        if literal is None:
+            name = cell.span.text
+            hint = suggest(name, self.symbols.named_constants, f'declare it with `const`, or write "{name}" for text')
+            raise compile_error("not-constant", f"`{name}` is not a constant", cell.span, hint)
+        return literal
+
+
+def _tag_value(literal: n.Literal) -> float:
+    if literal.types & (t.NUMBER | t.BOOL.bit):
+        return float(literal.value)
+    try:
+        return parse_value(literal.value if literal.types == t.STRING.bit else "", t.F64)
+    except ValueError:
+        raise compile_error("bad-tag", "a tag is a number or a bool", literal.span, "write one like `0.5::`") from None

@@ -1,0 +1,48 @@
+"""Reading source files and following their imports."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pecten.errors import Source, Span, compile_error
+from pecten.syntax import nodes as n
+from pecten.syntax.parser import parse
+
+MAX_SOURCE_BYTES = 256 << 20
+
+
+def read_source(path: str | Path, span: Span | None = None) -> Source:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_SOURCE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise compile_error("cannot-read", f"cannot read {path}: {reason}", span, "check the path") from None
+    if len(data) > MAX_SOURCE_BYTES:
+        message = f"{path} is larger than {MAX_SOURCE_BYTES >> 20} MiB"
+        raise compile_error("too-large", message, span, "load large sets of facts with `@file`")
+    try:
+        return Source(str(path), data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise compile_error("cannot-read", f"{path}:{line}: this is not UTF-8 text", span, "save it as UTF-8") from None
+
+
+def with_imports(items: list[n.Item], imported: set[str], within: tuple[Path, ...] = ()) -> Iterator[n.Item]:
+    """The items, after those of each file that they import and that is not yet in `imported`."""
+    for item in items:
+        if isinstance(item, n.Import):
+            yield from file_items((within[-1].parent if within else Path()) / item.path, imported, within, item.span)
+    yield from items
+
+
+def file_items(path: Path, imported: set[str], within: tuple[Path, ...] = (), span: Span | None = None) -> list[n.Item]:
+    source, identity = read_source(path, span), path.resolve()
+    if identity in (outer.resolve() for outer in within):
+        cycle = " -> ".join(map(str, (*within, path)))
+        raise compile_error(
+            "import-cycle", f"imports form a cycle: {cycle}", span, "move what they share to a third file"
+        )
+    if str(identity) in imported:
+        return []
+    imported.add(str(identity))
+    return list(with_imports(parse(source), imported, (*within, path)))

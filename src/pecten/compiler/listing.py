@@ -1,0 +1,75 @@
+"""The compiler's forms as text, for people who debug a program or the compiler."""
+
+from collections.abc import Iterable, Sequence
+
+from pecten.compiler import ir
+from pecten.compiler.plan import Plan
+from pecten.compiler.program import Program
+from pecten.compiler.symbols import Symbols
+from pecten.values import types as t
+from pecten.values.entities import Term
+from pecten.values.text import printed
+
+
+class Lister:
+    def __init__(self, symbols: Symbols, types: Sequence[t.Type]) -> None:
+        self.symbols, self.types = symbols, types
+
+    def term(self, variable: int) -> str:
+        if variable in self.symbols.constants:
+            literal = self.symbols.constants[variable]
+            return (
+                literal.span.text if isinstance(literal.value, Term) else printed(literal.value, self.types[variable])
+            )
+        name = self.symbols.variable_names.get(variable)
+        return name.text if name else "#sample" if variable == ir.SAMPLE else f"_{variable}"
+
+    def terms(self, variables: Iterable[int]) -> str:
+        return ", ".join(map(self.term, variables))
+
+    def literal(self, literal: ir.Literal) -> str:
+        match literal:
+            case ir.Atom():
+                return f"{literal.relation}({self.terms(literal.terms)})"
+            case ir.Call():
+                return f"{literal.predicate.name}({self.terms(literal.terms)})"
+            case ir.Not():
+                return f"not {self.literal(literal.atom)}"
+            case ir.Coin():
+                return f"coin({self.term(literal.tag)})"
+            case ir.Choice():
+                return f"choice {literal.index + 1} of {literal.count} for ({self.terms(literal.key)})"
+        text = f"{literal.operator}({self.terms(literal.args)})"
+        if len(literal.args) == 2 and not literal.operator.startswith(("$", "new ")):
+            text = f" {literal.operator} ".join(map(self.term, literal.args))
+        if literal.out != ir.TRUE:
+            text = f"{self.term(literal.out)}: {self.types[literal.out]} = {text}"
+        return text if literal.guard == ir.TRUE else f"{text} if {self.term(literal.guard)}"
+
+    def clause(self, clause: ir.Clause) -> str:
+        return f"{self.literal(clause.head)} :- {', '.join(map(self.literal, clause.body)) or 'true'}"
+
+    def aggregation(self, each: ir.Aggregation) -> str:
+        groups = f" where {each.domain}" if each.domain else ""
+        return f"{each.result} := {each.operator}{'!' * each.bang}({each.rows}{groups}) by {each.keys} key columns"
+
+
+def program_text(program: Program) -> str:
+    """Relations with their inferred types, and the flat clauses."""
+    symbols, lister = program.symbols, Lister(program.symbols, program.types)
+    lines = [f"type {name}({', '.join(map(str, program.kinds_of(name)))})" for name in symbols.relations]
+    lines += [f"facts {block.relation}: {len(block.rows)}" for block in symbols.facts]
+    lines += map(lister.clause, program.clauses)
+    lines += map(lister.aggregation, symbols.aggregations)
+    return "\n".join([*lines, *(f"query {name}" for name in symbols.queries)])
+
+
+def plan_text(plan: Plan) -> str:
+    """The strata in order, after the demand rewriting."""
+    lister, lines = Lister(plan.symbols, plan.types), []
+    for number, stratum in enumerate(plan.strata):
+        lines.append(f"stratum {number}{' (recursive)' * stratum.recursive}: {', '.join(stratum.relations)}")
+        lines += [f"  {lister.clause(clause)}" for clause in stratum.clauses]
+        if stratum.aggregation:
+            lines.append(f"  {lister.aggregation(stratum.aggregation)}")
+    return "\n".join(lines)

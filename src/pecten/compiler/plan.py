@@ -1,0 +1,83 @@
+"""The passes that need the whole program, and their result."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from pecten.compiler import ir
+from pecten.compiler.creation import creation_clauses
+from pecten.compiler.demand import demand_clauses, demands_nothing
+from pecten.compiler.program import Program
+from pecten.compiler.slips import slips
+from pecten.compiler.strata import Stratum, stratify
+from pecten.compiler.symbols import Symbols
+from pecten.errors import Diagnostic, suggest
+from pecten.values import types as t
+
+
+@dataclass(slots=True, eq=False)
+class Plan:
+    symbols: Symbols
+    types: list[t.Type]  # By variable.
+    kinds: dict[str, tuple[t.Type, ...]]  # By relation, for each one that is evaluated.
+    strata: list[Stratum]
+    goal: str | None  # The relation whose first tuple ends its stratum.
+    warnings: list[Diagnostic]
+    keyed: set[str] = field(default_factory=set)  # The relations whose first column is the sample.
+
+    def is_external(self, step: ir.Compute) -> bool:
+        return step.operator[0] == "$" and self.symbols.library.functions[step.operator[1:]].external
+
+    def calls_users_code(self, stratum: Stratum) -> bool:
+        """Such a stratum may give another result next time, so its result is never kept."""
+        for literal in (literal for clause in stratum.clauses for literal in clause.body):
+            inner = literal.atom if isinstance(literal, ir.Not) else literal
+            if isinstance(inner, ir.Call) and inner.predicate.external:
+                return True
+            if isinstance(inner, ir.Compute) and self.is_external(inner):
+                return True
+        return False
+
+
+def default_outputs(symbols: Symbols) -> list[str]:
+    return sorted(symbols.queries or (name for name in symbols.user_relations() if name not in symbols.hidden))
+
+
+def make_plan(
+    program: Program, wanted: Collection[str] | None = None, supplied: Collection[str] = (), stop_at_goal: bool = False
+) -> Plan:
+    """Plan for the `wanted` relations: by default the queried ones, or else all. `supplied` ones get facts later."""
+    symbols, types = program.symbols, program.types
+    program.check_queries()
+    warnings: list[Diagnostic] = []
+    clauses = [*program.clauses, *demand_clauses(program.clauses, symbols.demands, symbols.constants, warnings)]
+    clauses += creation_clauses(clauses, symbols, types)
+    goal = symbols.goal if stop_at_goal else None
+    roots = (symbols.queries or symbols.user_relations()) if wanted is None else wanted
+    strata = stratify(clauses, symbols.aggregations, roots, goal)
+    columns = {name: relation.columns or () for name, relation in symbols.relations.items()}
+    for clause in clauses:
+        for atom in (clause.head, *map(ir.atom_of, clause.body)):
+            if atom and atom.relation not in columns:
+                columns[atom.relation] = atom.terms
+    kinds = {name: tuple([types[v] for v in columns[name]]) for stratum in strata for name in stratum.relations}
+    warnings += _doubts(program, kinds, supplied)
+    return Plan(symbols, types, kinds, strata, goal, warnings)
+
+
+def _doubts(program: Program, evaluated: Collection[str], supplied: Collection[str]) -> Iterator[Diagnostic]:
+    symbols = program.symbols
+    names = dict.fromkeys(symbols.user_relations())
+    for name in names:
+        relation = symbols.relations[name]
+        if not relation.defined and name not in supplied and name in evaluated:
+            hint = suggest(name, names, "declare it with `type`, or give it facts or rules")
+            yield Diagnostic("undefined", f"`{name}` is never declared or defined, so it is empty", relation.span, hint)
+    for name, (_, span) in symbols.queries.items():
+        if symbols.demands.get(name):
+            yield demands_nothing(name, span)
+    used = {atom.relation for clause in program.clauses for atom in map(ir.atom_of, clause.body) if atom}
+    unused = [name for name in names if name not in used and name not in symbols.queries]
+    for name, meant in slips([name for name in unused if not symbols.relations[name].declared], names):
+        if symbols.relations[meant].defined:
+            message = f"`{name}` is defined but never used"
+            yield Diagnostic("near-miss", message, symbols.relations[name].span, f"did you mean `{meant}`?")

@@ -1,0 +1,181 @@
+"""A program that grows by items. Adding gives a new program, so a failed addition changes nothing."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pecten.compiler import declarations, ir, rules
+from pecten.compiler.attributes import apply_attributes, expand_foreign
+from pecten.compiler.branches import clauses_of
+from pecten.compiler.facts import FactCollector
+from pecten.compiler.imports import file_items, with_imports
+from pecten.compiler.symbols import Symbols, check_range
+from pecten.errors import CompileError, Diagnostic, compile_error, suggest
+from pecten.foreign.library import Library
+from pecten.foreign.operators import can_cast
+from pecten.syntax import nodes as n
+from pecten.syntax.parser import MAX_ERRORS
+from pecten.syntax.tokens import deep_stack
+from pecten.values import types as t
+
+
+class Program:
+    def __init__(self, symbols: Symbols | None = None, clauses: Sequence[ir.Clause] = ()) -> None:
+        self.symbols = symbols or Symbols()
+        self.clauses = clauses
+
+    def using(self, library: Library) -> "Program":
+        symbols = self.symbols.copy()
+        symbols.library = library
+        return Program(symbols, self.clauses)
+
+    def extended(self, items: list[n.Item]) -> "Program":
+        symbols = self.symbols.copy()
+        return self._with(symbols, with_imports(items, symbols.imported))
+
+    def importing(self, path: Path) -> "Program":
+        symbols = self.symbols.copy()
+        return self._with(symbols, file_items(path, symbols.imported))
+
+    def pinned(self, relation: str, masks: Sequence[int] = ()) -> "Program":
+        """The program in which `relation` keeps its types for good. `masks` say what its first row could be."""
+        solver, columns = self.symbols.solver, self.symbols.relations[relation].columns or ()
+        if all(solver.mask(column).bit_count() == 1 for column in columns):
+            return self
+        symbols, subject = self.symbols.copy(), f"a column of `{relation}`"
+        for column, mask in zip(columns, masks):
+            if symbols.solver.mask(column) & mask:
+                symbols.solver.narrow(column, mask, None, subject)
+        types = symbols.solver.solve()
+        for column in columns:
+            symbols.solver.narrow(column, types[column].bit, symbols.relations[relation].span, subject)
+        return Program(symbols, self.clauses)
+
+    @cached_property
+    def types(self) -> list[t.Type]:
+        """The type of each variable. Raises the errors that show only once defaults are chosen."""
+        types = self.symbols.solver.solve()
+        errors: list[Diagnostic] = []
+        literals = [(literal, types[variable]) for variable, literal in self.symbols.constants.items()]
+        for block in self.symbols.facts:
+            for column, cells in zip(self.symbols.relations[block.relation].columns or (), zip(*block.rows)):
+                if types[column].bit & t.INTEGER:
+                    values = [cell.value for cell in cells]
+                    literals += [(cells[values.index(end)], types[column]) for end in {min(values), max(values)}]
+        _each(literals, lambda pair: check_range(*pair), errors)
+        steps = {step.span: step for clause in self.clauses for step in clause.body if isinstance(step, ir.Compute)}
+        _each(steps.values(), lambda step: _check_step(step, types), errors)
+        if errors:
+            raise CompileError(*errors)
+        return types
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether a fact, a rule or an input file carries a tag."""
+        tossed = any(isinstance(literal, ir.Coin) for clause in self.clauses for literal in clause.body)
+        written = any(block.tags.count(None) < len(block.tags) for block in self.symbols.facts)
+        return tossed or written or any(file.has_probability for file in self.symbols.input_files.values())
+
+    def kinds_of(self, relation: str) -> tuple[t.Type, ...]:
+        columns, solver = self.symbols.relations[relation].columns or (), self.symbols.solver
+        masks = [solver.mask(column) for column in columns]
+        if all(mask.bit_count() == 1 for mask in masks):
+            return tuple(map(t.default_of, masks))
+        return tuple(self.types[column] for column in columns)
+
+    def check_queries(self) -> None:
+        relations = self.symbols.relations
+        for relation, span in self.symbols.queries.values():
+            # An atom query is itself a use of its relation, which must not be the only one.
+            known = relations.get(relation)
+            if known is None or (known.span is span and not known.defined):
+                hint = suggest(
+                    relation, self.symbols.user_relations(), "declare it with `type` or define it with `rel`"
+                )
+                raise compile_error("unknown-relation", f"unknown relation `{relation}`", span, hint)
+
+    def _with(self, symbols: Symbols, given: Iterable[n.Item]) -> "Program":
+        errors: list[Diagnostic] = []
+        with deep_stack():
+            items = [each for item in given for each in (expand_foreign(symbols, item) if item.attributes else [item])]
+            declarations.declare_type_names(symbols, items)
+            _each(items, lambda item: _declare(symbols, item), errors)
+            if errors:
+                raise CompileError(*errors)
+            collector = FactCollector(symbols)
+            _each(
+                items,
+                lambda item: _lower(symbols, collector, item),
+                errors,
+                stop=lambda item: isinstance(item, _NAMING),
+            )
+            # A new demand pattern changes what the earlier rules of its relation bind.
+            first = len(self.symbols.rules) if symbols.demands == self.symbols.demands else 0
+            clauses = list(self.clauses) if first else []
+            numbers = range(first, len(symbols.rules))
+            _each(numbers, lambda i: clauses.extend(clauses_of(symbols, symbols.rules[i], i)), errors)
+        if errors:
+            raise CompileError(*sorted(errors, key=lambda error: error.span.start if error.span else 0))
+        return Program(symbols, clauses)
+
+
+_NAMING = (n.Constants, n.Enum)
+
+
+def _each(
+    things: Iterable[Any],
+    act: Callable[[Any], None],
+    errors: list[Diagnostic],
+    stop: Callable[[Any], bool] | None = None,
+) -> None:
+    """Act on each thing and collect one error for each cause. `stop` marks things whose failure would echo."""
+    for thing in things:
+        try:
+            act(thing)
+        except CompileError as error:
+            said = {(each.code, each.message, str(each.span)) for each in errors}
+            errors += [each for each in error.diagnostics if (each.code, each.message, str(each.span)) not in said]
+            if len(errors) >= MAX_ERRORS or (stop and stop(thing)):
+                return
+
+
+def _declare(symbols: Symbols, item: n.Item) -> None:
+    if isinstance(item, n.RelationTypes):
+        declarations.declare_relations(symbols, item)
+    elif isinstance(item, n.DataType):
+        declarations.declare_constructors(symbols, item)
+    elif isinstance(item, n.FunctionType):
+        for name in (*(column.type for column in item.signature.columns), item.result):
+            symbols.type_named(name)
+        hint = "register a Python function of this name instead"
+        symbols.warn("ignored", "a function signature on its own has no effect", item.span, hint)
+
+
+def _lower(symbols: Symbols, collector: FactCollector, item: n.Item) -> None:
+    if item.attributes:
+        apply_attributes(symbols, item)
+    match item:
+        case n.Rule():
+            if not collector.add_if_literal(item):
+                rules.lower_rule(symbols, item)
+        case n.FactSet():
+            collector.add_set(item)
+        case n.AggregateRule():
+            rules.lower_aggregate_rule(symbols, item)
+        case n.Query():
+            rules.lower_query(symbols, item)
+        case n.Enum():
+            declarations.declare_enum(symbols, item)
+        case n.Constants():
+            declarations.declare_constants(symbols, item)
+
+
+def _check_step(step: ir.Compute, types: list[t.Type]) -> None:
+    result = types[step.out]
+    if step.operator == "as" and not can_cast(source := types[step.args[0]], result):
+        hint = "write `if … then 1 else 0`" if source is t.BOOL else "see the table of casts in the language reference"
+        raise compile_error("bad-cast", f"`{source}` cannot be cast to `{result}`", step.span, hint)
+    if step.quiet and types[step.args[0]] in (t.STRING, t.TENSOR):
+        message = f"an operand of this `{result}` operation is not bound, and cannot be solved for"
+        raise compile_error("unbound", message, step.span, "bind it with a positive atom")

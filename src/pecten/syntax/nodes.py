@@ -1,0 +1,229 @@
+"""The syntax tree. Nothing changes a node after the parser has built it."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from pecten.errors import Span
+
+
+@dataclass(slots=True, eq=False)
+class Literal:
+    value: Any
+    types: int  # The mask of types that it may have.
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Name:
+    text: str
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Wildcard:
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Prefix:
+    operator: str
+    operand: "Expression"
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Chain:
+    """Operators of one level, applied from the left. Flat, so that a long sum is not a deep tree."""
+
+    operands: list["Expression"]
+    operators: list[str]
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Cast:
+    operand: "Expression"
+    type: Name
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Conditional:
+    condition: "Expression"
+    then: "Expression"
+    otherwise: "Expression"
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Application:
+    """`$name(args)`, `new name(args)` or the pattern `name(args)`, as `prefix` says."""
+
+    prefix: str
+    name: str
+    args: list["Expression"]
+    span: Span
+
+
+Expression: TypeAlias = Literal | Name | Wildcard | Prefix | Chain | Cast | Conditional | Application
+
+
+@dataclass(slots=True, eq=False)
+class Atom:
+    name: str
+    type_args: list[Name]
+    args: list[Expression]
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Not:
+    operand: "Formula"
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Connective:
+    operator: str  # "and", "or" or "implies".
+    parts: list["Formula"]
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Constraint:
+    condition: Expression
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Case:
+    subject: Name
+    pattern: Expression
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class InRange:
+    variable: Name
+    low: Expression
+    high: Expression
+    inclusive: bool
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Aggregate:
+    """`results := operator!<parameters>[args](binders: body where keys: domain)`; a quantifier has no results."""
+
+    results: list[Name | Wildcard] | None
+    operator: Name
+    bang: bool
+    parameters: list[tuple[Name | None, Literal]]
+    args: list[Name]
+    binders: list[Name]
+    body: "Formula"
+    keys: list[Name]
+    domain: "Formula | None"
+    span: Span
+
+
+Formula: TypeAlias = Atom | Not | Connective | Constraint | Case | InRange | Aggregate
+
+
+@dataclass(slots=True, eq=False)
+class Attribute:
+    """`@name(args, keyword=value)`, with its values as Python constants, tuples and lists."""
+
+    name: str
+    args: list[Any]
+    keywords: dict[str, Any]
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    attributes: list[Attribute]
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Import(Item):
+    path: str
+
+
+@dataclass(slots=True, eq=False)
+class Column:
+    adornment: str | None  # "bound" or "free".
+    name: str | None
+    type: Name
+
+
+@dataclass(slots=True, eq=False)
+class Signature:
+    name: Name
+    type_args: list[Name]
+    columns: list[Column]
+
+
+@dataclass(slots=True, eq=False)
+class RelationTypes(Item):
+    relations: list[Signature]
+    extern: bool
+
+
+@dataclass(slots=True, eq=False)
+class FunctionType(Item):
+    signature: Signature
+    result: Name
+
+
+@dataclass(slots=True, eq=False)
+class Alias(Item):
+    name: Name
+    target: Name
+
+
+@dataclass(slots=True, eq=False)
+class Enum(Item):
+    name: Name
+    members: list[tuple[Name, Literal | None]]
+
+
+@dataclass(slots=True, eq=False)
+class DataType(Item):
+    name: Name
+    variants: list[Signature]
+
+
+@dataclass(slots=True, eq=False)
+class Constants(Item):
+    definitions: list[tuple[Name, Name | None, Expression]]
+
+
+@dataclass(slots=True, eq=False)
+class FactSet(Item):
+    name: Name
+    rows: list[list[Literal | Name]]
+    tags: list[Literal | Name | None]
+    exclusive: bool
+
+
+@dataclass(slots=True, eq=False)
+class Rule(Item):
+    """A rule, or a fact if it has no body."""
+
+    tag: Expression | None
+    heads: list[Atom]
+    exclusive: bool
+    body: Formula | None
+
+
+@dataclass(slots=True, eq=False)
+class AggregateRule(Item):
+    name: Name
+    aggregate: Aggregate
+
+
+@dataclass(slots=True, eq=False)
+class Query(Item):
+    target: Name | Atom

@@ -1,0 +1,235 @@
+"""The parser of whole programs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pecten.errors import CompileError, Diagnostic, Source, compile_error, suggest
+from pecten.syntax import nodes as n
+from pecten.syntax.formulas import AND, FormulaParser
+from pecten.syntax.tokens import END, deep_stack, is_name
+from pecten.values import types as t
+from pecten.values.text import text_of
+
+MAX_ERRORS = 20
+_DEFINES = ("=", ":-")
+_ITEM_WORDS = ("rel", "relation", "type", "const", "query", "import", "extern")
+
+
+def parse(source: Source) -> list[n.Item]:
+    """The items of a program. After a syntax error it reads on from the next item, to report several."""
+    with deep_stack():
+        return _ItemParser(source).program()
+
+
+def parse_rule(source: Source) -> n.Item:
+    """One rule or fact, whose `rel` is optional."""
+    parser = _ItemParser(source)
+    with deep_stack():
+        attributes, first = parser.attributes(), parser.position
+        parser.take("rel", "relation")
+        rule = parser.relation(attributes, first)
+    if parser.token != END:
+        parser.unexpected("the end of the rule", "add several items with `add_program`")
+    return rule
+
+
+def parse_atom(source: Source) -> n.Atom:
+    parser = _ItemParser(source)
+    with deep_stack():
+        atom = parser.atom()
+    if parser.token != END:
+        parser.unexpected("the end of the atom")
+    return atom
+
+
+class _ItemParser(FormulaParser):
+    def program(self) -> list[n.Item]:
+        items, errors = [], list[Diagnostic]()
+        while self.token != END and len(errors) < MAX_ERRORS:
+            first = self.position
+            try:
+                items.append(self.item())
+            except CompileError as error:
+                errors += error.diagnostics
+                self.depth = 0
+                while self.token != END and (self.position == first or not self._at_item()):
+                    self.advance()
+        if errors:
+            raise CompileError(*errors)
+        return items
+
+    def _at_item(self) -> bool:
+        return self.token in _ITEM_WORDS and self.peek() not in ("(", ")", ",", ":", "=")
+
+    def item(self) -> n.Item:
+        attributes, first = self.attributes(), self.position
+        if self.take("rel", "relation"):
+            return self.relation(attributes, first)
+        if self.take("query"):
+            target = self.atom() if self.at_atom() else self.name("a relation")
+            return n.Query(attributes, self.span(first), target)
+        if self.take("type"):
+            return self._type(attributes, first)
+        if self.take("extern"):
+            self.expect("type")
+            return self._relation_types(attributes, first, extern=True)
+        if self.take("const"):
+            definitions = [self._constant()]
+            while self.take(",") and is_name(self.token):
+                definitions.append(self._constant())
+            return n.Constants(attributes, self.span(first), definitions)
+        if self.take("import"):
+            path = self.literal() if self.token[:1] == '"' else None
+            path = path or self.unexpected("a file name in double quotes")
+            return n.Import(attributes, self.span(first), path.value)
+        hint = "start a rule or fact with `rel`"
+        if self.peek() != "(":
+            hint = suggest(self.token, _ITEM_WORDS, "an item starts with `rel`, `type`, `const`, `query` or `import`")
+        self.unexpected("an item", hint)
+
+    def attributes(self) -> list[n.Attribute]:
+        found = []
+        while self.token == "@":
+            first = self.position
+            self.advance()
+            name = self.name("an attribute").text
+            pairs = self.listed(self._attribute_argument, ")") if self.take("(") else []
+            args = [value for key, value in pairs if key is None]
+            found.append(n.Attribute(name, args, {key: value for key, value in pairs if key}, self.span(first)))
+        return found
+
+    def _attribute_argument(self) -> tuple[str | None, Any]:
+        key = None
+        if self.peek() == "=":
+            key = self.advance()
+            self.advance()
+        return key, self._attribute_value()
+
+    def _attribute_value(self) -> Any:
+        if self.token in ("(", "["):
+            self.descend()
+            closing = ")" if self.advance() == "(" else "]"
+            values = self.listed(self._attribute_value, closing)
+            self.depth -= 1
+            return tuple(values) if closing == ")" else values
+        literal = self.literal() or self.unexpected("a literal")
+        dated = literal.types & (t.DATETIME.bit | t.DURATION.bit)
+        return text_of(literal.value, t.default_of(dated)) if dated else literal.value
+
+    def _constant(self) -> tuple[n.Name, n.Name | None, n.Expression]:
+        name = self.name()
+        kind = self.type_name() if self.take(":") else None
+        self.expect("=")
+        return name, kind, self.term()
+
+    def _type(self, attributes: list[n.Attribute], first: int) -> n.Item:
+        if self.take("$"):
+            signature = self._signature()
+            self.expect("->")
+            result = self.type_name()
+            return n.FunctionType(attributes, self.span(first), signature, result)
+        if self.peek() not in ("=", "<:"):
+            return self._relation_types(attributes, first, extern=False)
+        name, defines = self.name(), self.advance() == "="
+        if defines and (self.take("|") or self.peek() in ("(", "|", "=")):
+            if self.peek() == "(":
+                variants = self._alternatives(self._signature)
+                return n.DataType(attributes, self.span(first), name, variants)
+            members = self._alternatives(self._member)
+            return n.Enum(attributes, self.span(first), name, members)
+        target = self.type_name()
+        return n.Alias(attributes, self.span(first), name, target)
+
+    def _alternatives(self, element: Callable[[], Any]) -> list[Any]:
+        found = [element()]
+        while self.take("|"):
+            found.append(element())
+        return found
+
+    def _member(self) -> tuple[n.Name, n.Literal | None]:
+        name = self.name()
+        return name, (self.literal() or self.unexpected("an integer")) if self.take("=") else None
+
+    def _relation_types(self, attributes: list[n.Attribute], first: int, extern: bool) -> n.Item:
+        relations = [self._signature()]
+        while self.take(",") and is_name(self.token):
+            relations.append(self._signature())
+        return n.RelationTypes(attributes, self.span(first), relations, extern)
+
+    def _signature(self) -> n.Signature:
+        name = self.name()
+        type_args = self.listed(self.type_name, ">") if self.take("<") else []
+        self.expect("(")
+        return n.Signature(name, type_args, self.listed(self._column, ")"))
+
+    def _column(self) -> n.Column:
+        adornment = self.advance() if self.token in ("bound", "free") and self.peek() != ":" else None
+        name = None
+        if self.peek() == ":":
+            name = self.name("a column name").text
+            self.advance()
+        return n.Column(adornment, name, self.type_name())
+
+    def relation(self, attributes: list[n.Attribute], first: int) -> n.Item:
+        if self.peek() in _DEFINES:
+            name = self.name("a relation")
+            self.advance()
+            if self.take("{"):
+                return self._fact_set(attributes, first, name)
+            if not self.at_aggregate():
+                self.unexpected("`{` or an aggregate", f"a rule's head has parentheses: `{name.text}(…) = …`")
+            aggregate = self.aggregate([], self.position)
+            return n.AggregateRule(attributes, self.span(first), name, aggregate)
+        tag = None
+        if self.token != "{" and not self.at_atom():
+            if self.peek() == "(" and self.token.isidentifier() and self.token != "if":
+                self.name("a relation")
+            tag = self.expression()
+            self.expect("::", "a fact is written `rel name(…)`, or `rel 0.5::name(…)`")
+        heads, exclusive = self._heads()
+        body = self.formula() if self.take(*_DEFINES) else None
+        return n.Rule(attributes, self.span(first), tag, heads, exclusive, body)
+
+    def _heads(self) -> tuple[list[n.Atom], bool]:
+        if self.take("{"):
+            if self.token == "}":
+                self.unexpected("an atom")
+            return self._braced(self.atom)
+        heads = [self.atom()]
+        while self.take(*AND):
+            heads.append(self.atom())
+        return heads, False
+
+    def _braced(self, element: Callable[[], Any]) -> tuple[list[Any], bool]:
+        """The elements up to `}`, and whether `;` separates them."""
+        found, separator = [], None
+        while self.token != "}":
+            found.append(element())
+            if self.token == (separator or ",") or (separator is None and self.token == ";"):
+                separator = self.advance()
+            elif self.token in (",", ";"):
+                hint = "use `,` for independent members or `;` for exclusive ones"
+                raise compile_error("syntax", "a set cannot mix `,` and `;`", self.here(), hint)
+            elif self.token != "}":
+                self.unexpected(f"`{separator or ','}` or `}}`", "a set holds literals and constants only")
+        self.advance()
+        return found, separator == ";"
+
+    def _fact_set(self, attributes: list[n.Attribute], first: int, name: n.Name) -> n.Item:
+        tags: list[n.Literal | n.Name | None] = []
+
+        def row() -> list[n.Literal | n.Name]:
+            tag = None
+            if self.token != "(":
+                tag = self._cell()
+                if not self.take("::"):
+                    tags.append(None)
+                    return [tag]
+            tags.append(tag)
+            return self.listed(self._cell, ")") if self.take("(") else [self._cell()]
+
+        rows, exclusive = self._braced(row)
+        return n.FactSet(attributes, self.span(first), name, rows, tags, exclusive)
+
+    def _cell(self) -> n.Literal | n.Name:
+        return self.literal() or self.name("a literal or a constant")

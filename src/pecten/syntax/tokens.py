@@ -1,0 +1,148 @@
+"""Tokens, and the cursor over them that the parsers share."""
+
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import accumulate, chain
+from typing import NoReturn, TypeVar
+
+from pecten.errors import Source, Span, compile_error
+from pecten.syntax.nodes import Name
+from pecten.values.types import BUILTIN_TYPES
+
+Node = TypeVar("Node")
+
+MAX_NESTING = 1000
+END = ""
+KEYWORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "import extern type const rel relation query bound free and or not implies where if then else "
+        "exists forall in case is new as true false",
+    )
+)
+RESERVED = KEYWORDS | BUILTIN_TYPES.keys()
+LETTERS = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
+DIGITS = frozenset("0123456789")
+
+_TOKEN = re.compile(
+    r"""((?:\s+|//[^\n]*|/\*.*?\*/)*+)
+    ( [(),;{}]
+    | [std]"[^"]*+"
+    | [A-Za-z][A-Za-z0-9_]*
+    | [0-9]+(?:\.[0-9]+(?:e-?[0-9]+)?)?
+    | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
+    | "(?:[^"\\]++|\\.)*+"
+    | '(?:[^'\\\n]++|\\.)*+'
+    | :[-=:] | <: | -> | => | \.\.=? | /\\ | \\/ | && | \|\| | [=!<>]= | &str\b
+    | /\*.* | ["'].* | . | \Z )""",
+    re.VERBOSE | re.DOTALL,
+)
+_SLIPS = {
+    ".": "items end without a full stop, and a float has digits on both sides of its point",
+    "#": "comments start with `//`",
+    "%": "comments start with `//`",
+    "=": "write `==` to compare or assign",
+    "&": "write `and` between literals",
+    "_": "a name starts with a letter, and `_` alone matches anything",
+} | dict.fromkeys("\u201c\u201d\u2018\u2019", "use straight quotes")
+_STACK_LOCK = threading.RLock()
+
+
+@contextmanager
+def deep_stack() -> Iterator[None]:
+    """Make room to walk a tree that is nested MAX_NESTING deep."""
+    with _STACK_LOCK:
+        before = sys.getrecursionlimit()
+        sys.setrecursionlimit(before + 12 * MAX_NESTING)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(before)
+
+
+def is_name(token: str) -> bool:
+    return token[:1] in LETTERS and token[-1] != '"' and token not in RESERVED
+
+
+class Cursor:
+    """A position in a source's tokens. `token` is the next one, or END."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        pieces = list(chain.from_iterable(_TOKEN.findall(source.text)))
+        self.offsets = list(accumulate(map(len, pieces)))  # Token i spans offsets[2i] to offsets[2i + 1].
+        self.tokens = pieces[1::2] + [END] * 4
+        self.position = self.depth = 0
+        self.token = self.tokens[0]
+
+    def advance(self) -> str:
+        token = self.token
+        self.position += 1
+        self.token = self.tokens[self.position]
+        return token
+
+    def peek(self, ahead: int = 1) -> str:
+        return self.tokens[self.position + ahead]
+
+    def take(self, *choices: str) -> bool:
+        if self.token in choices:
+            self.advance()
+            return True
+        return False
+
+    def expect(self, token: str, hint: str | None = None) -> None:
+        if self.token != token:
+            self.unexpected(f"`{token}`", hint)
+        self.advance()
+
+    def span(self, first: int) -> Span:
+        """From token `first` to the last one taken."""
+        return Span(self.source, self.offsets[2 * first], self.offsets[2 * self.position - 1])
+
+    def here(self) -> Span:
+        if self.token == END:
+            end = self.offsets[2 * self.position - 1] if self.position else 0
+            return Span(self.source, end, end)
+        return Span(self.source, self.offsets[2 * self.position], self.offsets[2 * self.position + 1])
+
+    def unexpected(self, wanted: str, hint: str | None = None) -> NoReturn:
+        token = self.token
+        if token == END:
+            message = f"expected {wanted}, but the text ends"
+            raise compile_error("incomplete", message, self.here(), hint or "finish the item")
+        if token.startswith("/*") or (token[0] in "\"'" and (len(token) == 1 or token[-1] != token[0])):
+            closing = "*/" if token[0] == "/" else token[0]
+            raise compile_error("incomplete", "this is never closed", self.here(), f"end it with `{closing}`")
+        remedy = _SLIPS.get(token) or hint or f"write {wanted} here"
+        raise compile_error("syntax", f"expected {wanted}, found `{token[:40]}`", self.here(), remedy)
+
+    def name(self, wanted: str = "a name") -> Name:
+        if not is_name(self.token):
+            self.unexpected(wanted, "that word is reserved; choose another" if self.token in RESERVED else None)
+        return Name(self.advance(), self.span(self.position - 1))
+
+    def type_name(self) -> Name:
+        if self.token in BUILTIN_TYPES:
+            return Name(self.advance(), self.span(self.position - 1))
+        return self.name("a type")
+
+    def listed(self, element: Callable[[], Node], closing: str) -> list[Node]:
+        """Elements with commas between them, up to and including `closing`."""
+        found = []
+        while self.token != closing:
+            found.append(element())
+            if self.token == ",":
+                self.advance()
+            elif self.token != closing:
+                self.unexpected(f"`,` or `{closing}`")
+        self.advance()
+        return found
+
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            message = f"this is nested more than {MAX_NESTING:,} levels deep"
+            raise compile_error("too-deep", message, self.here(), "name its parts with constants or rules")
