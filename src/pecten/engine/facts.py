@@ -1,0 +1,124 @@
+"""Input facts as the engine takes them, and the checks on their tags."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pecten.compiler import ir
+from pecten.compiler.program import Program
+from pecten.engine.table import stacked
+from pecten.errors import Span, data_error
+from pecten.provenance.base import Provenance
+from pecten.runtime.jit import Array
+from pecten.values import types as t
+from pecten.values.entities import Entities
+
+ROUNDING = 1e-5  # How far one probability may stray outside [0, 1].
+SUM_ROUNDING = 1e-3  # How far the numbers of an exclusive group may sum above 1.
+TENSOR_SUM_ROUNDING = 1e-2  # A softmax in bfloat16 is off by 3e-3.
+
+
+@dataclass(slots=True, eq=False)
+class FactBlock:
+    """Facts of one relation. Nothing changes a block once it is made."""
+
+    relation: str
+    kinds: tuple[t.Type, ...]
+    columns: Array  # int64[arity, facts]
+    weights: Array | None = None  # NaN where a fact has no tag.
+    groups: Array | None = None  # Equal numbers are exclusive; a negative one is no group.
+    objects: Sequence[Any] | None = None  # Tags that are tensors or custom objects, else None.
+    varying: Array | None = None  # Where the weight is a tensor's, so that its value must decide nothing.
+    samples: Array | None = None  # The sample of each fact, if they are not facts of every sample.
+    spans: Sequence[Span] | None = None
+    ordinals: Sequence[int | None] | None = None
+
+    def __len__(self) -> int:
+        return self.columns.shape[1]
+
+
+def check_tags(
+    block: FactBlock, provenance: Provenance, where: Callable[[int], str], rounding: float = ROUNDING
+) -> None:
+    """Raise a DataError that names `where(fact)` unless the tags make sense under the provenance."""
+    if block.weights is None or provenance.takes_objects or not provenance.takes_tags:
+        return
+    weights, spans = block.weights, block.spans
+    bad = (weights < -rounding) | (weights > 1 + rounding) if provenance.probabilistic else weights < 0
+    if bad.any():
+        fact = int(bad.argmax())
+        raise bad_tag(where(fact), weights[fact], provenance, spans[fact] if spans else None)
+    if block.groups is None or not provenance.probabilistic or not (provenance.exclusive or spans):
+        return
+    members = np.flatnonzero((block.groups >= 0) & ~exclusion_only(block))
+    totals = np.bincount(block.groups[members], np.nan_to_num(weights[members], nan=1.0))
+    if (totals > 1 + (SUM_ROUNDING if block.varying is None else TENSOR_SUM_ROUNDING)).any():
+        fact = int((block.groups == totals.argmax()).argmax())
+        raise bad_group(where(fact), totals.max(), spans[fact] if spans else None)
+
+
+def bad_tag(place: str, weight: float, provenance: Provenance, span: Span | None = None) -> Exception:
+    if not provenance.probabilistic:
+        return data_error("bad-tag", f"{place}: the tag is {weight:g}", "tags must be numbers of at least 0", span)
+    hint = "probabilities lie in [0, 1]; apply a softmax or a sigmoid to logits"
+    hint = "look for a diverged loss or a division by zero upstream" if weight != weight else hint
+    return data_error(
+        "bad-tag", f"{place}: the probability is {'NaN' if weight != weight else f'{weight:g}'}", hint, span
+    )
+
+
+def bad_group(place: str, total: float, span: Span | None = None) -> Exception:
+    message = f"{place}: the probabilities of its exclusive group sum to {total:.6g}"
+    return data_error("bad-group", message, "they must sum to at most 1; a member without a tag counts as 1", span)
+
+
+def exclusion_only(block: FactBlock) -> Array:
+    """The facts in groups whose members are all certain. Such a group only forbids holding two together."""
+    assert block.groups is not None
+    doubtful = np.zeros(len(block), np.bool_) if block.weights is None else block.weights < 1
+    if block.varying is not None:
+        doubtful |= block.varying
+    return (block.groups >= 0) & ~np.isin(block.groups, block.groups[doubtful])
+
+
+def without_lone_groups(groups: Array) -> Array | None:
+    """A group of one excludes nothing."""
+    sizes = np.bincount(groups + 1)
+    groups = np.where(sizes[groups + 1] > 1, groups, -1)
+    return groups if (groups >= 0).any() else None
+
+
+def text_blocks(program: Program, entities: Entities) -> Iterator[FactBlock]:
+    """The facts that are written in the program, and the entities of its constants."""
+    for facts in program.symbols.facts:
+        kinds, count = program.kinds_of(facts.relation), len(facts.rows)
+        columns = []
+        for kind, cells in zip(kinds, zip(*facts.rows)):
+            values = [cell.value for cell in cells]
+            columns.append(
+                entities.pool.encode(list(map(entities.build, values)) if kind is t.ENTITY else values, kind)
+            )
+        weights = np.array(facts.tags, np.float64) if facts.tags.count(None) < count else None
+        groups = without_lone_groups(np.array(facts.groups)) if max(facts.groups) >= 0 else None
+        yield FactBlock(
+            facts.relation, kinds, stacked(columns, count), weights, groups, spans=facts.spans, ordinals=facts.ordinals
+        )
+    if program.symbols.terms:
+        yield FactBlock(ir.CONSTANTS, (t.ENTITY,), np.array([list(map(entities.build, program.symbols.terms))]))
+
+
+def entity_blocks(block: FactBlock, entities: Entities) -> Iterator[FactBlock]:
+    """The rows of the constructors' tables for every entity within `block`."""
+    roots = block.columns[[kind is t.ENTITY for kind in block.kinds]]
+    by_sample: defaultdict[int, list[int]] = defaultdict(list)
+    for sample, row in zip([0] * len(block) if block.samples is None else block.samples.tolist(), roots.T.tolist()):
+        by_sample[sample] += row
+    found = [entities.subterms(words) for words in by_sample.values()]
+    for name, fields in entities.constructors.items():
+        rows = np.array([row for tables in found for row in tables[name]], np.int64).reshape(-1, 1 + len(fields))
+        samples = None if block.samples is None else np.repeat(list(by_sample), [len(tables[name]) for tables in found])
+        if len(rows):
+            yield FactBlock(ir.constructor_table(name), (t.ENTITY, *fields), rows.T, samples=samples)

@@ -1,0 +1,71 @@
+"""What stops a run that would exhaust the machine, or never end."""
+
+import time
+from dataclasses import dataclass
+
+from pecten.compiler.strata import Stratum, spoken
+from pecten.errors import LimitError, limit_error
+from pecten.runtime.memory import available_memory
+
+UNCHECKED_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """The `growth` limits apply to each recursion that creates values, since only those can be endless."""
+
+    growth_bytes: float = 2.5 * 2**30
+    growth_seconds: float = 45.0
+    derivations: float = 2**30  # The most that the graph can number.
+
+
+class Budget:
+    """Charges a run's allocations to the stratum that is being evaluated."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.stratum: Stratum | None = None
+        self.growing = ""
+        self._endless = False
+        self._spent = self._unchecked = 0
+        self._started = 0.0
+
+    def start(self, stratum: Stratum, endless: bool) -> None:
+        self.stratum, self.growing, self._endless = stratum, stratum.relations[0], endless
+        self._spent, self._started = 0, time.monotonic()
+
+    def excuse(self, seconds: float) -> None:
+        """Time in a user's own functions is theirs to judge."""
+        self._started += seconds
+
+    def charge(self, size: int) -> None:
+        self._spent += size
+        self._unchecked += size
+        if self._endless and self._spent > self.limits.growth_bytes:
+            raise self._endless_error(f"{self.limits.growth_bytes / 2**30:g} GiB", "growth_bytes")
+        if self._unchecked > UNCHECKED_BYTES:
+            self._unchecked = 0
+            if 2 * size + 4 * UNCHECKED_BYTES > available_memory():
+                raise self.error(
+                    "does not fit in the memory that is left", "derive less: add conditions, or use `@demand`"
+                )
+
+    def check_time(self) -> None:
+        if self._endless and time.monotonic() - self._started > self.limits.growth_seconds:
+            raise self._endless_error(f"{self.limits.growth_seconds:g} seconds", "growth_seconds")
+
+    def check_derivations(self, count: int) -> None:
+        if count > self.limits.derivations:
+            hint = "split the rule into smaller ones, or prune its inputs with `retain_k`"
+            raise self.error(f"has more than {self.limits.derivations:,.0f} derivations", hint)
+
+    def error(self, problem: str, hint: str) -> LimitError:
+        assert self.stratum is not None
+        own = [clause for clause in self.stratum.clauses if clause.head.relation == self.growing]
+        origin = own[-1] if own else self.stratum.aggregation
+        return limit_error("too-large", f"{spoken(self.growing)} {problem}", hint, origin.span if origin else None)
+
+    def _endless_error(self, amount: str, setting: str) -> LimitError:
+        flag = setting.replace("_", "-")
+        hint = f"add a condition that ends the recursion, or raise the limit: `set_limits({setting}=…)` or `--{flag}`"
+        return self.error(f"is still growing after {amount}", hint)

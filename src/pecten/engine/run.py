@@ -1,0 +1,199 @@
+"""Takes a plan's strata in order."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+
+from pecten.compiler import ir
+from pecten.compiler.plan import Plan
+from pecten.compiler.strata import Stratum
+from pecten.engine import machine as m
+from pecten.engine.aggregates import aggregate, result_is_tagged
+from pecten.engine.assembler import Pipelines, Routine, assemble
+from pecten.engine.database import Database, Options
+from pecten.engine.facts import FactBlock, entity_blocks
+from pecten.engine.fixpoint import Fixpoint
+from pecten.engine.host import Host
+from pecten.engine.planner import pipeline
+from pecten.engine.table import Table, distinct, stacked
+from pecten.provenance.base import Factoring, Provenance, Tracking
+from pecten.runtime.jit import Array
+from pecten.runtime.progress import Progress
+from pecten.values import types as t
+from pecten.values.pool import Pool
+
+REPLAN_GROWTH = 16  # A routine is planned again once a relation that it reads is this many times larger.
+
+
+class Engine:
+    """Runs one plan under one provenance any number of times, and keeps the routines that it has planned."""
+
+    def __init__(self, plan: Plan, provenance: Provenance, options: Options) -> None:
+        self.plan, self.provenance, self.options = plan, provenance, options
+        self.routines: dict[tuple[object, ...], tuple[Routine, list[int], dict[tuple[str, int], bool]]] = {}
+
+    def run(
+        self, facts: Iterable[FactBlock], pool: Pool, samples: int = 1, settled: dict[str, Table] | None = None
+    ) -> Database:
+        """`pool` holds the facts' values, and gains the run's. Relations in `settled` are not evaluated again."""
+        database = Database(self.plan, self.provenance, self.options, pool, samples)
+        database.tables.update(settled or {})
+        _Run(self, database, facts).evaluate()
+        return database
+
+
+class _Run:
+    def __init__(self, engine: Engine, database: Database, facts: Iterable[FactBlock]) -> None:
+        self.engine, self.database, self.plan, self.provenance = engine, database, engine.plan, engine.provenance
+        self.tables, self.host = database.tables, Host(database)
+        self.blocks: defaultdict[str, list[FactBlock]] = defaultdict(list)
+        for block in facts:
+            self.blocks[block.relation].append(block)
+            for part in entity_blocks(block, database.entities) if t.ENTITY in block.kinds else ():
+                self.blocks[part.relation].append(part)
+        if ir.SAMPLES in self.plan.kinds:
+            self.blocks[ir.SAMPLES].append(FactBlock(ir.SAMPLES, (), np.empty((0, 1), np.int64)))
+        self.sources: dict[str, frozenset[object]] = {}  # Whose inputs each tagged relation depends on.
+        self._plain_inputs: set[str] = set()
+        self._assumed: dict[tuple[str, int], bool] = {}
+        self._stratum: Stratum | None = None
+
+    def evaluate(self) -> None:
+        with Progress("Evaluating") as progress:
+            for stratum in self.plan.strata:
+                if stratum.relations[0] in self.tables:
+                    continue
+                self._stratum, endless = stratum, stratum.creates_values
+                self.database.budget.start(stratum, endless)
+                self._load(stratum)
+                if stratum.aggregation:
+                    aggregate(self.database, stratum.aggregation)
+                elif stratum.clauses:
+                    Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
+                for name in stratum.relations:
+                    self.tables[name].publish()
+
+    def _load(self, stratum: Stratum) -> None:
+        database = self.database
+        uncertain = {block: database.uncertain(block) for name in stratum.relations for block in self.blocks[name]}
+        sources = self._sources(stratum, [block.relation for block, mask in uncertain.items() if mask is not None])
+        tagged = bool(sources) or self.provenance.tracking in (Tracking.DERIVATIONS, Tracking.FACTS)
+        for name in stratum.relations:
+            # Where a ⊕ a is not a, even certain derivations of a partial sum must be counted.
+            counted = ir.is_partial_sum(name) and not self.provenance.idempotent
+            is_tagged = (tagged or counted) and not ir.is_always_certain(name)
+            table = self.tables[name] = Table(len(self.plan.kinds[name]), is_tagged, database.budget.charge)
+            if is_tagged:
+                self.sources[name] = sources
+            if self.blocks[name]:
+                self._add_facts(name, table, uncertain, bool(stratum.clauses))
+
+    def _sources(self, stratum: Stratum, with_uncertain_facts: list[str]) -> frozenset[object]:
+        if self.provenance.tracking is Tracking.NOTHING:
+            return frozenset()
+        found: set[object] = set(with_uncertain_facts)
+        if stratum.aggregation and result_is_tagged(stratum.aggregation, self.database):
+            found.update([stratum.aggregation.result], *(self.sources.get(name, ()) for name in stratum.reads))
+        for clause in stratum.clauses:
+            for literal in () if ir.is_always_certain(clause.head.relation) else clause.body:
+                inner = literal.atom if isinstance(literal, ir.Not) else literal
+                if isinstance(inner, ir.Atom) and not inner.weightless and inner.relation in self.sources:
+                    found.update(self.sources[inner.relation] or [inner.relation])
+                elif isinstance(inner, ir.Coin) or (isinstance(inner, ir.Call) and inner.predicate.tagged):
+                    found.add(clause.head.relation)
+                elif isinstance(inner, ir.Choice) and self.provenance.exclusive:
+                    found.add(inner.site)
+        return frozenset(found)
+
+    def _add_facts(self, name: str, table: Table, uncertain: dict[FactBlock, Array | None], derived: bool) -> None:
+        database, pieces, leaves = self.database, [], []
+        for block in self.blocks[name]:
+            columns, copies = block.columns, 1
+            if block.samples is not None:
+                columns = np.vstack([block.samples, columns])
+            elif name in self.plan.keyed:
+                copies = database.samples
+                columns = np.vstack([np.repeat(np.arange(copies), len(block)), np.tile(columns, copies)])
+            pieces.append(columns)
+            if table.tagged:
+                leaves.append(np.tile(database.leaves(block, uncertain[block]), copies))
+        columns = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+        table.reserve(columns.shape[1])
+        rows = table.add(columns)
+        table.given = len(table)
+        if table.tagged and not derived and len(table) == len(rows):
+            table.nodes[:] = np.concatenate(leaves)
+        elif table.tagged:
+            table.nodes[:] = database.recording.nodes(len(table))
+            database.recording.derive(table.nodes[rows], np.concatenate(leaves))
+        if not derived:
+            self._plain_inputs.add(name)
+
+    def _routine(self, stratum: Stratum) -> Routine:
+        names = stratum.relations + stratum.reads
+        key = (stratum, *[self.sources.get(name) for name in names])
+        sizes = [len(self.tables[name]) for name in stratum.reads]
+        if key in self.engine.routines:
+            routine, planned_for, assumed = self.engine.routines[key]
+            fits = all(size <= REPLAN_GROWTH * (before + 1) for size, before in zip(sizes, planned_for))
+            if fits and all(self._separates_groups(*question) == answer for question, answer in assumed.items()):
+                return routine
+        self._assumed = {}
+        once: Pipelines = []
+        repeated: Pipelines = []
+        for clause in stratum.clauses:
+            atoms = [each for each in clause.body if isinstance(each, ir.Atom) and each.relation in stratum.relations]
+            if not atoms:
+                once.append((clause, pipeline(self, clause, {})))
+            for new in range(len(atoms)):
+                # Each combination of tuples is met once: in the round of its newest, at the last such atom.
+                parts = {
+                    atom: m.ALL_ROWS if i < new else m.NEW_ROWS if i == new else m.OLD_ROWS
+                    for i, atom in enumerate(atoms)
+                }
+                repeated.append((clause, pipeline(self, clause, parts)))
+        routine = assemble(self.plan, stratum, once, repeated)
+        self.engine.routines[key] = routine, sizes, self._assumed
+        return routine
+
+    def size(self, relation: str) -> float:
+        assert self._stratum is not None
+        if relation not in self._stratum.relations:
+            return max(len(self.tables[relation]), 1)
+        # It is still to be derived. Recursive relations tend to outgrow what they are made from.
+        return 4.0 * max([4, *(len(self.tables[name]) for name in self._stratum.reads), len(self.tables[relation])])
+
+    def is_tagged(self, relation: str) -> bool:
+        return self.tables[relation].tagged
+
+    def may_factor(self, done: list[ir.Atom], rest: list[ir.Atom], recursive: bool) -> bool:
+        factoring = self.provenance.factoring
+        if factoring is Factoring.INDEPENDENT:
+            return not recursive and all(self._independent(a, b) for a, b in product(done, rest))
+        return factoring is Factoring.ALWAYS or (factoring is Factoring.ACYCLIC and not recursive)
+
+    def _independent(self, a: ir.Atom, b: ir.Atom) -> bool:
+        """Whether two atoms can share no fact or group: they come from other inputs, or other constants part them."""
+        if self.sources.get(a.relation, frozenset()).isdisjoint(self.sources.get(b.relation, ())):
+            return True
+        constants = self.plan.symbols.constants
+        for column, (x, y) in enumerate(zip(a.terms, b.terms) if a.relation == b.relation else ()):
+            exact = x in constants and y in constants and not self.plan.types[x].bit & (t.FLOAT | t.ENTITY.bit)
+            if exact and constants[x].value != constants[y].value:
+                self._assumed[a.relation, column] = self._separates_groups(a.relation, column)
+                if self._assumed[a.relation, column]:
+                    return True
+        return False
+
+    def _separates_groups(self, relation: str, column: int) -> bool:
+        """Whether a relation is all facts, and the members of each of its groups agree in `column`."""
+        for block in self.blocks[relation]:
+            if block.groups is not None:
+                grouped = block.groups >= 0
+                values = block.columns[column - (relation in self.plan.keyed)][grouped]
+                pairs, _ = distinct(stacked([block.groups[grouped], values], len(values)))
+                if pairs.shape[1] > len(np.unique(pairs[0])):
+                    return False
+        return relation in self._plain_inputs

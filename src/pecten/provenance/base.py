@@ -1,0 +1,85 @@
+"""What the engine and the layers ask of a provenance."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from pecten.provenance.graph import Graph
+from pecten.provenance.recording import Inputs
+from pecten.runtime.jit import Array
+
+ABSENT = -1.0  # The weight of a pruned input, which is false and has no gradient. Only for probabilities.
+UNDERFLOW = 1e-280  # Below this, a probability is computed again in logarithms if its logarithm is asked for.
+
+
+class Tracking(enum.Enum):
+    NOTHING = enum.auto()  # No graph is recorded.
+    UNCERTAIN = enum.auto()  # Only relations that depend on a tagged fact, which is sound where 1 ⊕ 1 = 1.
+    DERIVATIONS = enum.auto()  # Every relation.
+    FACTS = enum.auto()  # Every relation, and every fact is an input, tagged or not.
+
+
+class Factoring(enum.Enum):
+    """When the engine may sum over part of a rule's body before it joins the rest."""
+
+    NEVER = enum.auto()
+    INDEPENDENT = enum.auto()  # If the parts share no facts or groups.
+    ACYCLIC = enum.auto()  # Outside recursion.
+    ALWAYS = enum.auto()
+
+
+@dataclass(slots=True)
+class Evaluation:
+    """The tags of a graph's roots, as [samples, roots]."""
+
+    values: Array
+    kept: Array  # False where the provenance discards the tag.
+    # From the gradient by `values` to the gradient by the weights; only if that was asked for.
+    backward: Callable[[Array], Array] | None = None
+    method: str | None = None  # How the values were found, where a provenance has more than one way.
+    proofs: list[list[list[list[tuple[bool, int]]]]] | None = None  # By sample and root: lists of (positive, variable).
+
+
+class Evaluator(Protocol):
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+        """Evaluate for float64 `weights[samples, inputs]`. With `log`, values are natural logarithms."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """On its own this is `unit`. Subclasses say how a graph is evaluated."""
+
+    name: str
+    tracking: Tracking = Tracking.NOTHING
+    factoring: Factoring = Factoring.ALWAYS
+    idempotent: bool = True  # Whether t ⊕ t = t.
+    probabilistic: bool = False  # Whether input tags and results are probabilities.
+    differentiable: bool = False
+    exclusive: bool = False  # Whether it honours exclusive groups.
+    takes_tags: bool = False  # Whether facts come as (tag, tuple) from Python.
+    gives_tags: bool = False  # Whether they go to Python like that.
+    takes_objects: bool = False  # Whether input tags are any Python objects, and not numbers.
+    gives_proofs: bool = False
+    zero: float = 0.0  # A layer's output for a tuple that is not derived.
+    one: float | None = 1.0  # The input tag that means the same as none.
+
+    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
+        """Do whatever does not depend on the weights."""
+        raise NotImplementedError(f"`{self.name}` has no tags")
+
+    def recover(self, values: Array) -> list[Any]:
+        """One sample's values as users see them."""
+        return values.tolist()
+
+    def heaviness(self, values: Array) -> Array:
+        """What samplers and `rank` read from one sample's values."""
+        return values if self.probabilistic else np.ones(len(values))
+
+    def tag_text(self, tag: Any) -> str:
+        """A recovered tag as the command line prints it."""
+        if isinstance(tag, float):
+            return np.format_float_positional(tag, trim="-")
+        return str(tag).lower() if isinstance(tag, bool) else str(tag)

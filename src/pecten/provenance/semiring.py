@@ -1,0 +1,166 @@
+"""Provenances whose tag is one number."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pecten.provenance import tracing
+from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Factoring, Provenance, Tracking
+from pecten.provenance.graph import Graph
+from pecten.provenance.recording import FALSE, Inputs
+from pecten.provenance.semiring_kernels import Operations, backward_kernel, forward_kernel
+from pecten.runtime.jit import Array
+from pecten.runtime.threads import in_threads, split, thread_count
+
+LANES = 16  # Samples that go through the graph side by side.
+WORTH_THREADS = 400_000  # Derivations times samples.
+WORTH_WATCHING = 50_000_000
+
+
+@dataclass(frozen=True)
+class Semiring:
+    """Give plain Python functions of floats, and get compiled kernels and gradients.
+
+    If `add` always returns one of its arguments, cycles are iterated to a fixpoint. Otherwise they are cut
+    as `Graph.without_cycles` says. Without `negate`, `not` keeps exactly the tuples whose tag is `zero`.
+    """
+
+    zero: float
+    one: float
+    add: Callable[[Any, Any], Any]
+    mult: Callable[[Any, Any], Any]
+    negate: Callable[[Any], Any] | None = None
+    ceiling: float = np.inf  # A tuple's tag is clamped to this; its gradient is that of the unclamped sum.
+    distributive: bool = True  # Whether a * (b + c) = a * b + a * c.
+    probabilistic: bool = True
+    in_logs: "Semiring | None" = None  # The same on logarithms, for products that underflow.
+
+    @cached_property
+    def selective(self) -> bool:
+        return all(outcome in tracing.ARGUMENTS for outcome in tracing.outcomes(tracing.trace(self.add, 2)))
+
+    @cached_property
+    def operations(self) -> Operations:
+        add, mult = tracing.trace(self.add, 2), tracing.trace(self.mult, 2)
+        negate = tracing.trace(self.negate or (lambda a: self.one if a == self.zero else self.zero), 1)
+        keys = [
+            tracing.compiled(expression)
+            for each in (add, mult, negate)
+            for expression in (each, tracing.derivative(each, "a"), tracing.derivative(each, "b"))
+        ]
+        return Operations(float(self.zero), float(self.one), float(self.ceiling), self.probabilistic, *keys[:8])
+
+    def provenance(self, name: str, differentiable: bool = False, **options: Any) -> "NumberProvenance":
+        sums_again = self.selective or tracing.run(self.operations.add, self.one, self.one) == self.one
+        return NumberProvenance(
+            name,
+            tracking=Tracking.UNCERTAIN if sums_again or self.ceiling == self.one else Tracking.DERIVATIONS,
+            factoring=(Factoring.ALWAYS if self.selective else Factoring.ACYCLIC)
+            if self.distributive
+            else Factoring.NEVER,
+            idempotent=self.selective,
+            probabilistic=self.probabilistic,
+            differentiable=differentiable,
+            takes_tags=True,
+            gives_tags=True,
+            zero=float(self.zero),
+            one=self.one,
+            semiring=self,
+            **options,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberProvenance(Provenance):
+    semiring: Semiring
+    discards: bool = True
+    read: Callable[[Array], Array] | None = None  # From input tags to the semiring's numbers.
+    show: Callable[[float], Any] | None = None
+    weigh: Callable[[Array], Array] | None = None
+
+    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
+        return _NumberEvaluator(self, graph if self.semiring.selective else graph.without_cycles())
+
+    def recover(self, values: Array) -> list[Any]:
+        return list(map(self.show, values.tolist())) if self.show else values.tolist()
+
+    def heaviness(self, values: Array) -> Array:
+        return self.weigh(values) if self.weigh else super().heaviness(values)
+
+
+class _NumberEvaluator:
+    def __init__(self, provenance: NumberProvenance, graph: Graph) -> None:
+        self.provenance, self.graph = provenance, graph
+
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+        semiring = self.provenance.semiring
+        plain = self._evaluate(semiring, self.provenance.read(weights) if self.provenance.read else weights, gradient)
+        if not log:
+            return plain
+        small = (plain.values < UNDERFLOW) & (self.graph.roots != FALSE)
+        with np.errstate(divide="ignore"):
+            values, slopes = np.log(plain.values), np.where(plain.values > 0, 1 / plain.values, 0)
+            if not small.any() or not semiring.in_logs:
+                return Evaluation(values, plain.kept, lambda seeds: _back(plain, seeds * slopes))
+            twin = self._evaluate(semiring.in_logs, np.log(weights.clip(0)), gradient)
+            scale = np.where(weights > 0, 1 / weights, 0)
+
+        def backward(seeds: Array) -> Array:
+            from_twin = _back(twin, np.where(small & twin.kept, seeds, 0)) * scale
+            return _back(plain, np.where(small, 0, seeds * slopes)) + from_twin
+
+        return Evaluation(np.where(small, twin.values, values), plain.kept | twin.kept, backward)
+
+    def _evaluate(self, semiring: Semiring, weights: Array, gradient: bool) -> Evaluation:
+        graph, samples = self.graph, len(weights)
+        lanes = 1 if samples == 1 else LANES
+        blocks, work = -(-samples // lanes), (len(graph.left) + len(graph.kinds)) * samples * (1 + 4 * graph.is_cyclic)
+        parts = split(blocks, thread_count() if work > WORTH_THREADS else 1)
+        brief = work < WORTH_WATCHING
+        structure = (graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends, graph.roots)
+        forward, discards = forward_kernel(semiring.operations, lanes), self.provenance.discards
+        # The reverse pass needs every block's tags; without it, one block's room for each thread is enough.
+        tags = np.empty((blocks if gradient else len(parts), len(graph.kinds), lanes))
+        winners = np.empty(tags.shape if graph.is_cyclic else (len(tags), 0, lanes), np.int32)
+        values = np.empty((samples, len(graph.roots)))
+
+        def evaluate(part: range, stop: Array) -> None:
+            own = slice(part.start, part.stop) if gradient else slice(parts.index(part), parts.index(part) + 1)
+            queue = np.empty(2 * len(graph.kinds) * graph.is_cyclic, np.int32)
+            forward(
+                *structure,
+                *graph.uses,
+                queue,
+                weights,
+                part.start,
+                part.stop,
+                discards,
+                tags[own],
+                winners[own],
+                values,
+                stop,
+            )
+
+        def backward(seeds: Array) -> Array:
+            gradients = np.zeros(weights.shape)
+            widest = int((graph.starts[1:] - graph.starts[:-1]).max())
+
+            def pull(part: range, stop: Array) -> None:
+                room = np.zeros((len(graph.kinds) + widest, lanes))
+                kernel = backward_kernel(semiring.operations, lanes)
+                kernel(*structure, weights, part.start, part.stop, tags, winners, room, seeds, gradients, stop)
+
+            in_threads(pull, parts, "Computing gradients", brief)
+            return gradients
+
+        in_threads(evaluate, parts, "Evaluating tags", brief)
+        kept = values != semiring.zero if discards else np.ones(values.shape, np.bool_)
+        return Evaluation(values, kept, backward if gradient else None)
+
+
+def _back(evaluation: Evaluation, seeds: Array) -> Array:
+    assert evaluation.backward is not None
+    return evaluation.backward(seeds)

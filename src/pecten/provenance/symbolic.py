@@ -1,0 +1,175 @@
+"""Algebras that say which facts a tuple rests on, and how."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from pecten.errors import limit_error
+from pecten.provenance.objects import Algebra
+from pecten.provenance.recording import Inputs
+
+MAX_TERMS = 1_000_000
+
+
+def _check_size(a: Any, b: Any) -> None:
+    if len(a) * len(b) > MAX_TERMS:
+        message = f"a tag would have more than {MAX_TERMS:,} terms"
+        raise limit_error("too-many-proofs", message, "use `lineage`, or `topkproofs` for the best proofs alone")
+
+
+def _braces(members: Iterable[Any]) -> str:
+    return "{" + ", ".join(map(str, members)) + "}"
+
+
+class Natural(Algebra):
+    """The number of derivations. A fact's tag is its multiplicity."""
+
+    def zero(self) -> int:
+        return 0
+
+    def one(self) -> int:
+        return 1
+
+    def variable(self, inputs: Inputs, variable: int, weight: float) -> int:
+        return int(weight) if weight == int(weight) else 1
+
+    def add(self, t1: int, t2: int) -> int:
+        return t1 + t2
+
+    def mult(self, t1: int, t2: int) -> int:
+        return t1 * t2
+
+
+class Proofs(Algebra):
+    """Every consistent set of facts that some derivation uses, minimal or not. A member is (number, group)."""
+
+    def zero(self) -> frozenset[Any]:
+        return frozenset()
+
+    def one(self) -> frozenset[Any]:
+        return frozenset([frozenset()])
+
+    def variable(self, inputs: Inputs, variable: int, weight: float) -> Any:
+        ordinal = inputs.label(variable).ordinal
+        number = len(inputs) + variable if ordinal is None else ordinal
+        return frozenset([frozenset([(number, int(inputs.groups[variable]))])])
+
+    def add(self, t1: Any, t2: Any) -> Any:
+        return t1 | t2
+
+    def mult(self, t1: Any, t2: Any) -> Any:
+        _check_size(t1, t2)
+        unions = (a | b for a in t1 for b in t2)
+        return frozenset(union for union in unions if len({member[1] for member in union}) == len(union))
+
+    def recover_fn(self, tag: Any) -> list[list[int]]:
+        return sorted(sorted(member[0] for member in proof) for proof in tag)
+
+    def text(self, tag: Any) -> str:
+        return _braces(map(_braces, tag))
+
+
+class Lineage(Algebra):
+    """The facts that take part in some derivation."""
+
+    def zero(self) -> None:
+        return None
+
+    def one(self) -> frozenset[str]:
+        return frozenset()
+
+    def variable(self, inputs: Inputs, variable: int, weight: float) -> frozenset[str]:
+        return frozenset([inputs.label(variable).text])
+
+    def add(self, t1: Any, t2: Any) -> Any:
+        return t2 if t1 is None else t1 if t2 is None else t1 | t2
+
+    def mult(self, t1: Any, t2: Any) -> Any:
+        return None if t1 is None or t2 is None else t1 | t2
+
+    def text(self, tag: Any) -> str:
+        return _braces(sorted(tag or ()))
+
+
+class Why(Algebra):
+    """The minimal sets of facts that suffice."""
+
+    def zero(self) -> frozenset[Any]:
+        return frozenset()
+
+    def one(self) -> frozenset[Any]:
+        return frozenset([frozenset()])
+
+    def variable(self, inputs: Inputs, variable: int, weight: float) -> Any:
+        return frozenset([frozenset([inputs.label(variable).text])])
+
+    def add(self, t1: Any, t2: Any) -> Any:
+        return _minimal(t1 | t2)
+
+    def mult(self, t1: Any, t2: Any) -> Any:
+        _check_size(t1, t2)
+        return _minimal({a | b for a in t1 for b in t2})
+
+    def text(self, tag: Any) -> str:
+        return _braces(map(_braces, sorted(map(sorted, tag))))
+
+
+def _minimal(sets: Iterable[frozenset[str]]) -> frozenset[frozenset[str]]:
+    kept: list[frozenset[str]] = []
+    for candidate in sorted(sets, key=len):
+        if not any(smaller <= candidate for smaller in kept):
+            kept.append(candidate)
+    return frozenset(kept)
+
+
+class How(Algebra):
+    """The polynomial over the facts, as {sorted tuple of facts: coefficient}."""
+
+    def zero(self) -> dict[Any, int]:
+        return {}
+
+    def one(self) -> dict[Any, int]:
+        return {(): 1}
+
+    def variable(self, inputs: Inputs, variable: int, weight: float) -> dict[Any, int]:
+        return {(inputs.label(variable).text,): 1}
+
+    def add(self, t1: Any, t2: Any) -> Any:
+        return dict(Counter(t1) + Counter(t2))
+
+    def mult(self, t1: Any, t2: Any) -> Any:
+        _check_size(t1, t2)
+        product: Counter[Any] = Counter()
+        for a, times in t1.items():
+            product.update({tuple(sorted(a + b)): times * others for b, others in t2.items()})
+        return dict(product)
+
+    def text(self, tag: Any) -> str:
+        terms = (
+            " * ".join([str(times)] * (times > 1 or not facts) + list(facts)) for facts, times in sorted(tag.items())
+        )
+        return f"({' + '.join(terms) or 0})"
+
+
+class CheapestProof(Algebra):
+    """(cost, facts) of the cheapest derivation."""
+
+    def zero(self) -> Any:
+        return math.inf, ()
+
+    def one(self) -> Any:
+        return 0.0, ()
+
+    def variable(self, inputs: Inputs, variable: int, weight: float) -> Any:
+        return weight, (inputs.label(variable).text,)
+
+    def add(self, t1: Any, t2: Any) -> Any:
+        return min(t1, t2, key=lambda tag: (tag[0], len(tag[1]), tag[1]))
+
+    def mult(self, t1: Any, t2: Any) -> Any:
+        cost = t1[0] + t2[0]
+        return self.zero() if cost == math.inf else (cost, tuple(sorted({*t1[1], *t2[1]})))
+
+    def text(self, tag: Any) -> str:
+        return f"({tag[0]:g}, {_braces(tag[1])})"

@@ -1,0 +1,146 @@
+"""Provenances that keep the k best proofs of each tuple and count them exactly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pecten.errors import limit_error
+from pecten.provenance.base import Evaluation, Evaluator, Provenance
+from pecten.provenance.complements import with_lazy_negation
+from pecten.provenance.graph import Graph
+from pecten.provenance.proof_count import count_many, counting_words, pull_back
+from pecten.provenance.proof_search import SCRATCH_NODES, SHORT_LIST, search
+from pecten.provenance.proof_store import CODE, NODE_WORDS
+from pecten.provenance.recording import Inputs
+from pecten.runtime.jit import Array
+from pecten.runtime.memory import available_memory
+from pecten.runtime.threads import in_threads, split, thread_count
+
+EVERY_PROOF = 1 << 40
+WORTH_THREADS = 40_000  # Derivations times samples times k.
+WORTH_WATCHING = 3_000_000
+REUSED_BYTES = 128 << 20
+
+# Touching fresh memory costs more than a small search does, so workspaces are handed on from call to call.
+_idle_memory: list[tuple[Array, ...]] = []
+
+
+@dataclass(frozen=True, kw_only=True)
+class TopK(Provenance):
+    k: int
+    seed: int = 0  # If not 0, proofs are drawn by score and not taken in order.
+    clauses: bool = False  # Keep a negated formula as it is, for as long as possible.
+
+    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
+        return _ProofEvaluator(self, graph, inputs)
+
+
+class _ProofEvaluator:
+    def __init__(self, provenance: TopK, graph: Graph, inputs: Inputs) -> None:
+        self.provenance = provenance
+        self.graph, self.negated = with_lazy_negation(graph) if provenance.clauses else (graph, None)
+        self.literals = inputs.groups << 32 | inputs.free.astype(np.int64) << 31 | np.arange(len(inputs)) << 1
+        graph = self.graph
+        self._structure = (
+            graph.kinds,
+            graph.starts,
+            graph.left,
+            graph.right,
+            graph.cycle_ends,
+            graph.roots,
+            *graph.uses,
+        )
+        self._work = (len(graph.left) * (1 + 3 * graph.is_cyclic) + 4 * len(graph.roots)) * provenance.k
+        self._growth = 1
+
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+        shape = (len(weights), len(self.graph.roots))
+        values, kept = np.empty(shape), np.empty(shape, np.bool_)
+        work = self._work * len(weights)
+        parts = split(len(weights), thread_count() if work > WORTH_THREADS else 1)
+        in_logs = log and self.negated is None
+
+        def run(samples: range, stop: Array) -> tuple[list[Array], Array]:
+            partials, exported = self._search(weights, samples, gradient, values, kept, stop)
+            if in_logs:
+                partials.view(np.float64)[2::3] /= values.ravel()[partials[::3]]
+                with np.errstate(divide="ignore"):
+                    np.log(values[samples.start : samples.stop], out=values[samples.start : samples.stop])
+            return [partials, *self._count(exported, weights, in_logs, values, stop)], exported
+
+        found = in_threads(run, parts, "Finding proofs", brief=work < WORTH_WATCHING and self.provenance.k <= 16)
+        slopes = None
+        if self.negated is not None:
+            kept = np.where(self.negated, ~(kept & (values == 1)) | gradient, kept)
+            values, slopes = np.where(self.negated, 1 - values, values), np.where(self.negated, -1.0, 1.0)
+            if log:
+                with np.errstate(divide="ignore"):
+                    values, slopes = np.log(values), np.where(values > 0, slopes / values, 0)
+
+        def backward(seeds: Array) -> Array:
+            gradients = np.zeros(weights.shape)
+            for pieces, _ in found:
+                for partials in pieces:
+                    pull_back(partials, seeds if slopes is None else seeds * slopes, gradients)
+            return gradients
+
+        proofs = _listed([exported for _, exported in found], *shape) if self.provenance.gives_proofs else None
+        return Evaluation(values, kept, backward if gradient else None, proofs=proofs)
+
+    def _search(
+        self, weights: Array, samples: range, gradient: bool, values: Array, kept: Array, stop: Array
+    ) -> tuple[Array, Array]:
+        provenance = self.provenance
+        while True:
+            memory = self._memory(len(samples))
+            settings = (samples.start, samples.stop, provenance.k, provenance.seed, provenance.gives_proofs, gradient)
+            pair = np.empty(2, np.int32)
+            partials, exported = search(
+                *self._structure, self.literals, weights, *settings, memory, pair, values, kept, stop
+            )
+            if partials >= 0:
+                result = memory[-2][:partials].copy(), memory[-1][:exported].copy()
+                if sum(part.nbytes for part in memory) < REUSED_BYTES:
+                    _idle_memory.append(memory)
+                return result
+            self._growth *= 4
+            if 4 * memory[0].nbytes + 4 * memory[1].nbytes > available_memory() // thread_count():
+                raise limit_error("too-many-proofs", "the proofs do not fit in memory", "use a smaller `k`")
+
+    def _memory(self, samples: int) -> tuple[Array, ...]:
+        graph, variables = self.graph, len(self.literals)
+        proofs = min(self.provenance.k, 16) * self._growth
+        outputs = 6 * variables + 16 * proofs * len(graph.roots) * samples
+        sizes = (
+            2 * variables + 12 * proofs * len(graph.kinds) + 4096 * self._growth,
+            4 * SHORT_LIST + 4 * proofs * len(graph.left) + 4096 * self._growth,
+            NODE_WORDS * (len(graph.kinds) + SCRATCH_NODES),
+            2 * variables,
+            counting_words(variables),
+            outputs,
+            outputs,
+        )
+        try:
+            idle = _idle_memory.pop()
+        except IndexError:
+            return tuple(np.empty(size, np.int64) for size in sizes)
+        return tuple([part if len(part) >= size else np.empty(size, np.int64) for part, size in zip(idle, sizes)])
+
+    def _count(self, exported: Array, weights: Array, log: bool, values: Array, stop: Array) -> list[Array]:
+        if not len(exported):
+            return []
+        partials = np.empty(3 * len(exported), np.int64)
+        written = count_many(exported, weights, values.shape[1], log, values, partials, stop)
+        if written < 0:
+            raise limit_error("too-many-proofs", "the kept proofs are too many to count exactly", "use a smaller `k`")
+        return [partials[:written]]
+
+
+def _listed(exports: list[Array], samples: int, roots: int) -> list[list[list[list[tuple[bool, int]]]]]:
+    listed: list[list[list[list[tuple[bool, int]]]]] = [[[] for _ in range(roots)] for _ in range(samples)]
+    stream = iter(np.concatenate(exports).tolist())
+    for slot in stream:
+        for _ in range(next(stream)):
+            literals = [next(stream) for _ in range(next(stream))]
+            listed[slot // roots][slot % roots].append([(not each & 1, (each & CODE) >> 1) for each in literals])
+    return listed
