@@ -1,0 +1,5 @@
+import sys
+
+from pecten.cli import main
+
+sys.exit(main())

@@ -1,0 +1,62 @@
+"""The `pecten` command. A subcommand is imported only when it is needed."""
+
+import importlib
+import os
+import pkgutil
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from pecten.cli import commands
+from pecten.errors import PectenError, PectenWarning
+from pecten.runtime.jit import announce_compilation
+from pecten.version import __version__
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return (
+            importlib.import_module(f"{commands.__name__}.{name}").command if name in self.list_commands(ctx) else None
+        )
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "-V", "--version", prog_name="pecten")
+def pecten() -> None:
+    """Reasoning and learning with logic."""
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"[Warning] {message}", err=True)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status: 0, 1 after an error, or 130 after Ctrl-C."""
+    announce_compilation()
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", PectenWarning)
+        warnings.showwarning = _show_warning
+        try:
+            return pecten.main(arguments, "pecten", standalone_mode=False) or 0
+        except PectenError as error:
+            problems = list(map(str, error.diagnostics))
+        except click.ClickException as error:
+            problems = [error.format_message()]
+        except click.Abort:
+            click.echo("Interrupted.", err=True)
+            return 130
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        except OSError as error:
+            problems = [str(error)]
+        except MemoryError:
+            problems = ["out of memory"]
+    for problem in problems:
+        click.echo(f"[Error] {problem}", err=True)
+    return 1

@@ -1,0 +1,148 @@
+"""Python rows to blocks of facts. Every error names the relation, the row and the form expected."""
+
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from pecten.engine.facts import FactBlock, bad_tag, check_tags, without_lone_groups
+from pecten.engine.table import stacked
+from pecten.errors import DataError, data_error, plural
+from pecten.provenance.base import Provenance
+from pecten.runtime.jit import Array
+from pecten.values import types as t
+from pecten.values.entities import Entities
+from pecten.values.python import BadValue, column_words
+
+_ROW_TYPES = (tuple, list)
+
+
+@dataclass(slots=True)
+class FactReader:
+    relation: str
+    arity: int
+    provenance: Provenance
+    tagged: bool  # Whether elements are expected as (tag, row).
+    where: Callable[[int], str]
+
+    def split(self, elements: list[Any]) -> tuple[Sequence[Any] | None, list[Any]]:
+        """(tags, rows). Elements that can only be plain rows are certain facts, even where tags are expected."""
+        if not elements:
+            return None, elements
+        if not all(issubclass(kind, _ROW_TYPES) for kind in set(map(type, elements))):
+            elements = [self._as_row(element) for element in elements]
+        if set(map(len, elements)) == {2}:
+            flat = list(chain.from_iterable(elements))
+            if isinstance(flat[1], _ROW_TYPES) or (self.arity == 1 and self.tagged):
+                return flat[::2], flat[1::2]
+        elif self.tagged:
+            pairs = [len(each) == 2 and (self.arity == 1 or isinstance(each[1], _ROW_TYPES)) for each in elements]
+            if any(pairs):
+                raise self._bad_form(pairs.index(False), elements[pairs.index(False)])
+        return None, elements
+
+    def _as_row(self, element: Any) -> Any:
+        if isinstance(element, np.ndarray):
+            element = element.tolist()
+        return element if isinstance(element, _ROW_TYPES) else (element,)
+
+    def _bad_form(self, place: int, found: Any) -> DataError:
+        row = f"a tuple of {plural(self.arity, 'value')}"
+        form = f"`(tag, row)`, where the row is {row} and the tag may be None" if self.tagged else row
+        return data_error("bad-fact", f"{self.where(place)}: cannot read {repr(found)[:80]}", f"each fact is {form}")
+
+    def columns(self, rows: list[Any], kinds: tuple[t.Type, ...], entities: Entities) -> Array:
+        if not all(issubclass(kind, _ROW_TYPES) for kind in set(map(type, rows))):
+            rows = [self._as_row(row) for row in rows]
+        if set(map(len, rows)) - {self.arity}:
+            place = next(place for place, row in enumerate(rows) if len(row) != self.arity)
+            raise self._bad_form(place, rows[place])
+        flat, columns = list(chain.from_iterable(rows)), []
+        for column, kind in enumerate(kinds):
+            try:
+                columns.append(column_words(flat[column :: self.arity], kind, entities))
+            except BadValue as error:
+                message = f"{self.where(error.place)}, column {column + 1}: {error}"
+                raise data_error("bad-fact", message, f"the columns are ({', '.join(map(str, kinds))})") from None
+        return stacked(columns, len(rows))
+
+    def add_tags(self, block: FactBlock, tags: Sequence[Any]) -> Any:
+        """Read numbers, None, scalar tensors and, for a custom provenance, anything. Returns the tensors as one."""
+        if self.provenance.takes_objects:
+            block.weights, block.objects = np.array([np.nan if tag is None else 1.0 for tag in tags]), tags
+            return None
+        kinds, tensors = set(map(type, tags)), None
+        if tuple in kinds:
+            # The second member is an id under the debug provenance. Elsewhere scallopy allows None there.
+            pairs = [tag if isinstance(tag, tuple) and len(tag) == 2 else (tag, None) for tag in tags]
+            if self.provenance.gives_proofs:
+                block.ordinals = [number for _, number in pairs]
+            tags = [tag if number is None or block.ordinals else (tag, number) for tag, number in pairs]
+            kinds = set(map(type, tags))
+        tensor_kinds = {kind for kind in kinds if hasattr(kind, "requires_grad")}
+        numbers, block.weights = tags, np.empty(len(tags))
+        if tensor_kinds:
+            block.objects, block.varying, numbers = tags, np.ones(len(tags), np.bool_), []
+            if kinds != tensor_kinds:
+                block.objects = [tag if type(tag) in tensor_kinds else None for tag in tags]
+                block.varying = np.array([tag is not None for tag in block.objects])
+                numbers = [tag for tag in tags if type(tag) not in tensor_kinds]
+            tensors = self._read_tensors(block, tags)
+        if not kinds - tensor_kinds <= {float, int, bool, type(None)}:
+            numbers = [self._number(place, tag) for place, tag in enumerate(tags) if type(tag) not in tensor_kinds]
+        block.weights[slice(None) if block.varying is None else ~block.varying] = np.array(numbers, np.float64)
+        if np.isnan(block.weights).sum() > numbers.count(None):
+            place = next(place for place, tag in enumerate(tags) if tag is not None and tag != tag)
+            raise bad_tag(self.where(place), np.nan, self.provenance)
+        return tensors
+
+    def _read_tensors(self, block: FactBlock, tags: Sequence[Any]) -> Any:
+        from pecten.context import autograd
+
+        assert block.objects is not None and block.weights is not None
+        try:
+            tensors = autograd.stacked_scalars([tag for tag in block.objects if tag is not None])
+        except RuntimeError:
+            for place, tag in enumerate(tags):
+                self._number(place, tag)
+            raise
+        block.weights[block.varying] = autograd.as_array(tensors)
+        return tensors
+
+    def _number(self, place: int, tag: Any) -> float | None:
+        try:
+            return None if tag is None else float(tag.item() if hasattr(tag, "item") else tag + 0)
+        except (TypeError, ValueError, RuntimeError):
+            message = f"{self.where(place)}: cannot use {repr(tag)[:60]} as a tag"
+            raise data_error("bad-tag", message, "a tag is a number, a tensor with one element, or None") from None
+
+    def groups(self, disjunctions: Sequence[Iterable[Iterable[int]]], sizes: Array) -> Array:
+        """A group number, or -1, for each fact. `disjunctions` has the groups of each sample, and `sizes` its facts."""
+        try:
+            by_sample = [list(sets or ()) for sets in disjunctions]
+            sets = list(map(list, chain.from_iterable(by_sample)))
+            members = np.frombuffer(array("q", chain.from_iterable(sets)), np.int64)
+        except (TypeError, OverflowError):
+            message = f"the disjunctions of `{self.relation}` are not lists of indices"
+            raise data_error("bad-group", message, "write the groups of one sample like `[[0, 1], [2, 3]]`") from None
+        numbers = np.repeat(np.arange(len(sets)), list(map(len, sets)))
+        samples = np.repeat(np.arange(len(sizes)), list(map(len, by_sample)))[numbers]
+        outside = (members < 0) | (members >= sizes[samples])
+        if outside.any():
+            sample, member = samples[outside.argmax()], members[outside.argmax()]
+            message = f"a disjunction of `{self.relation}` names fact {member}, but there are {sizes[sample]}"
+            raise data_error("bad-group", message + f" in sample {sample}" * (len(sizes) > 1), "indices count from 0")
+        groups, places = np.full(sizes.sum(), -1), members + (np.cumsum(sizes) - sizes)[samples]
+        groups[places] = numbers
+        if (groups[places] != numbers).any():
+            place = places[(groups[places] != numbers).argmax()]
+            raise data_error("bad-group", f"{self.where(place)} is in two disjunctions", "a fact has at most one group")
+        return groups
+
+    def finish(self, block: FactBlock, groups: Array | None) -> FactBlock:
+        block.groups = None if groups is None else without_lone_groups(groups)
+        check_tags(block, self.provenance, self.where)
+        return block

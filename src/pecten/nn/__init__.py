@@ -1,0 +1,1 @@
+"""Programs as layers of neural networks. Each framework is imported only when its layer is."""
