@@ -1,0 +1,1 @@
+"""Weighted model counting: formulas and Bayesian networks to circuits, and circuits to counts."""
