@@ -1,7 +1,7 @@
 """Takes a plan's strata in order."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 import numpy as np
@@ -43,6 +43,13 @@ class Engine:
         _Run(self, database, facts).evaluate()
         return database
 
+    def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, Pipelines, Pipelines]]:
+        """What each stratum would run once and in each round, if there were no facts. Nothing is evaluated."""
+        run = _Run(self, Database(self.plan, self.provenance, self.options, pool, 1), ())
+        for stratum in self.plan.strata:
+            run.load(stratum)
+            yield stratum, *run.pipelines(stratum)
+
 
 class _Run:
     def __init__(self, engine: Engine, database: Database, facts: Iterable[FactBlock]) -> None:
@@ -65,9 +72,9 @@ class _Run:
             for stratum in self.plan.strata:
                 if stratum.relations[0] in self.tables:
                     continue
-                self._stratum, endless = stratum, stratum.creates_values
+                endless = stratum.creates_values
                 self.database.budget.start(stratum, endless)
-                self._load(stratum)
+                self.load(stratum)
                 if stratum.aggregation:
                     aggregate(self.database, stratum.aggregation)
                 elif stratum.clauses:
@@ -75,8 +82,9 @@ class _Run:
                 for name in stratum.relations:
                     self.tables[name].publish()
 
-    def _load(self, stratum: Stratum) -> None:
-        database = self.database
+    def load(self, stratum: Stratum) -> None:
+        """Make the stratum's tables and add their facts."""
+        database, self._stratum = self.database, stratum
         uncertain = {block: database.uncertain(block) for name in stratum.relations for block in self.blocks[name]}
         sources = self._sources(stratum, [block.relation for block, mask in uncertain.items() if mask is not None])
         tagged = bool(sources) or self.provenance.tracking in (Tracking.DERIVATIONS, Tracking.FACTS)
@@ -141,6 +149,11 @@ class _Run:
             if fits and all(self._separates_groups(*question) == answer for question, answer in assumed.items()):
                 return routine
         self._assumed = {}
+        routine = assemble(self.plan, stratum, *self.pipelines(stratum))
+        self.engine.routines[key] = routine, sizes, self._assumed
+        return routine
+
+    def pipelines(self, stratum: Stratum) -> tuple[Pipelines, Pipelines]:
         once: Pipelines = []
         repeated: Pipelines = []
         for clause in stratum.clauses:
@@ -154,9 +167,7 @@ class _Run:
                     for i, atom in enumerate(atoms)
                 }
                 repeated.append((clause, pipeline(self, clause, parts)))
-        routine = assemble(self.plan, stratum, once, repeated)
-        self.engine.routines[key] = routine, sizes, self._assumed
-        return routine
+        return once, repeated
 
     def size(self, relation: str) -> float:
         assert self._stratum is not None

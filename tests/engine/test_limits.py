@@ -1,0 +1,71 @@
+import _thread
+import threading
+
+import pytest
+
+import pecten
+
+ENDLESS = "type n(i64)\nrel n(0)\nrel n(x + 1) = n(x)"
+
+
+@pytest.mark.parametrize(
+    ("program", "limits", "message"),
+    [
+        (ENDLESS, {"growth_bytes": 2**22}, "`n` is still growing after"),
+        ('rel text("a")\nrel text(s + s) = text(s)', {"growth_bytes": 2**22}, "`text` is still growing after"),
+        (
+            'rel day(t"2000-01-01")\nrel day(t + d"1s") = day(t)',
+            {"growth_seconds": 0.1},
+            "`day` is still growing after 0.1",
+        ),
+    ],
+)
+def test_an_endless_program_stops_and_names_its_relation(program, limits, message):
+    ctx = pecten.Context()
+    ctx.add_program(program)
+    ctx.set_limits(**limits)
+    with pytest.raises(pecten.LimitError, match=f"{message}(?s:.*)set_limits"):
+        ctx.run()
+
+
+def test_recursion_that_creates_no_values_has_no_growth_limit():
+    ctx = pecten.Context()
+    ctx.add_program("rel e(i, i + 1) = i in 0..600\nrel p(a, c) = e(a, c) or p(a, b) and e(b, c)")
+    ctx.set_limits(growth_bytes=1, growth_seconds=0)
+    ctx.run()
+    assert len(ctx.relation("p")) == 600 * 601 // 2
+
+
+def test_a_run_that_outgrows_the_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("pecten.engine.limits.available_memory", lambda: 10**8)
+    ctx = pecten.Context()
+    ctx.add_program("rel big(i) = i in 0..100000000")
+    with pytest.raises(pecten.LimitError, match="`big` does not fit in the memory"):
+        ctx.run()
+
+
+def test_the_context_is_usable_after_ctrl_c():
+    ctx = pecten.Context()
+    ctx.add_program("type big(i64)\nrel big(i) = i in 0..4000000000000, i % 7 == 7\nrel small(1)")
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        ctx.run()
+    ctx.add_item("query small")
+    ctx.run()
+    assert list(ctx.relation("small")) == [(1,)]
+
+
+def test_tuples_that_were_parked_wake_when_they_gain_a_proof():
+    """`at(99, 1)` is impossible until a walk of 70 rounds gives it a second derivation."""
+    ctx = pecten.Context(provenance="topkproofs")
+    ctx.add_program("""
+        rel coin = {0.25::0; 0.75::1}
+        rel at(0, 0) = coin(0)
+        rel at(0, n + 1) = at(0, n), n < 70
+        rel at(99, n) = at(0, n), coin(1), n < 40
+        rel at(99, 1) = at(0, 70)
+        rel at(p, n + 1) = at(p, n), p == 99, coin(1)
+        rel at(100, n) = at(99, n)
+    """)
+    ctx.run()
+    assert [(p, row) for p, row in ctx.relation("at") if row[0]] == [(0.25, (99, 1)), (0.25, (100, 1))]

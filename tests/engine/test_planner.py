@@ -1,0 +1,60 @@
+"""The planner is judged by the work that it leaves: the size of the graph, and the steps that it lists."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import pecten
+from pecten.engine.listing import pipelines_text
+from pecten.provenance.registry import provenance_named
+
+
+def sum_of_digits(count, provenance, atoms=None, disjunctions=None, **options):
+    ctx = pecten.Context(provenance=provenance, **options)
+    atoms = [f"digit({i}, d{i})" for i in atoms or range(count)]
+    ctx.add_program(
+        f"type digit(i32, i32)\nrel total({' + '.join(f'd{i}' for i in range(count))}) = {', '.join(atoms)}"
+    )
+    ctx.add_facts("digit", [(0.1, (i, d)) for i in range(count) for d in range(10)], disjunctions)
+    ctx.set_limits(derivations=20_000)
+    ctx.run()
+    return [p for p, _ in ctx.relation("total")]
+
+
+def test_a_wide_sum_goes_through_partial_sums_in_any_order():
+    expected = np.ones(1)
+    for _ in range(8):
+        expected = np.convolve(expected, np.full(10, 0.1))
+    for order in (range(8), (5, 2, 7, 0, 3, 6, 1, 4)):
+        assert sum_of_digits(8, "addmultprob", order) == pytest.approx(expected)
+
+
+def test_top_k_factors_only_parts_that_share_no_group():
+    by_position = [list(range(10 * i, 10 * i + 10)) for i in range(8)]
+    assert sum_of_digits(8, "topkproofs", disjunctions=by_position, k=1) == pytest.approx([1e-8] * 73)
+    with pytest.raises(pecten.LimitError, match="`total` has more than 20,000 derivations"):
+        sum_of_digits(8, "topkproofs", disjunctions=[[0, 10, 20, 30, 40, 50, 60, 70]], k=1)
+
+
+@pytest.mark.parametrize(
+    "order", itertools.permutations(["a(w, x)", "b(x, y)", "c(y, z)", "d(z + 1, v)"]), ids=" ".join
+)
+def test_no_order_of_atoms_gives_a_cross_product(order):
+    ctx = pecten.Context()
+    ctx.add_program(f"type a(i32, i32), b(i32, i32), c(i32, i32), d(i32, i32)\nrel r(w, v) = {', '.join(order)}")
+    rows = [(i, i + 1) for i in range(50_000)]
+    for name in "abcd":
+        ctx.add_facts(name, rows)
+    ctx.run()
+    assert list(ctx.relation("r")) == [(i, i + 5) for i in range(49_996)]
+    assert pipelines_text(ctx.compile(), provenance_named("unit")).count("scan") == 1
+
+
+def test_a_long_chain_of_atoms_merges_its_paths():
+    ctx = pecten.Context()
+    ctx.add_program(
+        f"rel e(a, b) = a in 0..4, b in 0..4\nrel r(x0, x50) = {', '.join(f'e(x{i}, x{i + 1})' for i in range(50))}"
+    )
+    ctx.run()
+    assert len(ctx.relation("r")) == 16
