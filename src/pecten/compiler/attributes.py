@@ -2,25 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from pecten.compiler.declarations import declare_demand
+from pecten.compiler.files import TableFile, table_file
 from pecten.compiler.rules import query_name
-from pecten.compiler.symbols import Symbols, TableFile
+from pecten.compiler.symbols import Symbols
 from pecten.errors import CompileError, PectenError, compile_error, suggest
 from pecten.syntax import nodes as n
 
 SCHEDULERS = ("lfp", "bfs", "dfs", "astar", "a-star", "beam")
 TABLE_SUFFIXES = (".csv", ".parquet")
-_FILE_OPTIONS: dict[str, tuple[str, type]] = {
-    "deliminator": ("delimiter", str),
-    "delimiter": ("delimiter", str),
-    "header": ("header", bool),
-    "has_header": ("header", bool),
-    "has_probability": ("has_probability", bool),
-    "fields": ("fields", tuple),
-    "keys": ("keys", tuple),
-}
 
 
 def expand_foreign(symbols: Symbols, item: n.Item) -> Iterator[n.Item]:
@@ -105,7 +96,11 @@ def _hint(choices: tuple[str, ...]) -> Callable[[Symbols, n.Item, n.Attribute], 
 
 def _file(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
     if isinstance(item, n.RelationTypes):
-        symbols.input_files.update((name, _table_file(attribute)) for name, _ in _subjects(item))
+        for name, _ in _subjects(item):
+            if name in symbols.input_files:
+                raise _bad(attribute, f"is given twice for `{name}`", "declare a relation for each file")
+            names = symbols.relations[name].field_names if name in symbols.relations else None
+            symbols.input_files[name] = replace(_table_file(attribute), declared_names=names or ())
     elif isinstance(item, n.Query):
         symbols.output_files[query_name(item)] = _table_file(attribute)
 
@@ -114,23 +109,7 @@ def _table_file(attribute: n.Attribute) -> TableFile:
     path = attribute.args[0] if len(attribute.args) == 1 else None
     if not isinstance(path, str) or not path.lower().endswith(TABLE_SUFFIXES):
         raise _bad(attribute, "needs one file name that ends in .csv or .parquet", 'write `@file("name.csv")`')
-    options: dict[str, Any] = {}
-    for key, value in attribute.keywords.items():
-        if key not in _FILE_OPTIONS:
-            raise _bad(
-                attribute, f"has no option `{key}`", suggest(key, _FILE_OPTIONS, f"use {', '.join(_FILE_OPTIONS)}")
-            )
-        option, kind = _FILE_OPTIONS[key]
-        if kind is tuple:
-            value = tuple(value) if isinstance(value, list | tuple) else (value,)
-        if kind is bool and not isinstance(value, bool):
-            raise _bad(attribute, f"has a wrong `{key}`", "give true or false")
-        if kind is tuple and not all(isinstance(name, str) for name in value):
-            raise _bad(attribute, f"has a wrong `{key}`", "give a column name, or a list of them, in double quotes")
-        if kind is str and not (isinstance(value, str) and len(value) == 1 and value.isascii()):
-            raise _bad(attribute, f"has a wrong `{key}`", 'give one ASCII character, such as ";" or "\\t"')
-        options[option] = value
-    return TableFile(path, span=attribute.span, **options)
+    return table_file(path, attribute.keywords, attribute.span)
 
 
 def _nothing(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:

@@ -5,25 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from pecten.compiler import ir
+from pecten.compiler.files import TableFile
 from pecten.compiler.inference import Solver
 from pecten.errors import NOWHERE, CompileError, Diagnostic, Span, compile_error, plural, suggest
 from pecten.foreign.library import STANDARD, Library
 from pecten.syntax import nodes as n
 from pecten.values import types as t
 from pecten.values.entities import Term
-
-
-@dataclass(frozen=True, slots=True)
-class TableFile:
-    """A file that a relation is read from or written to."""
-
-    path: str
-    delimiter: str | None = None
-    header: bool | None = None
-    has_probability: bool = False
-    fields: tuple[str, ...] | None = None
-    keys: tuple[str, ...] | None = None
-    span: Span | None = None
 
 
 class Relation(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pecten.engine.database import Database
+from pecten.io.frames import arrow_column, numpy_column
 from pecten.provenance.base import Tracking
 from pecten.provenance.recording import Inputs
 from pecten.runtime.jit import Array
@@ -20,6 +21,7 @@ class Relation:
 
     def __init__(self, database: Database, name: str) -> None:
         self.name, self.provenance, self.pool = name, database.provenance, database.pool
+        self.entities = database.entities
         self.complete = not database.unfinished  # False if an iteration limit cut the run short.
         relation, table = database.plan.symbols.relations[name], database.tables[name]
         keyed = int(name in database.plan.keyed)
@@ -40,13 +42,15 @@ class Relation:
         """The tuples of each sample of a batch."""
         if self._samples is None:
             return [self] * samples
-        parts = [copy.copy(self) for _ in range(samples)]
-        for part, ends in zip(parts, pairwise(np.searchsorted(self._samples, np.arange(samples + 1)).tolist())):
-            own = slice(*ends)
-            part.words, part._samples = self.words[:, own], None
-            tags = (self._values, self._tensor, self._proofs)
-            part._values, part._tensor, part._proofs = (None if each is None else each[own] for each in tags)
-        return parts
+        starts = np.searchsorted(self._samples, np.arange(samples + 1)).tolist()
+        return [self.part(slice(*ends)) for ends in pairwise(starts)]
+
+    def part(self, rows: slice) -> "Relation":
+        part = copy.copy(self)
+        part.words, part._samples = self.words[:, rows], None
+        tags = (self._values, self._tensor, self._proofs)
+        part._values, part._tensor, part._proofs = (None if each is None else each[rows] for each in tags)
+        return part
 
     def _evaluate(self, database: Database, order: Array) -> Array:
         tensors: list[Any] = []
@@ -83,6 +87,64 @@ class Relation:
     def tuples(self) -> Iterator[tuple[Any, ...]]:
         columns = [to_python(self.pool, column, kind) for column, kind in zip(self.words, self.types)]
         return zip(*columns) if columns else iter([()] * len(self))
+
+    @property
+    def column_names(self) -> list[str]:
+        """The declared names, with `column_0` and so on where there is none."""
+        return [name or f"column_{place}" for place, name in enumerate(self.field_names)]
+
+    def tag_columns(self) -> dict[str, Array]:
+        """The tags as the columns of a table: `probability`, `lower` and `upper`, or `tag`; none under `unit`."""
+        if self._values is None:
+            return {}
+        name = "probability" if self.provenance.probabilistic else "tag"
+        if self.provenance.probabilistic and self._values.ndim == 1 and self._values.dtype.kind == "f":
+            columns = {name: self._values.astype(np.float64)}
+        elif (tags := self.plain_tags or []) and self.provenance.probabilistic and isinstance(tags[0], tuple):
+            columns = dict(zip(("lower", "upper"), np.array(tags, np.float64).T))
+        elif all(isinstance(tag, float) or (isinstance(tag, int) and abs(tag) < 2**63) for tag in tags):
+            columns = {name: np.array(tags)}
+        else:
+            columns = {name: np.array(list(map(self.provenance.tag_text, tags)), object)}
+        return {"_" * (name in self.field_names) + name: column for name, column in columns.items()}
+
+    def to_arrow(self) -> Any:
+        """A `pyarrow.Table`, with the tags first if there are any."""
+        import pyarrow as pa
+
+        tags = self.tag_columns()
+        columns = [arrow_column(self.pool, words, kind) for words, kind in zip(self.words, self.types)]
+        if not columns and not tags:  # A table without columns would otherwise forget its one row.
+            return pa.table([pa.nulls(len(self))], ["flag"]).select([])
+        return pa.table([*map(pa.array, tags.values()), *columns], [*tags, *self.column_names])
+
+    def to_pandas(self) -> Any:
+        return self.to_arrow().to_pandas()
+
+    def to_polars(self) -> Any:
+        import polars
+
+        return polars.from_arrow(self.to_arrow())
+
+    def to_numpy(self) -> Array:
+        """An array of [tuples, columns], tags first. It holds objects unless one number type holds every value."""
+        columns = [*self.tag_columns().values()]
+        columns += [numpy_column(self.pool, words, kind) for words, kind in zip(self.words, self.types)]
+        dtype = np.result_type(*columns) if columns else np.dtype(np.int64)
+        if len({column.dtype.kind == "b" for column in columns}) > 1 or (
+            dtype.kind == "f"
+            and any(c.dtype.kind in "iu" and (np.abs(c.astype(float)) >= 2**53).any() for c in columns)
+        ):
+            dtype = np.dtype(object)
+        table = np.empty((len(self), len(columns)), dtype)
+        for place, column in enumerate(columns):
+            table[:, place] = column
+        return table
+
+    def _repr_html_(self) -> str:
+        from pecten.context.printing import html_table
+
+        return html_table(self)
 
     def __len__(self) -> int:
         return self.words.shape[1]

@@ -1,1 +1,3 @@
-"""Tables in files and data frames."""
+"""Tables in and out: CSV, Parquet and data frames. Importing this package does not import PyArrow."""
+
+from pecten.io.options import CSVFileOptions

@@ -35,6 +35,14 @@ _UNITS = [
     ("yrs", 1, 12, 31_556_952 * SECOND),
 ]
 _TERM = r"(-?\d{1,30}(?:\.\d{0,30})?(?:[eE][-+]?\d{1,2})?)\W*?([^\W\d_]+)"
+NUMBERED_DATE = re.compile(r"\s*(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d")
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_TIME = re.compile(
+    r"(?:(?<!\d)\d\d?(?::\d\d?(?::\d\d?(?:[.,]\d+)?)?|(?= ?[ap]\.?m))|(?<=\dT)\d{4,6})(?: ?[ap]\.?m\.?)?"
+    r"(?: ?[+-]\d\d?(?::?\d\d)?(?![-/\d]))?",
+    re.IGNORECASE,
+)
+_FROM_CHINESE = str.maketrans("年月日时分秒", "-- :: ")
 _ISO_DURATION = r"(?:R(-?\d+)MO )?(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"
 
 
@@ -65,14 +73,33 @@ def _zone(name: str | None, offset: int | None) -> int:
     return offset if offset is not None else _ZONES.get(name or "UTC", 0)
 
 
+def date_parts(text: str) -> list[str]:
+    """The numbers and the month's name in front of the time."""
+    return re.findall(rf"\d+|{_MONTH}", _TIME.sub(" ", text), re.IGNORECASE)
+
+
+def _is_whole(text: str) -> bool:
+    """dateutil completes any fragment from today's date. Only a missing year or date may be completed."""
+    match date_parts(text):
+        case []:
+            return bool(_TIME.search(text))
+        case [packed]:
+            return packed.isdigit() and (len(packed) == 8 or (len(packed) == 6 and bool(_TIME.search(text))))
+        case [first, second]:
+            return first.isdigit() != second.isdigit() and 0 < int(first if first.isdigit() else second) <= 31
+        case parts:
+            return len(parts) == 3
+
+
 def parse_datetime(text: str, day_first: bool = False) -> int:
     """Raises ValueError if `text` is not a date."""
     text = text.strip()
-    if text.isdigit() and len(text) in (10, 13, 19):
+    if re.fullmatch(r"[0-9]{10}(?:[0-9]{3})?|[0-9]{19}", text):
         return int(text) * 10 ** (19 - len(text))
-    if text.isdigit() and len(text) != 8:
-        raise ValueError(f"{text!r} is not a date")
-    text = text.translate(str.maketrans("年月日时分秒", "-- :: "))
+    text = re.sub(r"(?:UTC|GMT)(?=[+-])", "", text.translate(_FROM_CHINESE))  # dateutil would reverse that offset.
+    numbered = NUMBERED_DATE.match(text)
+    if len(text) > 100 or not _is_whole(text) or (numbered and int(numbered[2 if day_first else 1]) > 12):
+        raise ValueError(f"{text[:100]!r} is not a date")
     # dateutil stops at microseconds.
     beyond = re.search(r":\d\d\.\d{6}(\d{1,3})", text)
     today = dt.datetime.combine(dt.datetime.now(dt.UTC).date(), dt.time())

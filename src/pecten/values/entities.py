@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 from pecten.values import types as t
 from pecten.values.pool import Pool
-from pecten.values.text import parse_value, unescape
+from pecten.values.text import parse_value, printed, unescape
 
 Constructors: TypeAlias = Mapping[str, tuple[t.Type, ...]]
 
+MAX_TERM_PIECES = 1 << 22
 _TOKEN = re.compile(r"""[A-Za-z]\w*\s*\(|[,)]|[std]?"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)'|[-\w.]+|\S""", re.DOTALL)
 _OPENINGS = {t.STRING: '"', t.SYMBOL: 's"', t.DATETIME: 't"', t.DURATION: 'd"', t.CHAR: "'"}
 
@@ -82,6 +83,28 @@ class Entities:
             value = parse_value(unescape(text) if len(opening) == 1 else text, kind)
             word = self._literals[token, kind] = self.pool.word(value, kind)
         return word
+
+    def text(self, root: int) -> str:
+        """The term that `parse` reads back. Raises ValueError if shared subterms make it too long to spell out."""
+        pieces: list[str] = []
+        pending: list[int | str] = [root]
+        while pending:
+            part = pending.pop()
+            if isinstance(part, str):
+                pieces.append(part)
+                continue
+            if len(pieces) > MAX_TERM_PIECES:
+                raise ValueError("the term is too long to write out")
+            name, *words = self.pool.values[part]
+            pieces.append(f"{name}(")
+            pending.append(")")
+            for place, (word, kind) in reversed(list(enumerate(zip(words, self.constructors[name])))):
+                pending += [word if kind is t.ENTITY else self._field_text(word, kind), ", " * bool(place)]
+        return "".join(pieces)
+
+    def _field_text(self, word: int, kind: t.Type) -> str:
+        value = self.pool.value(word, kind)
+        return f"'\\{value}'" if kind is t.CHAR and value in "'\\" else printed(value, kind)
 
     def is_entity(self, word: int) -> bool:
         value = self.pool.values[word] if 0 <= word < len(self.pool.values) else None

@@ -75,6 +75,9 @@ class Pool:
             return int(self.encode([value], kind)[0])
         return value - 2**64 if value >= 2**63 else int(value)
 
+    def value(self, word: int, kind: t.Type) -> Any:
+        return self.decode(np.array([word]), kind)[0]
+
     def decode(self, words: Array, kind: t.Type) -> list[Any]:
         if kind is t.CHAR:
             return list(map(chr, words.tolist()))
@@ -90,7 +93,7 @@ class Pool:
             return words ^ _SIGN_BIT
         if not kind.interned or kind is t.ENTITY or kind is t.TENSOR:
             return words
-        distinct, places = np.unique(words, return_inverse=True)
+        distinct, places = factorized(words)
         values = self.decode(distinct, kind)
         ranks = np.empty(len(values), np.int64)
         ranks[sorted(range(len(values)), key=values.__getitem__)] = np.arange(len(values))
@@ -117,6 +120,16 @@ class Pool:
         key.sort()
         key &= (1 << row_bits) - 1
         return key
+
+
+def factorized(words: Array) -> tuple[Array, Array]:
+    """The distinct words in ascending order, and the place of each word among them."""
+    if len(words) < 256 or int(words.max()) - (low := int(words.min())) > 4 * len(words):
+        return np.unique(words, return_inverse=True)
+    offsets = words - low
+    present = np.zeros(offsets.max() + 1, np.bool_)
+    present[offsets] = True
+    return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[offsets]
 
 
 def _all_differ(keys: Array) -> bool:

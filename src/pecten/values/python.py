@@ -19,9 +19,9 @@ from pecten.values.text import parse_value, text_of
 class BadValue(ValueError):
     """The value at `place` in a column does not fit its type."""
 
-    def __init__(self, place: int, reason: str) -> None:
+    def __init__(self, place: int, reason: str, hint: str | None = None) -> None:
         super().__init__(reason)
-        self.place = place
+        self.place, self.hint = place, hint
 
 
 def to_python(pool: Pool, words: Array, kind: t.Type) -> list[Any]:

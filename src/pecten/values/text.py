@@ -21,6 +21,8 @@ def unescape(text: str) -> str:
 
 def float_text(value: float, kind: t.Type = t.F64) -> str:
     """The shortest decimal that reads back in its own width, with no exponent."""
+    if kind is t.F64 and "e" not in (text := repr(float(value))):
+        return text.removesuffix(".0")
     return np.format_float_positional(np.float32(value) if kind is t.F32 else np.float64(value), trim="-")
 
 
