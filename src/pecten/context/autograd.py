@@ -34,10 +34,15 @@ def stacked_scalars(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
 
 def result_model(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     """A tensor with the dtype and device that results should have: those of the widest floating-point input."""
+    if tensors and all([tensor.dtype is torch.float32 and tensor.is_cpu for tensor in tensors]):
+        return tensors[0]
     floating = [tensor for tensor in tensors if tensor.is_floating_point()]
     if not floating:
         return torch.empty(0, device=tensors[0].device if tensors else None)
-    return max(floating, key=lambda tensor: (not tensor.is_cpu, tensor.element_size()))
+    model = max(floating, key=lambda tensor: (not tensor.is_cpu, tensor.element_size()))
+    if model.element_size() < 4 and torch.is_autocast_enabled(model.device.type):
+        return model.new_empty(0, dtype=torch.float32)  # As autocast does for losses and for softmax on a GPU.
+    return model
 
 
 class _Evaluated(torch.autograd.Function):
@@ -88,4 +93,47 @@ def wants_gradient(tensors: Sequence[torch.Tensor]) -> bool:
 def tensor_tags(objects: dict[int, Any]) -> tuple[list[int], list[torch.Tensor]]:
     """The inputs whose tags are tensors, and those tensors as one, in a list that is empty if there are none."""
     variables = [variable for variable, tag in objects.items() if isinstance(tag, torch.Tensor)]
-    return variables, [stacked_scalars([objects[variable] for variable in variables])] if variables else []
+    return variables, [current_tags([objects[variable] for variable in variables])] if variables else []
+
+
+def current_tags(tags: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Stored tags as one tensor. An element of a parameter that has changed is read from the parameter afresh.
+
+    The view itself would not do: those of `unbind` break when an optimiser steps, and all go stale with `.to`.
+    """
+    base = _parameter_behind(tags[0])
+    if base is not None and _is_stale(tags[0]) and all([tag._base is base for tag in tags]):
+        return base.view(-1)[torch.tensor([tag.storage_offset() for tag in tags])]
+    return stacked_scalars([restored_tag(*_place(tag)) if _is_stale(tag) else tag for tag in tags])
+
+
+def _is_stale(tag: torch.Tensor) -> bool:
+    base = tag._base
+    if base is None:
+        return False
+    return base._version > 0 or base.untyped_storage().data_ptr() != tag.untyped_storage().data_ptr()
+
+
+def _parameter_behind(tag: torch.Tensor) -> torch.Tensor | None:
+    base = tag._base
+    if base is None or not (base.is_leaf and base.requires_grad):
+        return None
+    return base if base.is_contiguous() and base.storage_offset() == 0 else None
+
+
+def _place(tag: torch.Tensor) -> tuple[torch.Tensor, int | None]:
+    base = _parameter_behind(tag)
+    return (tag, None) if base is None else (base, int(tag.storage_offset()))
+
+
+def tag_state(tag: torch.Tensor) -> tuple[torch.Tensor, int | None]:
+    """(tensor, place in it or None), so that a copied model's tags follow the copy's parameters."""
+    tensor, place = _place(tag)
+    return tensor if tensor.is_leaf else tensor.detach(), place
+
+
+def restored_tag(tensor: torch.Tensor, place: int | None) -> torch.Tensor:
+    if place is None:
+        return tensor
+    with torch.enable_grad():
+        return tensor.view(-1)[place]

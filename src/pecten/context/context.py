@@ -2,38 +2,59 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pecten.compiler.listing import plan_text, program_text
+import numpy as np
+
+from pecten.compiler.imports import file_items, with_imports
 from pecten.compiler.plan import Plan, default_outputs
 from pecten.compiler.program import Program
 from pecten.compiler.rules import query_name
 from pecten.compiler.strata import spoken
 from pecten.context.batches import BatchRunner, batch_size
+from pecten.context.debugging import Debugging
+from pecten.context.facts import converted
+from pecten.context.history import Entry, History, applied, entries, text_entry, with_items
 from pecten.context.inference import Inference
 from pecten.context.knowledge import Knowledge
 from pecten.context.mappings import InputMapping
+from pecten.context.pickling import check_format, knowledge_state, restored_knowledge, stamped
 from pecten.context.relation import Relation
+from pecten.context.tables import is_table, with_file, with_table
 from pecten.engine.database import Database
+from pecten.engine.facts import FactBlock
+from pecten.engine.limits import Limits
 from pecten.engine.run import Engine
-from pecten.errors import Diagnostic, Source, data_error, warn
+from pecten.errors import Diagnostic, Source, data_error, plural, warn
+from pecten.foreign.attributes import ForeignAttributeProcessor
+from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate
 from pecten.foreign.markers import type_name
+from pecten.foreign.packing import pack, unpack
 from pecten.provenance.base import Provenance
 from pecten.provenance.registry import DEFAULT_K, custom_provenance, provenance_named
 from pecten.syntax import nodes as n
-from pecten.syntax.parser import parse, parse_rule
+from pecten.syntax.parser import parse
+from pecten.values import types as t
 
 if TYPE_CHECKING:
     from pecten.nn.module import Module
 
 _custom = custom_provenance
+_REBUILT = ("custom_provenance", "_provenance", "_traces", "_knowledge", "_history", "_database", "_computed_from")
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*|&str")
 
 
-class ScallopContext(Inference):
+class ScallopContext(Inference, Debugging):
     """A call that raises leaves the context as it was."""
+
+    _history: History
+    _computed_from: Knowledge | None
 
     def __init__(
         self,
@@ -49,12 +70,45 @@ class ScallopContext(Inference):
     ) -> None:
         self.provenance = provenance if custom_provenance is None else "custom"
         self.custom_provenance, self.k, self.train_k, self.test_k = custom_provenance, k, train_k, test_k
-        self._knowledge = Knowledge()
-        self._database: Database | None = None
-        self._computed_from: Knowledge | None = None
+        self._knowledge, self._history = Knowledge(), None
+        self._database, self._computed_from = None, None
+        self._traces = frozenset(monitors or ())
         if fork_from is not None:
             vars(self).update(vars(fork_from))
+        elif no_stdlib:
+            self._record(("stdlib", False))
+        for count in (self.train_k, self.test_k):
+            if count is not None:
+                self.provenance_with(count)
         self._provenance = self.provenance_with(self.k)
+
+    def __copy__(self) -> Self:
+        other = type(self).__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Results are left out: `run()` computes them again."""
+        custom = self.custom_provenance
+        return stamped(
+            {
+                "attributes": {name: value for name, value in vars(self).items() if name not in _REBUILT},
+                "custom_provenance": None if custom is None else pack(custom),
+                "traces": sorted(self._traces),
+                "history": entries(self._history),
+                **knowledge_state(self._knowledge, self._provenance),
+            }
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state)
+        vars(self).update(state["attributes"])
+        self.custom_provenance = state["custom_provenance"] and unpack(state["custom_provenance"])
+        self._provenance, self._traces = self.provenance_with(None), frozenset(state["traces"])
+        self._knowledge, self._history = restored_knowledge(state["history"], state), None
+        self._database, self._computed_from = None, None
+        for entry in state["history"]:
+            self._history = (entry, self._history)
 
     def provenance_with(self, k: int | None) -> Provenance:
         if self.custom_provenance is not None:
@@ -65,40 +119,53 @@ class ScallopContext(Inference):
     def knowledge(self) -> Knowledge:
         return self._knowledge
 
-    def _adopt(self, program: Program, whole_text: bool = False) -> None:
-        if whole_text:
-            _ = program.types
+    def _adopt(self, program: Program, entry: Entry) -> None:
         for warning in program.symbols.warnings[len(self._knowledge.program.symbols.warnings) :]:
             warn(warning)
-        self._knowledge = replace(self._knowledge, program=program)
+        self._knowledge, self._history = replace(self._knowledge, program=program), (entry, self._history)
+
+    def _record(self, entry: Entry) -> None:
+        self._adopt(applied(self._knowledge.program, entry), entry)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = self._knowledge, self._history
+        try:
+            yield
+        except BaseException:
+            self._knowledge, self._history = before
+            raise
+
+    def _add_text(self, read: Callable[[set[str]], Iterable[n.Item]]) -> None:
+        """`read` gives the items, and adds the files that it opens to the set of those that are imported."""
+        before = self._knowledge.program
+        items = list(read(imported := set(before.symbols.imported)))
+        program = with_items(before, items, imported)
+        _ = program.types  # Some errors show only once the types are chosen.
+        self._adopt(program, text_entry(items, imported - before.symbols.imported))
 
     def import_file(self, file_name: str | os.PathLike[str]) -> None:
-        self._adopt(self._knowledge.program.importing(Path(file_name)), whole_text=True)
+        self._add_text(partial(file_items, Path(file_name)))
 
     def add_program(self, program: str) -> None:
         self.add_item(program)
 
     def add_item(self, item: str) -> list[str]:
         """Add program text, and return the names of the relations that it queries."""
-        items = parse(Source("<program>", item.removeprefix("\ufeff")))
-        self._adopt(self._knowledge.program.extended(items), whole_text=True)
+        items = parse(Source("<program>", _text(item, "program").removeprefix("\ufeff")))
+        self._add_text(partial(with_imports, items))
         return [query_name(each) for each in items if isinstance(each, n.Query)]
 
     def add_rule(self, rule: str, tag: Any = None, demand: str | None = None) -> None:
         """Add one rule, without `rel`. A `tag` is one fact that all the rule's derivations share."""
-        item, before = parse_rule(Source("<rule>", rule)), self._knowledge
-        if tag is not None and not isinstance(item, n.Rule):
-            raise data_error("bad-tag", "only a rule with a head atom takes a tag", "write it as `name(x) = …`")
-        if demand is not None:
-            item.attributes.append(n.Attribute("demand", [demand], {}, item.span))
-        if tag is not None:
-            item.attributes.append(n.Attribute("tagged", [], {}, item.span))
-        program = before.program.extended([item])
-        after = replace(before, program=program)
-        if tag is not None:
-            after = after.with_rows(program.symbols.rule_tags[-1], [(tag, ())], None, self._provenance)
-        self._adopt(program)
-        self._knowledge = after
+        with self._all_or_nothing():
+            self._record(("rule", _text(rule, "rule"), tag is not None, demand))
+            if tag is not None:
+                coin = self._knowledge.program.symbols.rule_tags[-1]
+                reader = self._knowledge.reader(coin, self._provenance, lambda _: f"the rule `{rule.strip()[:60]}`")
+                block = FactBlock(coin, (), np.empty((0, 1), np.int64))
+                reader.add_tags(block, [tag])
+                self._knowledge = self._knowledge.with_block(reader.finish(block, None))
 
     def add_relation(
         self,
@@ -109,43 +176,67 @@ class ScallopContext(Inference):
         non_probabilistic: bool = False,
         load_csv: Any = None,
     ) -> None:
-        """Declare a relation, with one type or a tuple of them."""
+        """Declare a relation, with one type or a tuple of them. `retain_topk` prunes fact lists, but not tensors."""
         kinds = relation_types if isinstance(relation_types, tuple | list) else (relation_types,)
-        source = Source("<relation>", f"type {relation_name}({', '.join(map(type_name, kinds))})")
-        items = parse(source)
-        if (
-            len(items) != 1
-            or not isinstance(items[0], n.RelationTypes)
-            or items[0].relations[0].name.text != relation_name
-        ):
-            raise data_error("bad-name", f"{relation_name!r} is not a relation's name", "use letters, digits and `_`")
-        trial = copy.copy(self)
-        trial._adopt(self._knowledge.program.extended(items))
-        if input_mapping is not None:
-            trial.set_input_mapping(relation_name, input_mapping)
-        if retain_topk is not None:
-            trial._knowledge = replace(
-                trial._knowledge, retained={**trial._knowledge.retained, relation_name: retain_topk}
-            )
-        trial.set_non_probabilistic(relation_name, non_probabilistic)
-        self._knowledge = trial._knowledge
+        names = list(map(type_name, kinds))
+        if bad := [name for name in (relation_name, *names) if not _NAME.fullmatch(str(name))]:
+            raise data_error("bad-name", f"{bad[0]!r} is not a name", "use a letter, then letters, digits and `_`")
+        with self._all_or_nothing():
+            self._record(("text", [("<relation>", f"type {relation_name}({', '.join(names)})")], []))
+            if retain_topk is not None:
+                self.set_sample_topk_facts(relation_name, retain_topk)
+            if input_mapping is not None:
+                self.set_input_mapping(relation_name, input_mapping)
+            if non_probabilistic:
+                self.set_non_probabilistic(relation_name)
+            if load_csv is not None:
+                self._knowledge = with_file(self._knowledge, relation_name, load_csv)
 
     def add_facts(
         self, relation: str, elems: Iterable[Any], disjunctions: Iterable[Iterable[int]] | None = None
     ) -> None:
-        """Add tuples, or `(tag, tuple)` pairs. Each of the `disjunctions` lists the indices of exclusive facts."""
-        elements = elems if isinstance(elems, list) else list(elems)
-        self._knowledge = self._knowledge.with_rows(relation, elements, disjunctions, self._provenance)
+        """Add tuples, `(tag, tuple)` pairs or a table. Each disjunction lists the indices of exclusive facts."""
+        knowledge = self._knowledge
+        if hasattr(elems, "requires_grad") and self.has_relation(relation):
+            holds_tensors = t.TENSOR in knowledge.program.kinds_of(relation)
+            elems = elems if holds_tensors else elems.tolist()  # type: ignore[attr-defined]
+        if not isinstance(elems, list):
+            if is_table(elems):
+                self._knowledge = with_table(knowledge, relation, elems, disjunctions, self._provenance)
+                return
+            if isinstance(elems, str | bytes | Mapping) or not isinstance(elems, Iterable):
+                message = f"the facts of `{relation}` are a {type(elems).__name__}, not a list"
+                raise data_error("bad-fact", message, "give a list of tuples, or of `(tag, tuple)` pairs")
+            elems = list(elems)
+        self._knowledge = knowledge.with_rows(relation, elems, disjunctions, self._provenance)
+
+    def _register(self, callback: Any, kind: type[Callback]) -> None:
+        if not isinstance(callback, kind):
+            message = f"{callback!r} is not a foreign {kind.kind}"
+            raise data_error("bad-callback", message, f"decorate it with `@pecten.foreign_{kind.kind}`")
+        self._record(("callback", callback))
+
+    def register_foreign_function(self, foreign_function: ForeignFunction) -> None:
+        self._register(foreign_function, ForeignFunction)
+
+    def register_foreign_predicate(self, foreign_predicate: ForeignPredicate) -> None:
+        self._register(foreign_predicate, ForeignPredicate)
+
+    def register_foreign_attribute(self, foreign_attribute: ForeignAttributeProcessor) -> None:
+        self._register(foreign_attribute, ForeignAttributeProcessor)
+
+    def load_stdlib(self) -> None:
+        """Add `soft_eq<Tensor>` and `soft_neq<Tensor>`, which `no_stdlib` leaves out."""
+        self._record(("stdlib", True))
 
     def compile(self) -> Plan:
-        return self._knowledge.plan()
+        plan = self._knowledge.plan()
+        self._trace_program(plan)
+        return plan
 
     def run(self) -> None:
         knowledge = self._knowledge
-        changeable = knowledge.program.symbols.input_files or any(
-            block.varying is not None for block in knowledge.blocks
-        )
-        if self._computed_from is knowledge and not changeable:
+        if self._computed_from is knowledge and self._database is not None and not self._may_change(self._database):
             return
         plan, pool = self.compile(), knowledge.pool.fork()
         database = Engine(plan, self._provenance, knowledge.options).run(
@@ -153,11 +244,21 @@ class ScallopContext(Inference):
         )
         self._database, self._computed_from = database, knowledge
         report(database)
+        self._trace_results(database)
+
+    def _may_change(self, database: Database) -> bool:
+        """Whether another run could differ, because of a file, or of a tensor that an optimiser has updated."""
+        plan = database.plan
+        if plan.symbols.input_files or any(t.TENSOR in kinds for kinds in plan.kinds.values()):
+            return True
+        if self._provenance.differentiable and any(map(plan.calls_users_code, plan.strata)):
+            return True
+        return any(block.objects is not None for block in self._knowledge.blocks)
 
     def relation(self, relation: str) -> Relation:
         self._knowledge.arity(relation)
         if self._database is None or not self.relation_is_computed(relation):
-            queried = self._database is not None and self._knowledge.program.symbols.queries
+            queried = self._computed_from is self._knowledge and self._knowledge.program.symbols.queries
             hint = f"no query needs it; add `query {relation}` and call `run()`" if queried else "call `run()` first"
             raise data_error("not-computed", f"`{relation}` has not been computed", hint)
         return Relation(self._database, relation)
@@ -169,6 +270,9 @@ class ScallopContext(Inference):
         """
         samples = batch_size(inputs)
         chosen = [output_relation] * samples if isinstance(output_relation, str) else list(output_relation)
+        if len(chosen) != samples:
+            message = f"`output_relation` has {len(chosen)} entries for {plural(samples, 'sample')}"
+            raise data_error("bad-output", message, "give one name, or a name or a list of names for each sample")
         names = {name for each in chosen for name in ([each] if isinstance(each, str) else each)}
         knowledge = self._knowledge
         for name in [*inputs, *names]:
@@ -203,11 +307,18 @@ class ScallopContext(Inference):
         wmc_with_disjunctions: bool | None = None,
         monitors: Any = None,
     ) -> Self:
+        """An independent copy, made in constant time. Under another provenance, the facts keep their tags."""
         other = copy.copy(self)
+        if monitors is not None:
+            other._traces = frozenset(monitors)
         if provenance is not None or k is not None:
             other.provenance, other.k = provenance or self.provenance, self.k if k is None else k
-            other.custom_provenance = None if provenance else self.custom_provenance
+            other.custom_provenance = self.custom_provenance if other.provenance == "custom" else None
             other._provenance, other._database, other._computed_from = other.provenance_with(k), None, None
+        if provenance is not None:
+            other._knowledge = replace(self._knowledge, added=None)
+            for block in self._knowledge.blocks:
+                other._knowledge = other._knowledge.with_block(converted(block, other._provenance))
         return other
 
     def has_relation(self, relation: str) -> bool:
@@ -258,6 +369,7 @@ class ScallopContext(Inference):
         """Keep only the likeliest facts of this input in each sample of a forward call."""
         knowledge = self._knowledge
         knowledge.arity(relation)
+        _check_count("the number of facts to keep", amount, 1)
         mappings = dict(knowledge.mappings)
         if relation in mappings:
             mappings[relation] = copy.copy(mappings[relation])
@@ -268,6 +380,8 @@ class ScallopContext(Inference):
         self._knowledge = replace(self._knowledge, options=replace(self._knowledge.options, **changes))
 
     def set_iter_limit(self, iter_limit: int | None = None) -> None:
+        if iter_limit is not None:
+            _check_count("the iteration limit", iter_limit, 0)
         self._set_options(iteration_limit=iter_limit)
 
     def set_early_discard(self, early_discard: bool = True) -> None:
@@ -279,6 +393,8 @@ class ScallopContext(Inference):
 
     def set_limits(self, **limits: float) -> None:
         """Change `growth_bytes`, `growth_seconds` or `derivations`."""
+        for name in limits.keys() - asdict(Limits()).keys():
+            raise data_error("bad-option", f"unknown limit `{name}`", f"use {', '.join(asdict(Limits()))}")
         self._set_options(limits=replace(self._knowledge.options.limits, **limits))
 
     def set_stop_at_goal(self, stop_at_goal: bool = True) -> None:
@@ -293,14 +409,17 @@ class ScallopContext(Inference):
     def supports_disjunctions(self) -> bool:
         return self._provenance.exclusive
 
-    def get_front_ir(self) -> str:
-        return program_text(self._knowledge.program)
 
-    def get_back_ir(self) -> str:
-        return plan_text(self.compile())
+def _text(given: Any, what: str) -> str:
+    if not isinstance(given, str):
+        message = f"a {what} must be text, not a {type(given).__name__}"
+        raise data_error("bad-input", message, "use `import_file` for a path, and one call for each string")
+    return given
 
-    def dump_front_ir(self) -> None:
-        print(self.get_front_ir())
+
+def _check_count(what: str, count: Any, least: int) -> None:
+    if not isinstance(count, int | np.integer) or count < least:
+        raise data_error("bad-option", f"{what} is {count!r}", f"give an integer of at least {least}")
 
 
 def report(database: Database) -> None:

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -146,3 +146,13 @@ class FactReader:
         block.groups = None if groups is None else without_lone_groups(groups)
         check_tags(block, self.provenance, self.where)
         return block
+
+
+def converted(block: FactBlock, provenance: Provenance) -> FactBlock:
+    """The block for another provenance, whose tags may be of another kind or have another range."""
+    reader = FactReader(block.relation, len(block.kinds), provenance, True, lambda i: f"`{block.relation}`, fact {i}")
+    if block.objects is not None and block.varying is None and not provenance.takes_objects:
+        tags, block = block.objects, replace(block, objects=None)
+        reader.add_tags(block, tags)
+    check_tags(block, provenance, reader.where)
+    return block

@@ -1,8 +1,8 @@
 """Which tuple each entry of an input tensor stands for."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, KeysView, ValuesView
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from pecten.runtime.jit import Array
 
 _VALUES = (int, float, str, bool, np.integer, np.floating, np.bool_)
 _FORMS = "give a list or range of values or tuples, nested lists of equal length, or {0: values, 1: values, …}"
+_STORED = (
+    "kind", "shape", "tuples", "is_singleton", "disjunctive", "disjunctive_dim", "retain_threshold", "retain_k",
+    "sample_dim", "sample_strategy", "supports_disjunctions",
+)  # fmt: skip
 
 
 def _bad(problem: str, hint: str = _FORMS) -> DataError:
@@ -47,6 +51,18 @@ class InputMapping:
         self.retain_threshold, self.sample_dim, self.sample_strategy = retain_threshold, sample_dim, sample_strategy
         self.supports_disjunctions = supports_disjunctions
         self.set_sample_topk_facts(retain_k)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STORED}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        mapping = cls.__new__(cls)
+        vars(mapping).update(state)
+        return mapping
+
+    def __repr__(self) -> str:
+        return f"<input mapping of shape {self.shape}>"
 
     @property
     def dimension(self) -> int:
@@ -100,32 +116,43 @@ class InputMapping:
         return kept if self.retain_threshold is None else kept & (batch >= self.retain_threshold)
 
     def process_tensor(self, tensor: Any, batched: bool = False, mutual_exclusion_counter: Any = None) -> list[Any]:
-        """`[(probability, tuple)]`, or one such list for each sample if the tensor has a batch axis."""
+        """`[(probability, tuple)]`; or one such list for each sample, with a batch axis or with `batched`.
+
+        Groups are numbered from 0 in each sample, or else by the counter's `get_and_increment()`.
+        """
         has_batch = tuple(tensor.shape) != self.shape
-        if tuple(tensor.shape[1:] if has_batch else tensor.shape) != self.shape or (batched and not has_batch):
+        if has_batch and tuple(tensor.shape[1:]) != self.shape:
             raise _bad(f"its shape is {self.shape}, but the tensor's is {tuple(tensor.shape)}", "reshape the tensor")
-        rows, groups = tensor.reshape(-1, len(self.tuples)), self.groups()
-        numbers = [None] * len(self.tuples) if groups is None else np.unique(groups, return_inverse=True)[1].tolist()
-        samples = [
-            [
-                ((row[i], numbers[i]) if self.supports_disjunctions else row[i], self.tuples[i])
-                for i in np.flatnonzero(kept)
-            ]
-            for row, kept in zip(rows, self.retained(rows.detach().double().cpu().numpy()))
-        ]
-        return samples if has_batch else samples[0]
+        rows, samples = tensor.reshape(-1, len(self.tuples)), []
+        for row, kept in zip(rows, self.retained(rows.detach().cpu().double().numpy())):
+            tags = row.unbind()
+            if self.supports_disjunctions:
+                tags = list(zip(tags, self._group_numbers(mutual_exclusion_counter)))
+            samples.append([(tags[i], self.tuples[i]) for i in np.flatnonzero(kept)])
+        return samples if has_batch or batched else samples[0]
+
+    def _group_numbers(self, counter: Any) -> list[int | None]:
+        if (groups := self.groups()) is None:
+            return [None] * len(self.tuples)
+        distinct, places = np.unique(groups, return_inverse=True)
+        numbers = [place if counter is None else counter.get_and_increment() for place in range(len(distinct))]
+        return [numbers[place] for place in places]
 
 
 def _read(mapping: Any) -> tuple[str, tuple[int, ...], list[Any]]:
     if isinstance(mapping, dict):
         if not mapping or set(mapping) != set(range(len(mapping))):
             raise _bad("the keys of a dictionary must be 0, 1, …")
+        if any(isinstance(axis, str | set) or not isinstance(axis, Iterable) for axis in mapping.values()):
+            raise _bad("each axis of a dictionary must be a list or range of values")
         axes = [list(mapping[axis]) for axis in range(len(mapping))]
         if not all(axes):
             raise _bad("an axis is empty")
         return "dict", tuple(map(len, axes)), list(itertools.product(*axes))
-    if isinstance(mapping, np.ndarray):
+    if hasattr(mapping, "tolist"):
         mapping = mapping.tolist()
+    elif isinstance(mapping, Iterator | KeysView | ValuesView):
+        mapping = list(mapping)
     if not isinstance(mapping, list | range):
         return "tuple" if isinstance(mapping, tuple) else "value", (), [mapping]
     shape = []

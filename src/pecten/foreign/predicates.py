@@ -32,6 +32,10 @@ def _soft(name: str, kind: Variable, probability: Callable[[Any, Any], Any]) -> 
     return Predicate(name, (kind, kind), (), lambda a, b: [(probability(a, b), ())], (kind,), tagged=True)
 
 
+def soft_equalities(kind: Variable) -> list[Predicate]:
+    return [_soft("soft_eq", kind, _likeness), _soft("soft_neq", kind, lambda a, b: 1 - _likeness(a, b))]
+
+
 def _float_eq(kinds: tuple[t.Type, ...], a: float, b: float) -> list[tuple[()]]:
     width: Any = np.float32 if kinds[0] is t.F32 else float
     return [()] if a == b or abs(width(a) - width(b)) < width(0.001) else []
@@ -63,8 +67,7 @@ PREDICATES = [
     Predicate("float_eq", (F, F), (), _float_eq, (F,), typed=True),
     _soft("soft_gt", F, lambda a, b: _logistic(a - b) if a != b else 0.5),
     _soft("soft_lt", F, lambda a, b: _logistic(b - a) if a != b else 0.5),
-    _soft("soft_eq", SOFT, _likeness),
-    _soft("soft_neq", SOFT, lambda a, b: 1 - _likeness(a, b)),
+    *soft_equalities(SOFT),
     Predicate("tensor_shape", (t.TENSOR,), (t.USIZE, t.I64), lambda tensor: enumerate(tensor.shape)),
     Predicate("new_tag_variable", (), (), lambda: [(1.0, ())], tagged=True),
 ]

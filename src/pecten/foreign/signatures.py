@@ -33,6 +33,7 @@ class Function:
     variadic: Parameter | None = None
     typed: bool = False  # `call` takes the types of its arguments first.
     external: bool = False  # `call` is a user's: it sees values as Python does, and its results are checked.
+    reject: Callable[[str], None] | None = None  # Is told why a result failed that check.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,3 +48,4 @@ class Predicate:
     tagged: bool = False
     typed: bool = False
     external: bool = False
+    reject: Callable[[str], None] | None = None

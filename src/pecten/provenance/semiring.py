@@ -1,7 +1,7 @@
 """Provenances whose tag is one number."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,10 @@ class Semiring:
     distributive: bool = True  # Whether a * (b + c) = a * b + a * c.
     probabilistic: bool = True
     in_logs: "Semiring | None" = None  # The same on logarithms, for products that underflow.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which only this process can use."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def selective(self) -> bool:

@@ -1,0 +1,57 @@
+"""Users' functions and provenances inside a pickle, also where they are closures or belong to a script."""
+
+import io
+import pickle
+import sys
+import types
+from typing import Any
+
+import cloudpickle
+
+from pecten.errors import data_error
+
+_PYTHON = "{}.{}".format(*sys.version_info)
+
+
+class _Packer(cloudpickle.Pickler):
+    """Networks, tensors and contexts are left to the enclosing pickle, so that they stay shared with it."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.shared: list[Any] = []
+        self.has_bytecode = False
+
+    def persistent_id(self, value: Any) -> int | None:
+        kind = type(value)
+        self.has_bytecode |= kind is types.CodeType
+        if not any(hasattr(kind, mark) for mark in ("state_dict", "requires_grad", "add_facts")):
+            return None
+        self.shared.append(value)
+        return len(self.shared) - 1
+
+
+class _Unpacker(pickle.Unpickler):
+    shared: list[Any]
+
+    def persistent_load(self, place: int) -> Any:
+        return self.shared[place]
+
+
+def pack(value: Any) -> dict[str, Any]:
+    packer = _Packer(buffer := io.BytesIO())
+    try:
+        packer.dump(value)
+    except (TypeError, pickle.PicklingError) as error:
+        hint = "define it at the top level of a module that can be imported, so that its name alone is stored"
+        raise data_error("cannot-pickle", f"cannot pickle {value!r}: {error}", hint) from error
+    return {"pickle": buffer.getvalue(), "shared": packer.shared, "python": _PYTHON if packer.has_bytecode else None}
+
+
+def unpack(packed: dict[str, Any]) -> Any:
+    if packed["python"] not in (None, _PYTHON):
+        message = f"this pickle holds the code of a callback for Python {packed['python']}, and this is {_PYTHON}"
+        hint = "open it with that version; callbacks from importable modules are stored by name, and open with any"
+        raise data_error("bad-pickle", message, hint)
+    unpacker = _Unpacker(io.BytesIO(packed["pickle"]))
+    unpacker.shared = packed["shared"]
+    return unpacker.load()

@@ -1,0 +1,1 @@
+"""Packages of foreign functions, predicates and attributes, with their command-line options."""
