@@ -1,8 +1,49 @@
-"""The part of the context that holds its state."""
+"""The context's questions about probabilities: evidence, worlds, errors and explanations."""
 
+import math
+import numbers
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pecten.context.atoms import with_atoms
 from pecten.context.knowledge import Knowledge
-from pecten.engine.database import Database
+from pecten.context.relation import Relation
+from pecten.context.worlds import Posterior, World
+from pecten.counting.karp_luby import check_tolerance
+from pecten.engine.database import Database, Observation, observation_table
+from pecten.errors import data_error
 from pecten.provenance.base import Provenance
+from pecten.provenance.registry import EXACTLY, IN_BOUNDS
+
+if TYPE_CHECKING:
+    from pecten.context.explanations.model import Explanation
+
+MOST_STEPS = 1 << 60
+ROUNDING = 1e-9
+
+
+class Approximation(NamedTuple):
+    """A tuple's value under the context's provenance, beside sound bounds on its probability."""
+
+    row: tuple[Any, ...]
+    value: float
+    lower: float
+    upper: float
+
+    @property
+    def error(self) -> float:
+        """The most by which the value can be off."""
+        return max(self.upper - self.value, self.value - self.lower)
+
+    @property
+    def dropped(self) -> bool | None:
+        """Whether proofs that matter were dropped, or None if the bounds are too wide to tell."""
+        if not self.lower * (1 - ROUNDING) <= self.value <= self.upper * (1 + ROUNDING):
+            return True
+        return False if self.error <= ROUNDING * self.upper else None
 
 
 class Inference:
@@ -10,5 +51,75 @@ class Inference:
     _provenance: Provenance
     _database: Database | None
 
-    def run(self) -> None:
-        raise NotImplementedError
+    def observe(self, atom: str, holds: bool = True) -> None:
+        """Condition every later result on an atom such as `wet()` or `not edge(1, _)`."""
+        if not self._provenance.takes_evidence:
+            raise self._provenance.evidence_error()
+        _check_text(atom)
+        negation = re.match(r"\s*(not\b|~)", atom)
+        observation = Observation(atom[negation.end() if negation else 0 :].strip(), bool(holds) != bool(negation))
+        _ = with_atoms(self._knowledge.program, {observation_table(0): observation}).types
+        self._replace_options(observations=(*self._knowledge.options.observations, observation))
+
+    def clear_observations(self) -> None:
+        self._replace_options(observations=())
+
+    def set_budget(self, steps: float | None) -> None:
+        """Limit the work of exact inference; ten million steps take about a second. None restores the default."""
+        if steps is not None and not (isinstance(steps, numbers.Real) and steps >= 0):
+            raise data_error("bad-budget", f"the budget must be a number of steps, not {steps!r}", "try 1e8")
+        budget = None if steps is None else int(min(steps, MOST_STEPS))
+        self._replace_options(effort=replace(self._knowledge.options.effort, budget=budget))
+
+    def set_accuracy(self, epsilon: float | None = None, delta: float | None = None) -> None:
+        """Each Karp-Luby estimate is within a factor 1 ± `epsilon`, with probability 1 - `delta`."""
+        effort = self._knowledge.options.effort
+        epsilon, delta = effort.epsilon if epsilon is None else epsilon, effort.delta if delta is None else delta
+        check_tolerance(epsilon, delta)
+        self._replace_options(effort=replace(effort, epsilon=epsilon, delta=delta))
+
+    def evidence_probability(self, log: bool = False) -> float:
+        """The exact probability of all the observations, or its natural logarithm."""
+        found = Posterior(self._knowledge.run(EXACTLY, ())).log_evidence
+        return found if log else math.exp(found)
+
+    def most_probable_world(self) -> World:
+        """The likeliest outcome of all uncertain facts and rules, given the observations."""
+        return Posterior(self._knowledge.run(EXACTLY)).most_probable()
+
+    def sample_worlds(self, count: int, seed: int | None = None) -> list[World]:
+        """Independent, exact samples given the observations. The default seed is that of `set_seed`."""
+        if not isinstance(count, int | np.integer) or count < 0:
+            raise data_error("bad-option", f"cannot draw {count!r} worlds", "give a whole number")
+        seed = self._knowledge.options.seed if seed is None else seed
+        return Posterior(self._knowledge.run(EXACTLY)).sample(count, seed)
+
+    def approximation(self, relation: str) -> list[Approximation]:
+        """How far this provenance's values are from the probabilities. A tuple that it missed has the value 0."""
+        self._knowledge.arity(relation)
+        if not self._provenance.probabilistic:
+            message = f"the tags of `{self._provenance.name}` are not probabilities"
+            raise data_error("provenance", message, "ask this of a provenance such as `topkproofs`")
+        own, bounds = (
+            Relation(self._knowledge.run(each, [relation]), relation) for each in (self._provenance, IN_BOUNDS)
+        )
+        values = {row: float(np.mean(tag)) for row, tag in zip(own.tuples(), own.plain_tags or ())}
+        pairs = dict(zip(bounds.tuples(), bounds.plain_tags or ()))
+        return [Approximation(row, values.get(row, 0.0), *pairs.get(row, (0.0, 0.0))) for row in pairs | values]
+
+    def explain(self, atom: str, proofs: int = 3) -> "Explanation":
+        """The best proofs of an atom and each uncertain fact's influence on it, or why it was not derived."""
+        from pecten.context.explanations.explainer import explain
+
+        _check_text(atom)
+        if not isinstance(proofs, int | np.integer) or proofs < 1:
+            raise data_error("bad-option", f"cannot show {proofs!r} proofs", "ask for at least 1")
+        return explain(self._knowledge, atom.strip(), proofs, self._provenance.probabilistic)
+
+    def _replace_options(self, **changes: Any) -> None:
+        self._knowledge = replace(self._knowledge, options=replace(self._knowledge.options, **changes))
+
+
+def _check_text(atom: Any) -> None:
+    if not isinstance(atom, str):
+        raise data_error("bad-atom", f"{repr(atom)[:60]} is not an atom", "give it as text, such as 'edge(1, 2)'")

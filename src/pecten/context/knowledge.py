@@ -9,10 +9,12 @@ import numpy as np
 
 from pecten.compiler.plan import Plan, make_plan
 from pecten.compiler.program import Program
+from pecten.context.atoms import with_atoms
 from pecten.context.facts import FactReader
 from pecten.context.mappings import InputMapping
-from pecten.engine.database import Options
+from pecten.engine.database import Database, Options, observation_table
 from pecten.engine.facts import FactBlock, bad_tag, check_tags, text_blocks
+from pecten.engine.run import Engine
 from pecten.errors import data_error, suggest, warn
 from pecten.provenance.base import Provenance
 from pecten.values import types as t
@@ -96,10 +98,19 @@ class Knowledge:
 
     def plan(self, wanted: Collection[str] | None = None, inputs: Collection[str] = ()) -> Plan:
         supplied = {*inputs, *self.mappings, *(block.relation for block in self.blocks)}
-        plan = make_plan(self.program, wanted, supplied, self.stop_at_goal)
+        program, observations = self.program, self.options.observations
+        if observations:
+            observed = {observation_table(number): each for number, each in enumerate(observations)}
+            symbols, program = program.symbols, with_atoms(program, observed)
+            wanted = [*((symbols.queries or symbols.user_relations()) if wanted is None else wanted), *observed]
+        plan = make_plan(program, wanted, supplied, self.stop_at_goal)
         for warning in plan.warnings:
             warn(warning)
         return plan
+
+    def run(self, provenance: Provenance, wanted: Collection[str] | None = None) -> Database:
+        plan, pool = self.plan(wanted), self.pool.fork()
+        return Engine(plan, provenance, self.options).run(self.facts(plan, provenance, pool), pool)
 
     def facts(self, plan: Plan, provenance: Provenance, pool: Pool) -> list[FactBlock]:
         """The facts of the text, of files and from Python, with the values that tensor tags have now."""

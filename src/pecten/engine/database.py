@@ -1,20 +1,22 @@
 """The state of one run: its tables, its values and its derivation graph."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pecten.compiler import ir
 from pecten.compiler.plan import Plan
 from pecten.compiler.strata import spoken
+from pecten.compiler.symbols import Relation
 from pecten.engine.facts import FactBlock, exclusion_only
 from pecten.engine.limits import Budget, Limits
 from pecten.engine.table import Table
 from pecten.errors import Diagnostic, Span
-from pecten.provenance.base import Evaluation, Provenance, Tracking
+from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance, Tracking
 from pecten.provenance.graph import Graph, arrange
 from pecten.provenance.recording import FALSE, TRUE, Label, Recording
 from pecten.runtime.jit import Array
@@ -24,17 +26,33 @@ from pecten.values.pool import Pool
 from pecten.values.text import printed
 
 
+class Observation(NamedTuple):
+    atom: str
+    holds: bool
+
+    def __str__(self) -> str:
+        return self.atom if self.holds else f"not {self.atom}"
+
+
+def observation_table(number: int) -> str:
+    """The relation without columns that holds where an observation does."""
+    return f"#observed {number}"
+
+
 @dataclass(frozen=True, slots=True)
 class Options:
     iteration_limit: int | None = None
     early_discard: bool = True
     seed: int = 1234
     limits: Limits = field(default_factory=Limits)
+    effort: Effort = field(default_factory=Effort)
+    observations: tuple[Observation, ...] = ()
 
 
 class Database:
     def __init__(self, plan: Plan, provenance: Provenance, options: Options, pool: Pool, samples: int) -> None:
-        self.plan, self.provenance, self.options = plan, provenance, options
+        self.plan, self.options = plan, options
+        self.provenance = provenance.with_effort(replace(options.effort, seed=options.seed))
         self.pool, self.samples = pool, samples
         self.entities = Entities(plan.symbols.constructors, pool)
         self.tables: dict[str, Table] = {}
@@ -62,9 +80,40 @@ class Database:
 
     def evaluate(self, nodes: Array, gradient: bool = False, log: bool = False) -> Evaluation:
         """The tags of `nodes` under the inputs' own weights. `kept` is whether each one's tuple exists."""
-        graph, inputs, pullbacks = self.graph(nodes), self.recording.inputs, self.pullbacks.copy()
-        evaluation = self.provenance.prepare(graph, inputs)(inputs.weights[None], gradient, log)
-        evaluation.kept = (evaluation.kept | (not self.options.early_discard)) & (graph.roots != FALSE)
+        graph = self.graph(nodes)
+        return self._apply(self.provenance.prepare(graph, self.recording.inputs), graph.roots != FALSE, gradient, log)
+
+    def answer(
+        self, nodes: Array, gradient: bool = False, log: bool = False, samples: Array | None = None
+    ) -> Evaluation:
+        """`evaluate` given the observations, once the run is over. `samples` has the sample of each node."""
+        return self._apply(*self.prepare(nodes, samples), gradient, log)
+
+    def prepare(self, nodes: Array, samples: Array | None = None) -> tuple[Evaluator, Array]:
+        """An evaluator of `nodes` given the observations, and which of them have any derivation."""
+        inputs, observations = self.recording.inputs, self.options.observations
+        if not observations:
+            graph = self.graph(nodes)
+            return self.provenance.prepare(graph, inputs), graph.roots != FALSE
+        observed = self.observed_nodes()
+        graph, keyed = self.graph(np.concatenate([nodes, observed.ravel()])), len(observed) > 1
+        evidence = Evidence(list(map(str, observations)), len(observed), samples if keyed else None)
+        return self.provenance.prepare_given(graph, inputs, evidence), graph.roots[: len(nodes)] != FALSE
+
+    def observed_nodes(self) -> Array:
+        """[samples, observations], with a single row unless some observation depends on the sample."""
+        names = list(map(observation_table, range(len(self.options.observations))))
+        nodes = np.full((1 if self.plan.keyed.isdisjoint(names) else max(self.samples, 1), len(names)), FALSE)
+        for column, name in zip(nodes.T, names):
+            if name in self.plan.keyed:
+                column[self.tables[name].columns[0]] = self.nodes_of(name)
+            elif len(self.tables[name]):
+                column[:] = self.nodes_of(name)
+        return nodes if self.samples else np.full_like(nodes, TRUE)
+
+    def _apply(self, evaluator: Evaluator, derived: Array, gradient: bool, log: bool) -> Evaluation:
+        evaluation, pullbacks = evaluator(self.recording.inputs.weights[None], gradient, log), self.pullbacks.copy()
+        evaluation.kept = (evaluation.kept | (not self.options.early_discard)) & derived
         direct = evaluation.backward
         if direct and pullbacks:
 
@@ -116,10 +165,10 @@ class Database:
         weights = np.ones(len(chosen)) if block.weights is None else block.weights[chosen]
         weights[weights != weights] = 1.0
         grouped = block.groups is not None and provenance.exclusive
-        pool = self.pool
+        pool, relations = self.pool, self.plan.symbols.relations
         variables = self.recording.inputs.add(
             weights.clip(0, 1) if provenance.probabilistic else weights,
-            lambda i: _label(block, int(chosen[i]), pool),
+            lambda i: fact_label(block, int(chosen[i]), pool, relations),
             block.groups[chosen] if block.groups is not None and grouped else None,
             exclusion_only(block)[chosen] if grouped else False,
             None if block.objects is None else [block.objects[i] for i in chosen.tolist()],
@@ -148,6 +197,8 @@ def fact_text(relation: str, row: Sequence[int] | Array, kinds: Sequence[t.Type]
     return f"{relation}({', '.join(values)})"
 
 
-def _label(block: FactBlock, fact: int, pool: Pool) -> Label:
+def fact_label(block: FactBlock, fact: int, pool: Pool, relations: Mapping[str, Relation]) -> Label:
+    if block.relation.startswith("#tag"):
+        return Label(f"the tag of `{relations[block.relation].span.text}`")
     text = fact_text(block.relation, block.columns[:, fact], block.kinds, pool)
     return Label(text, block.spans[fact] if block.spans else None, block.ordinals[fact] if block.ordinals else None)

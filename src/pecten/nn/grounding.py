@@ -46,10 +46,8 @@ class Grounding:
                 roots.append(np.append(nodes, FALSE)[positions(columns, wanted.columns)])
             start = self._layout[-1].stop if self._layout else 0
             self._layout.append(Columns(start, start + len(roots[-1]), tuples))
-        graph = database.graph(np.concatenate(roots))
-        self._possible = graph.roots != FALSE
         self._discards = knowledge.options.early_discard
-        self.evaluator = self.provenance.prepare(graph, self.inputs)
+        self.evaluator, self._possible = database.prepare(np.concatenate(roots))
 
     def weights(self, batches: Sequence[Array]) -> Array:
         """All the inputs' weights, given `[samples, entries]` for each mapped relation."""

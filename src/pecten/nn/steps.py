@@ -29,6 +29,7 @@ class Result(NamedTuple):
     values: Any  # A tensor [samples, columns], or an array of objects for a custom provenance.
     layout: list[Columns]
     proofs: list[list[Any]] | None
+    method: str | None = None
 
 
 class _Source(NamedTuple):
@@ -46,7 +47,7 @@ class Step:
     def __init__(
         self, knowledge: Knowledge, provenance: Provenance, names: Sequence[str], outputs: Sequence[Output]
     ) -> None:
-        self.knowledge, self.provenance, self.names, self.outputs = knowledge, provenance, names, outputs
+        self.knowledge, self.provenance, self.names, self.outputs = knowledge, provenance.for_training(), names, outputs
         self.plan = knowledge.plan([*(name for output in outputs for name in output.relations), *names], names)
         self._mapped: dict[str, FactBlock] = {}
 
@@ -76,7 +77,8 @@ class Step:
 
         evaluation = grounding.evaluator(weights, autograd.wants_gradient(tensors), log)
         proofs = evaluation.proofs and [[with_ids(each, grounding.inputs) for each in row] for row in evaluation.proofs]
-        return Result(autograd.attach(evaluation, tensors, split, model), grounding.layout(evaluation), proofs)
+        values = autograd.attach(evaluation, tensors, split, model)
+        return Result(values, grounding.layout(evaluation), proofs, evaluation.method)
 
     def _checked_tags(self, values: Array, variables: list[int], inputs: Inputs) -> Array:
         most = 1.0 if self.provenance.probabilistic else np.inf
@@ -114,9 +116,8 @@ class Step:
             shares = [np.bincount(elements, gradients[0, variables], size) for size, elements, variables in places]
             return shares + ([gradients[0, learnt]] if learnt else [])
 
-        return Result(
-            autograd.attach(evaluation, tensors, split, autograd.result_model(tensors)), layout, evaluation.proofs
-        )
+        values = autograd.attach(evaluation, tensors, split, autograd.result_model(tensors))
+        return Result(values, layout, evaluation.proofs, evaluation.method)
 
     def _tensor_block(self, name: str, tensor: torch.Tensor, pool: Pool, sources: list[_Source]) -> FactBlock:
         mapping = self.knowledge.mappings[name]
@@ -158,7 +159,8 @@ class Step:
     def _evaluate(self, database: Database, gradient: bool, log: bool) -> tuple[Evaluation, list[Columns]]:
         """The tags of all outputs as a dense [samples, columns]."""
         found = [self._rows(database, output) for output in self.outputs]
-        sparse = database.evaluate(np.concatenate([nodes for _, _, nodes, _ in found]), gradient, log)
+        all_samples, all_nodes = (np.concatenate([rows[part] for rows in found]) for part in (0, 2))
+        sparse = database.answer(all_nodes, gradient, log, all_samples)
         layout, roots, rows, columns = list[Columns](), [], [], []
         first = width = 0
         for output, (samples, tuples, nodes, wanted) in zip(self.outputs, found):

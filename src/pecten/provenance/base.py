@@ -1,18 +1,20 @@
 """What the engine and the layers ask of a provenance."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from pecten.errors import DataError, data_error
 from pecten.provenance.graph import Graph
 from pecten.provenance.recording import Inputs
 from pecten.runtime.jit import Array
 
 ABSENT = -1.0  # The weight of a pruned input, which is false and has no gradient. Only for probabilities.
 UNDERFLOW = 1e-280  # Below this, a probability is computed again in logarithms if its logarithm is asked for.
+EXACT, BOUNDS = "exact", "bounds"  # Two values of `Evaluation.method`.
 
 
 class Tracking(enum.Enum):
@@ -31,9 +33,28 @@ class Factoring(enum.Enum):
     ALWAYS = enum.auto()
 
 
+@dataclass(frozen=True, slots=True)
+class Effort:
+    """How hard a provenance may try."""
+
+    budget: int | None = None  # Steps of compilation; None is the provenance's own default.
+    epsilon: float = 0.02  # An estimate is within a factor 1 ± epsilon, with probability 1 - delta.
+    delta: float = 0.05
+    seed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Describes the last roots of a graph: the observations of each of `samples` in turn."""
+
+    texts: Sequence[str]
+    samples: int = 1
+    query_samples: Array | None = None  # The sample of each other root, if they have samples.
+
+
 @dataclass(slots=True)
 class Evaluation:
-    """The tags of a graph's roots, as [samples, roots]."""
+    """The tags of a graph's roots, as [samples, roots]; bounds have a last axis of (lower, upper)."""
 
     values: Array
     kept: Array  # False where the provenance discards the tag.
@@ -63,12 +84,28 @@ class Provenance:
     gives_tags: bool = False  # Whether they go to Python like that.
     takes_objects: bool = False  # Whether input tags are any Python objects, and not numbers.
     gives_proofs: bool = False
+    takes_evidence: bool = False
     zero: float = 0.0  # A layer's output for a tuple that is not derived.
     one: float | None = 1.0  # The input tag that means the same as none.
 
     def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
         """Do whatever does not depend on the weights."""
         raise NotImplementedError(f"`{self.name}` has no tags")
+
+    def prepare_given(self, graph: Graph, inputs: Inputs, evidence: Evidence) -> Evaluator:
+        """An evaluator of the other roots, given that the observations hold."""
+        raise self.evidence_error()
+
+    def evidence_error(self) -> DataError:
+        hint = "use `auto`, `exact`, `bounds` or `karpluby`; for gradients, `diffauto` or `diffexact`"
+        return data_error("provenance", f"`{self.name}` cannot condition on observations", hint)
+
+    def with_effort(self, effort: Effort) -> "Provenance":
+        return self
+
+    def for_training(self) -> "Provenance":
+        """A copy for a series of like graphs, which may remember what did not work on the earlier ones."""
+        return self
 
     def recover(self, values: Array) -> list[Any]:
         """One sample's values as users see them."""

@@ -12,13 +12,15 @@ import numpy as np
 from pecten.errors import data_error, suggest
 from pecten.provenance import symbolic
 from pecten.provenance.base import Factoring, Provenance, Tracking
+from pecten.provenance.exact import Beyond, Exact
 from pecten.provenance.objects import Algebra, ObjectProvenance, ScallopProvenance
+from pecten.provenance.sampling import KarpLuby
 from pecten.provenance.semiring import Semiring
 from pecten.provenance.top_k import EVERY_PROOF, TopK
 
 DEFAULT_K = 3
-DEFAULT_PROBABILISTIC = "topkproofs"  # For a program with probabilities on the command line.
-DEFAULT_DIFFERENTIABLE = "difftopkproofs"
+DEFAULT_PROBABILISTIC = "auto"  # For a program with probabilities on the command line.
+DEFAULT_DIFFERENTIABLE = "diffauto"
 DEFAULT_WITH_K = "difftopkproofs"  # For a layer that is given a `k` and no provenance.
 
 
@@ -56,7 +58,7 @@ def _number(semiring: Semiring, **options: Any) -> Callable[[str, int], Provenan
     return lambda name, k: semiring.provenance(name, name.startswith("diff"), **options)
 
 
-def _proofs(name: str, k: int, **options: Any) -> Provenance:
+def _proofs(name: str, k: int, **options: Any) -> TopK:
     return TopK(
         name,
         Tracking.UNCERTAIN,
@@ -69,6 +71,18 @@ def _proofs(name: str, k: int, **options: Any) -> Provenance:
         k=k,
         **options,
     )
+
+
+_OF_WORLDS: dict[str, Any] = {
+    "tracking": Tracking.UNCERTAIN,
+    **dict.fromkeys(("probabilistic", "exclusive", "takes_tags", "gives_tags", "takes_evidence"), True),
+}
+
+
+def _exact(name: str, k: int, beyond: Beyond, usual_budget: int, **options: Any) -> Exact:
+    proofs, differentiable = _proofs(DEFAULT_WITH_K, k), name.startswith("diff")
+    settings = {**_OF_WORLDS, "differentiable": differentiable, "usual_budget": usual_budget, **options}
+    return Exact(name, beyond=beyond, proofs=proofs, **settings)
 
 
 def _symbolic(algebra: Algebra, **options: Any) -> Callable[[str, int], Provenance]:
@@ -102,6 +116,13 @@ PROVENANCES: dict[str, Callable[[str, int], Provenance]] = {
     "realtropical": _number(TROPICAL, weigh=lambda costs: np.exp(-costs)),
     "realtropicalproofs": _symbolic(symbolic.CheapestProof(), tracking=Tracking.UNCERTAIN, takes_tags=True),
     "probproofs": lambda name, k: _proofs(name, EVERY_PROOF),
+    "exact": partial(_exact, beyond=Beyond.ERROR, usual_budget=100_000_000),
+    "diffexact": partial(_exact, beyond=Beyond.ERROR, usual_budget=100_000_000),
+    "auto": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=30_000_000),
+    "bounds": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=30_000_000, always_pairs=True),
+    # A circuit is evaluated in every step, and with fact lists it is also built in every step.
+    "diffauto": partial(_exact, beyond=Beyond.PROOFS, usual_budget=4_000_000),
+    "karpluby": lambda name, k: KarpLuby(name, proofs=_proofs(name, EVERY_PROOF), **_OF_WORLDS),
     "minmaxprob": _number(MIN_MAX),
     "diffminmaxprob": _number(MIN_MAX, discards=False),
     **_WITH_GRADIENTS,
@@ -119,6 +140,15 @@ def provenance_named(name: str, k: int = DEFAULT_K) -> Provenance:
     if not isinstance(k, int | np.integer) or k < 1:
         raise data_error("provenance", f"`k` must be a positive integer, not {k!r}", "the default is 3")
     return PROVENANCES[name](name, min(int(k), EVERY_PROOF))
+
+
+# What the context's own questions are answered with, whatever its provenance is.
+UNIT, EXACTLY, IN_BOUNDS, WITH_INFLUENCE = map(provenance_named, ("unit", "exact", "bounds", "diffauto"))
+IN_ONE_WORLD = provenance_named("diffminmaxprob")  # Boolean evaluation for weights 0 and 1, which discards nothing.
+
+
+def best_proofs(k: int) -> TopK:
+    return _proofs("topkproofs", k)
 
 
 def custom_provenance(definition: ScallopProvenance | Semiring) -> Provenance:

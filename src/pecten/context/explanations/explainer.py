@@ -1,0 +1,59 @@
+"""Puts an explanation together."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pecten.compiler.plan import Plan
+from pecten.context.atoms import with_atoms
+from pecten.context.explanations.failures import nearest_rule
+from pecten.context.explanations.model import Explanation, Influence, Place
+from pecten.context.explanations.proofs import ProofFinder
+from pecten.context.explanations.witnesses import with_witnesses
+from pecten.context.knowledge import Knowledge
+from pecten.engine.database import Database
+from pecten.engine.run import Engine
+from pecten.provenance.recording import Inputs
+from pecten.provenance.registry import UNIT, WITH_INFLUENCE
+from pecten.runtime.jit import Array
+
+GOAL = "#explained"
+
+
+def explain(knowledge: Knowledge, atom: str, proofs: int, probabilistic: bool) -> Explanation:
+    """If it is `probabilistic`, the program means its possible worlds; otherwise its tags are ignored."""
+    knowledge = replace(knowledge, program=with_atoms(knowledge.program, {GOAL: (atom, True)}), stop_at_goal=False)
+    provenance, options = WITH_INFLUENCE if probabilistic else UNIT, knowledge.options
+    plan, pool = knowledge.plan([GOAL]), knowledge.pool.fork()
+    facts = knowledge.facts(plan, provenance, pool)
+
+    def run(plan: Plan, limit: int | None = options.iteration_limit) -> Database:
+        return Engine(plan, provenance, replace(options, iteration_limit=limit)).run(facts, pool)
+
+    database = run(plan)
+    nodes = database.nodes_of(GOAL)
+    result = Explanation(atom, len(nodes) > 0, observations=list(map(str, options.observations)))
+    if probabilistic:
+        found = database.answer(nodes, gradient=True)
+        result.derived = result.derived and bool(found.kept.any() or database.evaluate(nodes).kept.any())
+        result.probability, result.method = float(found.values.sum()), found.method
+        assert found.backward is not None
+        result.influences = _influences(database.recording.inputs, found.backward(np.ones((1, len(nodes))))[0])
+    if not result.derived:
+        result.failure = nearest_rule(plan, GOAL, run)
+        return result
+    # With witnesses, a recursion takes two rounds for each of its own.
+    witnessed, witnesses = with_witnesses(plan, GOAL)
+    database = run(witnessed, None if options.iteration_limit is None else 2 * options.iteration_limit + 2)
+    result.proofs = ProofFinder(database, witnesses, facts).best(GOAL, proofs, probabilistic)
+    return result
+
+
+def _influences(inputs: Inputs, gradient: Array) -> list[Influence]:
+    sizes = np.abs(gradient)
+    # Under evidence, a fact without influence can be left with the rounding error of a difference.
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 1e-14 * sizes.max(initial=0.0))].tolist()
+    return [
+        Influence(label.text, float(inputs.weights[variable]), float(gradient[variable]), Place.of(label.span))
+        for variable, label in zip(order, map(inputs.label, order))
+    ]

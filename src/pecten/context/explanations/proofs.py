@@ -1,0 +1,163 @@
+"""The best proof trees of an atom.
+
+The witnesses give a graph without negation. Its inputs are the facts, certain or not, the aggregates' results,
+and each rule instance's uncertain side conditions. Its best proofs are sets of those, and a breadth-first search
+from such a set gives the shallowest tree.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from pecten.compiler import ir
+from pecten.context.explanations.model import Place, Proof, Step
+from pecten.context.explanations.witnesses import Instance, Witness, premises, rule_text, term_columns
+from pecten.engine.database import Database, fact_label
+from pecten.engine.facts import FactBlock
+from pecten.engine.table import Table
+from pecten.provenance.graph import arrange
+from pecten.provenance.recording import FALSE, OR, TRUE, Label, Recording
+from pecten.provenance.registry import best_proofs
+from pecten.provenance.sampling import kept_proofs
+from pecten.provenance.simplification import first_derivations
+from pecten.runtime.jit import Array
+
+# Side conditions are ranked as if they were independent, so some candidates turn out unlikely or impossible.
+CANDIDATE_FACTORS = (2, 16, 128)
+
+Expansion = tuple[Step, list[int | Step]]  # A step, and its premises: finished leaves, or nodes.
+
+
+class ProofFinder:
+    def __init__(self, database: Database, witnesses: Sequence[Witness], facts: Sequence[FactBlock]) -> None:
+        self.database, self.recording = database, Recording()
+        self._rows: dict[str, tuple[Table, Array]] = {}  # For each relation, an index and the node of each row.
+        self._events: list[Array] = [np.empty(0, np.int64)]  # For each input, its node in the run's own graph.
+        self._firsts: list[int] = []  # Where each run of derivations starts, and how to show one of them.
+        self._expanders: list[Callable[[int], Expansion]] = []
+        self._aggregates = {each.result for each in database.plan.symbols.aggregations}
+        for witness in witnesses:
+            self._add_rule(witness)
+        for block in facts:
+            if block.relation in self._rows:
+                self._add_facts(block)
+
+    def best(self, goal: str, count: int, probabilistic: bool) -> list[Proof]:
+        """`goal` is a relation without columns, whose one rule has the atom as its last premise."""
+        recording, database, root = self.recording, self.database, int(self._rows[goal][1][0])
+        graph, events = arrange(recording.kinds, recording.derivations, np.array([root])), np.concatenate(self._events)
+        used = graph.kinds[graph.kinds >= 0]
+        uncertain = used[events[used] != TRUE]
+        if len(uncertain):
+            recording.inputs.weights[uncertain] = database.evaluate(events[uncertain]).values[0]
+        for factor in CANDIDATE_FACTORS:
+            top = best_proofs(count * factor)
+            found = kept_proofs(top, graph, recording.inputs, recording.inputs.weights[None])[0][0]
+            candidates = [np.array([variable for _, variable in proof], np.int64) for proof in found]
+            chances, possible = np.ones(len(found)), np.ones(len(found), np.bool_)
+            if len(uncertain) and found:
+                evaluation = database.evaluate(np.array([self._conjunction(events[each]) for each in candidates]))
+                chances, possible = evaluation.values[0], evaluation.kept[0]
+            if possible.sum() >= count or len(found) < top.k:
+                break
+        ranked = [i for i in np.argsort(-chances, kind="stable").tolist() if possible[i]][:count]
+        return [Proof(self._tree(root, candidates[i]), float(chances[i]) if probabilistic else None) for i in ranked]
+
+    def _conjunction(self, events: Array) -> int:
+        recording = self.database.recording
+        chain = recording.nodes(len(events) + 1)
+        recording.derive(chain, np.append(TRUE, chain[:-1]), np.append(TRUE, events))
+        return int(chain[-1])
+
+    def _tree(self, root: int, variables: Array) -> Step:
+        kinds, steps = self.recording.kinds, dict[int, Step]()
+        given = np.append(TRUE, np.flatnonzero(np.isin(kinds, variables)))
+        chosen = first_derivations(self.recording.derivations, len(kinds), given)
+        pending, expansions = [root], dict[int, Expansion]()
+        while pending:
+            node = pending[-1]
+            if node not in expansions:
+                run = bisect_right(self._firsts, chosen[node]) - 1
+                expansions[node] = self._expanders[run](int(chosen[node]) - self._firsts[run])
+                pending += [part for part in expansions[node][1] if isinstance(part, int)]
+            elif pending.pop() not in steps:
+                step, parts = expansions[node]
+                for premise in (steps[part] if isinstance(part, int) else part for part in parts):
+                    step.premises += premise.premises if premise.kind == "part" else [premise]
+                steps[node] = step
+        return steps[root].premises[-1]
+
+    def _nodes(self, relation: str, columns: Array) -> Array:
+        """The nodes of tuples, or FALSE for those that the run did not keep."""
+        if relation not in self._rows:
+            table, index = self.database.tables[relation], Table(len(columns))
+            index.add(table.columns)
+            aggregated = relation in self._aggregates
+            nodes = self._leaves(self.database.nodes_of(relation)) if aggregated else self.recording.nodes(len(table))
+            self._rows[relation] = index, np.append(nodes, FALSE)
+        index, nodes = self._rows[relation]
+        return nodes[np.minimum(index.add(columns), len(nodes) - 1)]
+
+    def _leaves(self, events: Array, groups: Array | None = None) -> Array:
+        self._events.append(events)
+        variables = self.recording.inputs.add(np.ones(len(events)), lambda _: Label(""), groups)
+        return self.recording.nodes(len(variables), variables)
+
+    def _derive(self, heads: Array, bodies: Array, expand: Callable[[int], Expansion]) -> None:
+        rows = np.flatnonzero(heads != FALSE)
+        self._firsts.append(len(self.recording.derivations))
+        self._expanders.append(lambda i: expand(int(rows[i])))
+        self.recording.derive(heads[rows], bodies[rows])
+
+    def _add_facts(self, block: FactBlock) -> None:
+        database, events = self.database, np.full(len(block), TRUE)
+        variables = database.variables.get(block, np.full(len(block), -1))
+        if (variables >= 0).any():
+            kinds = database.recording.kinds
+            inputs = np.flatnonzero(kinds >= 0)
+            events[variables >= 0] = inputs[np.argsort(kinds[inputs])][variables[variables >= 0]]
+
+        def expand(fact: int) -> Expansion:
+            label = fact_label(block, fact, database.pool, database.plan.symbols.relations)
+            weight = None if variables[fact] < 0 else float(database.recording.inputs.weights[variables[fact]])
+            return Step("fact", label.text, Place.of(label.span), weight), []
+
+        leaves = self._leaves(events, block.groups if database.provenance.exclusive else None)
+        self._derive(self._nodes(block.relation, block.columns), leaves, expand)
+
+    def _add_rule(self, witness: Witness) -> None:
+        clause, columns = witness.clause, partial(term_columns, self.database, witness.atom)
+        events = self.database.nodes_of(witness.atom.relation)
+        bodies = np.full(len(events), TRUE)
+        bodies[events != TRUE] = self._leaves(events[events != TRUE])
+        nodes = {atom: self._nodes(atom.relation, columns(atom.terms)) for atom in premises(clause)}
+        for each in nodes.values():
+            bodies = self.recording.gates(OR, bodies, each)
+
+        def expand(row: int) -> Expansion:
+            instance, place = Instance(self.database, witness.atom, row), Place.of(clause.span)
+            kind = "part" if ir.is_internal(clause.head.relation) else "rule"
+            step = Step(kind, instance.text(clause.head), place, rule=rule_text(clause.span))
+            return step, list(self._premises(clause, instance, {atom: int(each[row]) for atom, each in nodes.items()}))
+
+        self._derive(self._nodes(clause.head.relation, columns(clause.head.terms)), bodies, expand)
+
+    def _premises(self, clause: ir.Clause, instance: Instance, nodes: dict[ir.Atom, int]) -> Iterator[int | Step]:
+        for literal in sorted(
+            clause.body, key=lambda each: (each.atom if isinstance(each, ir.Not) else each).span.start
+        ):
+            if isinstance(literal, ir.Atom) and literal.relation in self._aggregates:
+                weight = float(self.recording.inputs.weights[self.recording.kinds[nodes[literal]]])
+                yield Step("aggregate", instance.text(literal), Place.of(literal.span), weight if weight < 1 else None)
+            elif isinstance(literal, ir.Atom) and literal in nodes:
+                yield nodes[literal]
+            elif isinstance(literal, ir.Not):
+                yield Step("negation", instance.text(literal))
+            elif isinstance(literal, ir.Call) and not ir.is_internal(literal.predicate.name):
+                yield Step("predicate", instance.text(literal))
+            elif isinstance(literal, ir.Coin) and self.database.provenance.probabilistic:
+                yield Step("chance", "the rule fires", Place.of(literal.span), instance.value(literal.tag))
+            elif isinstance(literal, ir.Choice):
+                yield Step("choice", f"head {literal.index + 1} of {literal.count} is chosen", Place.of(literal.span))

@@ -1,0 +1,333 @@
+"""Compiles a linear cycle, in which each term has at most one node of the cycle, from the top level down.
+
+Such a cycle is a graph whose edges hold under conditions, and a node holds if the source reaches it. A node is
+live from the first level of its edges' conditions to their last. After each group of variables, all that matters
+is a state: which live nodes are reached, which would lead to the target, which lead to which, and what is left
+of the conditions that are under way. Equal states are merged, so no diagram larger than the result is built.
+"""
+
+import numpy as np
+
+from pecten.counting.diagrams.network import FALSE, TRUE
+from pecten.counting.diagrams.sorting import sort_descending
+from pecten.counting.diagrams.store import (
+    AND,
+    BOTTOM,
+    DEEPEST,
+    HIGH,
+    LEVEL,
+    LIMIT,
+    LOW,
+    OTHERWISE,
+    WORK,
+    combine,
+    field,
+    make,
+    opened,
+    spend,
+)
+from pecten.runtime.jit import Array, inline, int64, kernel, uint64
+from pecten.runtime.pointers import Pointer, words
+
+DONE, TOO_COSTLY, UNSUITED = range(3)
+MOST_LIVE = 62
+SOURCE = -1
+# An edge. BEGIN and END are the first levels after the groups of its condition's first and last variables.
+TAIL, HEAD, CONDITION, BEGIN, END, EDGE_WORDS = range(6)
+# A state. TARGET is one more than the target until that is live. Rows of bits follow, and then conditions.
+REACHED, LEADING, TARGET, ROWS = range(4)
+_AS_IF_NONE = -1
+_LOW_HALF = (1 << 32) - 1
+
+
+@kernel
+def _edges(
+    memory: tuple[Array, ...], starts: Array, left: Array, right: Array, values: Array, first: int, end: int
+) -> tuple[Array, int]:
+    """The edges, in the order in which they begin, and a status."""
+    store = opened(memory)
+    edges, count = np.empty((starts[end] - starts[first], EDGE_WORDS), np.int64), 0
+    begins = np.zeros(end - first, np.int64)
+    for node in range(end - first):
+        begins[node] = BOTTOM
+    for head in range(first, end):
+        for term in range(starts[head], starts[head + 1]):
+            a, b = int64(max(left[term], right[term])), int64(min(left[term], right[term]))
+            if b >= first and a != b:
+                return edges, UNSUITED
+            condition = TRUE if b >= first else int64(values[b])
+            if a < first:
+                condition = combine(store, int64(AND), int64(values[a]), condition)
+            if condition < 0:
+                return edges, TOO_COSTLY
+            if condition != FALSE and a != head:
+                edges[count, TAIL], edges[count, HEAD] = a - first if a >= first else SOURCE, head - first
+                edges[count, CONDITION], edges[count, BEGIN] = condition, BOTTOM
+                if condition != TRUE:
+                    edges[count, BEGIN] = store.group_ends[field(store, condition, LEVEL)]
+                    edges[count, END] = store.group_ends[field(store, condition, DEEPEST)]
+                    for node in (head - first, a - first if a >= first else head - first):
+                        begins[node] = min(begins[node], edges[count, BEGIN])
+                count += 1
+    # An edge that always holds may be taken at any level. It waits until both its nodes are live anyway.
+    for _ in range(4):
+        for e in range(count):
+            a, b = edges[e, TAIL], edges[e, HEAD]
+            if a != SOURCE and max(begins[a], begins[b]) == BOTTOM:
+                begins[a] = begins[b] = min(begins[a], begins[b])
+    keys, ordered = np.empty(count, np.int64), np.empty((count, EDGE_WORDS), np.int64)
+    for e in range(count):
+        if edges[e, CONDITION] == TRUE:
+            a, b = edges[e, TAIL], edges[e, HEAD]
+            begin = max(begins[b], begins[b if a == SOURCE else a])
+            edges[e, BEGIN] = edges[e, END] = store.group_ends[0] if begin == BOTTOM else begin
+        keys[e] = edges[e, BEGIN] << 32 | e
+    sort_descending(words(keys), count)
+    for e in range(count):
+        for i in range(EDGE_WORDS):
+            ordered[e, i] = edges[keys[count - 1 - e] & _LOW_HALF, i]
+    return ordered, DONE
+
+
+@kernel
+def _profile(edges: Array, size: int) -> tuple[Array, Array, Array]:
+    """When each node's incoming and outgoing edges end, and the live nodes at the last edge of each beginning."""
+    in_ends, out_ends = np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64)  # The source is last.
+    for e in range(len(edges)):
+        in_ends[edges[e, HEAD]] = max(in_ends[edges[e, HEAD]], edges[e, END])
+        out_ends[edges[e, TAIL]] = max(out_ends[edges[e, TAIL]], edges[e, END])
+    ends, seen, widths = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(len(edges), np.int64)
+    waiting = live = 0
+    for node in range(size):
+        ends[waiting] = max(in_ends[node], out_ends[node])
+        waiting += ends[waiting] > 0
+    sort_descending(words(ends), waiting)
+    seen[SOURCE] = 1
+    for e in range(len(edges)):
+        while ends[waiting - 1] < edges[e, BEGIN]:
+            waiting, live = waiting - 1, live - 1
+        for node in (edges[e, TAIL], edges[e, HEAD]):
+            live, seen[node] = live + 1 - seen[node], 1
+        if e + 1 == len(edges) or edges[e + 1, BEGIN] != edges[e, BEGIN]:
+            widths[e] = live
+    return in_ends, out_ends, widths
+
+
+@kernel
+def _at_least(array: Array, used: int, size: int) -> Array:
+    if size <= len(array):
+        return array
+    larger = np.empty(max(size, 2 * len(array)), array.dtype)
+    for i in range(used):
+        larger[i] = array[i]
+    return larger
+
+
+@inline
+def _add_edge(state: Pointer, width: int, tail: int, head: int) -> bool:
+    """Keep the state closed under an edge between two slots. True if the target is now reached."""
+    reached, leading = state[REACHED], state[LEADING]
+    if reached >> head & 1 or (tail != SOURCE and leading >> tail & 1):
+        return False
+    onward = state[ROWS + head] | 1 << head
+    if tail == SOURCE or reached >> tail & 1:
+        state[REACHED] = reached | onward
+        return onward & leading != 0
+    if leading & onward:
+        leading |= 1 << tail
+        for slot in range(width):
+            leading |= (state[ROWS + slot] >> tail & 1) << slot
+        state[LEADING] = leading
+    else:
+        for slot in range(width):
+            state[ROWS + slot] |= onward & -(state[ROWS + slot] >> tail & 1)
+        state[ROWS + tail] |= onward
+    return False
+
+
+@inline
+def _forget(state: Pointer, width: int, entered: int, left: int) -> None:
+    """Keep only what can still matter. Edges are still to enter the slots `entered`, and to leave those `left`."""
+    neutral = ~(state[REACHED] | state[LEADING])
+    for slot in range(width):
+        state[ROWS + slot] &= neutral & left & ~(1 << slot) & -((neutral & entered) >> slot & 1)
+    state[REACHED] &= left
+    state[LEADING] &= entered
+
+
+@inline
+def _hash(state: Pointer, at: int, size: int) -> int:
+    mixed = uint64(0)
+    for i in range(at, at + size):
+        mixed = (mixed + uint64(state[i])) * uint64(0x9E3779B97F4A7C15)
+    return int64((mixed ^ mixed >> uint64(29)) * uint64(0xD6E8FEB86659FD93) >> uint64(33))
+
+
+@kernel
+def solve_linear(
+    memory: tuple[Array, ...],
+    group_starts: Array,
+    starts: Array,
+    left: Array,
+    right: Array,
+    wanted: Array,
+    values: Array,
+    first: int,
+    end: int,
+) -> int:
+    """Write the diagrams of the `wanted` nodes among `first:end` to `values`, and return a status."""
+    store = opened(memory)
+    edges, status = _edges(memory, starts, left, right, values, first, end)
+    if status != DONE:
+        return status
+    in_ends, out_ends, widths = _profile(edges, end - first)
+    width, ahead = 0, np.zeros(MOST_LIVE + 1, np.int64)  # How many of the coming layers have each width.
+    for live in widths:
+        if live > MOST_LIVE:
+            return UNSUITED
+        width = max(width, live)
+        ahead[live] += 1
+    fixed = ROWS + width
+    slots, holders = np.zeros(end - first + 1, np.int64), np.zeros(width, np.int64)  # Each is stored plus one.
+    active, scratch = np.zeros(len(edges), np.int64), np.zeros(fixed + len(edges), np.int64)
+    cursors, tails, heads = np.zeros(len(edges), np.int64), np.zeros(len(edges), np.int64), active.copy()
+    going_on = active.copy()
+    count, stride = 0, fixed
+    for node in range(first, end):
+        count += wanted[node]
+    states, new_states = np.zeros(count * fixed, np.int64), np.zeros(0, np.int64)
+    count = 0
+    for node in range(first, end):
+        if wanted[node]:
+            states[count * fixed + TARGET] = node - first + 1
+            count += 1
+    # For each layer (first level, end level, states), and for each of its states a child for each outcome.
+    layers, children, table = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32)
+    layer_words = child_count = begun = pending = live = 0
+    most_states, next_end = count, BOTTOM
+    while count and (begun < len(edges) or pending):
+        level_end = min(next_end, edges[begun, BEGIN]) if begun < len(edges) else next_end
+        level_start, busy = int64(group_starts[level_end - 1]), pending
+        while begun < len(edges) and edges[begun, BEGIN] == level_end:
+            for node in (edges[begun, TAIL], edges[begun, HEAD]):
+                if node != SOURCE and not slots[node]:
+                    slot = 0
+                    while holders[slot]:
+                        slot += 1
+                    slots[node], holders[slot] = slot + 1, node + 1
+            active[busy], live = begun, widths[begun]
+            ahead[live] -= 1
+            busy, begun = busy + 1, begun + 1
+        entered = leaving = still = 0
+        for slot in range(width):
+            if holders[slot]:
+                entered |= int64(in_ends[holders[slot] - 1] > level_end) << slot
+                leaving |= int64(out_ends[holders[slot] - 1] > level_end) << slot
+                holders[slot] *= (entered | leaving) >> slot & 1
+        next_end = BOTTOM
+        for i in range(busy):
+            tails[i], heads[i] = slots[edges[active[i], TAIL]] - 1, slots[edges[active[i], HEAD]] - 1
+            going_on[i] = edges[active[i], END] > level_end
+            still += going_on[i]
+            next_end = min(next_end, edges[active[i], END]) if going_on[i] else next_end
+        outcomes, new_stride = level_end - level_start + 1, fixed + still
+        cost, as_wide = count * outcomes * (1 + (fixed + busy) // 20), 0
+        for i in range(live, width + 1):
+            as_wide += ahead[i]
+        # Layers that are at least as wide will hardly have fewer states, so a hopeless case is given up early.
+        if store.header[WORK] + count * as_wide > store.header[LIMIT] or not spend(store, cost):
+            return TOO_COSTLY
+        mask = 15
+        while mask < 2 * count * outcomes:
+            mask = 2 * mask + 1
+        table, new_states = _at_least(table, 0, mask + 1), _at_least(new_states, 0, count * outcomes * new_stride)
+        children = _at_least(children, child_count, child_count + count * outcomes)
+        layers = _at_least(layers, layer_words, layer_words + 3)
+        layers[layer_words], layers[layer_words + 1], layers[layer_words + 2] = level_start, level_end, count
+        layer_words += 3
+        for i in range(mask + 1):
+            table[i] = 0
+        old, new, state, new_count = words(states), words(new_states), words(scratch), 0
+        sources_left, highest = out_ends[SOURCE] > level_end, BOTTOM
+        for at in range(0, count * stride, stride):
+            if store.stop[0]:
+                return TOO_COSTLY
+            for i in range(busy):
+                cursors[i] = old[at + fixed + i] if i < pending else edges[active[i], CONDITION]
+            for level in range(level_start, level_end + 1):  # The last outcome is that no member holds.
+                mentioned = level == level_end
+                for i in range(busy):
+                    mentioned |= field(store, cursors[i], LEVEL) == level
+                child_count += 1
+                if not mentioned:
+                    children[child_count - 1] = _AS_IF_NONE
+                    continue
+                for i in range(fixed):
+                    state[i] = old[at + i]
+                if state[TARGET] and slots[state[TARGET] - 1]:
+                    state[LEADING], state[TARGET] = 1 << (slots[state[TARGET] - 1] - 1), 0
+                accepted = False
+                for i in range(busy):
+                    rest = cursors[i]
+                    if field(store, rest, LEVEL) < level_end:
+                        if field(store, rest, LEVEL) == level:
+                            rest, cursors[i] = field(store, rest, HIGH), field(store, rest, LOW)
+                        else:
+                            rest = field(store, rest, OTHERWISE)
+                    if rest == TRUE:
+                        accepted |= _add_edge(state, width, tails[i], heads[i])
+                    state[fixed + i] = FALSE if rest == TRUE else rest
+                kept = fixed
+                for i in range(busy if still else 0):
+                    if going_on[i]:
+                        leads = tails[i] != SOURCE and state[LEADING] >> tails[i] & 1 != 0
+                        state[kept] = FALSE if leads or state[REACHED] >> heads[i] & 1 else state[fixed + i]
+                        highest = min(highest, field(store, state[kept], LEVEL))
+                        kept += 1
+                _forget(state, width, entered, leaving)
+                if accepted or not (state[LEADING] or state[TARGET]) or not (state[REACHED] or sources_left):
+                    children[child_count - 1] = TRUE if accepted else FALSE
+                    continue
+                place = _hash(state, 0, new_stride) & mask
+                while table[place]:
+                    differs, other = 0, (table[place] - 2) * new_stride
+                    for i in range(new_stride):
+                        differs |= new[other + i] ^ state[i]
+                    if not differs:
+                        break
+                    place = (place + 1) & mask
+                if not table[place]:
+                    for i in range(new_stride):
+                        new[new_count * new_stride + i] = state[i]
+                    table[place] = new_count + 2
+                    new_count += 1
+                children[child_count - 1] = table[place]
+        pending = 0
+        for i in range(busy):
+            active[pending] = active[i]
+            pending += going_on[i]
+        next_end = next_end if highest == BOTTOM else min(next_end, store.group_ends[highest])
+        states, new_states, count, stride = new_states, states, new_count, new_stride
+        most_states = max(most_states, count)
+
+    below, here = np.zeros(most_states + 2, np.int64), np.zeros(most_states + 2, np.int64)
+    below[TRUE] = here[TRUE] = TRUE
+    for layer in range(layer_words - 3, -1, -3):
+        level_start, level_end = layers[layer], layers[layer + 1]
+        for i in range(layers[layer + 2] + 1, 1, -1):
+            child_count -= level_end - level_start + 1
+            diagram = below[children[child_count + level_end - level_start]]
+            for level in range(level_end - 1, level_start - 1, -1):
+                child = children[child_count + level - level_start]
+                if child != _AS_IF_NONE:
+                    diagram = make(store, level, below[child], diagram)
+                    if diagram < 0 or store.stop[0]:
+                        return TOO_COSTLY
+            here[i] = diagram
+        below, here = here, below
+    count = 2
+    for node in range(first, end):
+        if wanted[node]:
+            values[node] = below[count]
+            count += 1
+    return DONE

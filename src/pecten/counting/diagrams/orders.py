@@ -1,0 +1,221 @@
+"""Two ways to order variables. Both read only a network's shape, never its names."""
+
+import math
+
+import numpy as np
+
+from pecten.counting.diagrams.network import TRUE, Cones
+from pecten.counting.diagrams.sorting import pop, push, sort_descending
+from pecten.runtime.jit import Array, kernel
+from pecten.runtime.pointers import is_set, words
+
+GATE_WEIGHT = 4  # What the sweep pays for opening a gate, where a variable costs 1.
+LOOK_AHEAD = 12
+LOW_HALF = (1 << 32) - 1
+
+
+def depth_first(cones: Cones) -> Array:
+    """The first node of each group, from the top of the diagram down.
+
+    Variables that are used together stay together, and those used later lie higher, so that each step of a
+    dynamic programme only adds nodes on top. A later root's variables go next to those that it shares.
+    """
+    arrays = cones.starts, cones.left, cones.right
+    return _depth_first(cones.kinds, *arrays, cones.choices, cones.roots, _depths(*arrays))
+
+
+def sweep(cones: Cones, tries: int, stop: Array) -> Array:
+    """Like `depth_first`, but keeps few nodes half finished at any point. Each part takes the best of `tries`."""
+    depths = _depths(cones.starts, cones.left, cones.right)
+    return _sweep(*cones.gates, cones.choices, cones.parts, len(cones.sizes), depths, tries, stop)
+
+
+@kernel
+def _depths(starts: Array, left: Array, right: Array) -> Array:
+    depths = np.zeros(len(starts) - 1, np.int64)
+    for node in range(len(depths)):
+        for term in range(starts[node], starts[node + 1]):
+            depths[node] = max(depths[node], depths[left[term]] + 1, depths[right[term]] + 1)
+    return depths
+
+
+@kernel
+def _depth_first(
+    kinds: Array, starts: Array, left: Array, right: Array, choices: Array, roots: Array, depths: Array
+) -> Array:
+    size = len(kinds)
+    uses, met = np.zeros(size, np.int32), np.zeros(size, np.int32)
+    # Groups form a list from the bottom up, which starts at node 0. `newest` is the last placed under a node.
+    above, newest, born = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.int32)
+    stack, keys = np.empty(2 * len(left) + size + 1, np.int64), np.empty(len(left), np.int64)
+    for term in range(len(left)):
+        uses[choices[left[term]]] += 1
+        uses[choices[right[term]]] += 1
+    ranked = np.empty(len(roots), np.int64)
+    for r in range(len(roots)):
+        ranked[r] = depths[roots[r]] << 32 | roots[r]
+    sort_descending(words(ranked), len(ranked))
+    placed = top = 0
+    for r in range(len(roots)):
+        stack[0], height, cursor = choices[ranked[r] & LOW_HALF], 1, top
+        while height:
+            height -= 1
+            node = stack[height]
+            if node < 0:
+                node = -node
+                for term in range(starts[node], starts[node + 1]):
+                    for child in (choices[left[term]], choices[right[term]]):
+                        if born[newest[child]] > born[newest[node]]:
+                            newest[node] = newest[child]
+                cursor = newest[node] if newest[node] else cursor
+            elif node <= TRUE or met[node] == r + 1:
+                continue
+            elif met[node]:
+                met[node], cursor = r + 1, newest[node] if newest[node] else cursor
+            elif kinds[node] >= 0:
+                placed += 1
+                above[node], above[cursor] = above[cursor], node
+                top = node if cursor == top else top
+                met[node], newest[node], born[node], cursor = r + 1, node, placed, node
+            else:
+                met[node], stack[height], count = r + 1, -node, starts[node + 1] - starts[node]
+                height += 1
+                for i in range(count):
+                    term = starts[node] + i
+                    keys[i] = max(depths[left[term]], depths[right[term]]) << 32 | (count - 1 - i)
+                sort_descending(words(keys), count)
+                for i in range(count):
+                    term = starts[node + 1] - 1 - (keys[count - 1 - i] & LOW_HALF)
+                    a, b = choices[left[term]], choices[right[term]]
+                    if depths[b] > depths[a] or (depths[b] == depths[a] and uses[b] > uses[a]):
+                        a, b = b, a
+                    stack[height], stack[height + 1] = b, a
+                    height += 2
+    order, node = np.empty(placed, np.int32), 0
+    for i in range(placed):
+        node = order[placed - 1 - i] = above[node]
+    return order
+
+
+@kernel
+def _incidence(starts: Array, left: Array, right: Array, choices: Array) -> tuple[Array, Array, Array]:
+    """(ends, firsts, terms): each term's distinct nodes, filled up with 0, and the terms at each node."""
+    size = len(choices)
+    ends, firsts = np.zeros(3 * len(left), np.int32), np.zeros(size + 2, np.int32)
+    for node in range(size):
+        for term in range(starts[node], starts[node + 1]):
+            a, b = choices[left[term]], choices[right[term]]
+            ends[3 * term] = node
+            ends[3 * term + 1] = a if a > TRUE and a != node else 0
+            ends[3 * term + 2] = b if b > TRUE and b != node and b != a else 0
+    for node in ends:
+        firsts[node + 2] += 1
+    for node in range(size):
+        firsts[node + 2] += firsts[node + 1]
+    terms = np.empty(len(ends), np.int32)
+    for i in range(len(ends)):
+        terms[firsts[ends[i] + 1]] = i // 3
+        firsts[ends[i] + 1] += 1
+    return ends, firsts, terms
+
+
+@kernel
+def _sweep(
+    kinds: Array,
+    starts: Array,
+    left: Array,
+    right: Array,
+    cycle_ends: Array,
+    choices: Array,
+    parts: Array,
+    part_count: int,
+    depths: Array,
+    tries: int,
+    stop: Array,
+) -> Array:
+    """Take the terms one by one, always at the open node that the fewest unopened ones keep from closing."""
+    size = len(kinds)
+    ends, firsts, terms = _incidence(starts, left, right, choices)
+    weights, full_costs = np.zeros(size, np.int64), np.zeros(size, np.int64)
+    last_member, cyclic = np.zeros(part_count, np.int64), np.zeros(part_count, np.int64)
+    earlier_member = np.zeros(size, np.int64)
+    for node in range(2, size):
+        if choices[node] == node:
+            weights[node] = 0 if firsts[node + 1] - firsts[node] <= 1 else GATE_WEIGHT if kinds[node] < 0 else 1
+            earlier_member[node], last_member[parts[node]] = last_member[parts[node]], node
+            cyclic[parts[node]] |= cycle_ends[node] > 0
+    for i in range(0, len(ends), 3):
+        for k in range(3):
+            full_costs[ends[i + k]] += weights[ends[i + (k + 1) % 3]] + weights[ends[i + (k + 2) % 3]]
+    costs, ages, untaken = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(size, np.int64)
+    next_terms, opened, taken = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(len(left), np.int64)
+    keys, drafted = np.zeros(2 * len(ends) + size + 1, np.int64), np.zeros(size, np.int64)
+    order = np.empty(size, np.int32)
+    placed, random = 0, 1
+    for part in range(part_count):
+        best, start, count, heap = math.inf, last_member[part], 0, words(keys)
+        for attempt in range(1, tries + 1):
+            node = last_member[part]
+            while node:
+                costs[node], ages[node], next_terms[node] = full_costs[node], 0, firsts[node]
+                untaken[node], node = firsts[node + 1] - firsts[node], earlier_member[node]
+            if not untaken[start]:
+                order[placed], count = start, np.int64(kinds[start] >= 0)
+                break
+            age = height = live = count = 0
+            score = depth_total = depth_moment = 0.0
+            node, flip = start, LOW_HALF if (attempt - 1) & 4 else 0  # Ties go to the oldest node, or to the newest.
+            while True:
+                while taken[terms[next_terms[node]]] == attempt:
+                    next_terms[node] += 1
+                term, least = 0, 1 << 30
+                for i in range(next_terms[node], min(next_terms[node] + LOOK_AHEAD, firsts[node + 1])):
+                    if taken[terms[i]] != attempt:
+                        price = 0
+                        for k in range(3 * terms[i], 3 * terms[i] + 3):
+                            price += 0 if ages[ends[k]] else weights[ends[k]]
+                        if price < least:
+                            term, least = terms[i], price
+                taken[term] = attempt
+                for k in range(3 * term, 3 * term + 3):
+                    end = ends[k]
+                    counts = kinds[end] < 0 or not cyclic[part]
+                    if end and not ages[end]:
+                        age += 1
+                        ages[end], opened[age] = age, end
+                        live += counts
+                        push(heap, height, costs[end] << 32 | age ^ flip)
+                        height += 1
+                        for i in range(firsts[end], firsts[end + 1] if weights[end] else 0):
+                            for j in range(3 * terms[i], 3 * terms[i] + 3):
+                                other = ends[j]
+                                if other and other != end:
+                                    costs[other] -= weights[end]
+                                    if ages[other] and untaken[other]:
+                                        push(heap, height, costs[other] << 32 | ages[other] ^ flip)
+                                        height += 1
+                        if kinds[end] >= 0:
+                            drafted[count] = end
+                            depth_total += depths[ends[3 * term]]
+                            depth_moment += count * depths[ends[3 * term]]
+                            score += math.exp(min(live, 600 + live / 1000))
+                            count += 1
+                    untaken[end] -= 1
+                    live -= end > 0 and counts and untaken[end] == 0
+                while height and not untaken[opened[(heap[0] & LOW_HALF) ^ flip]]:
+                    pop(heap, height)
+                    height -= 1
+                if not height:
+                    break
+                node = opened[(heap[0] & LOW_HALF) ^ flip]
+            if score < best or attempt == 1:
+                best, deepens = score, depth_moment > depth_total * (count - 1) / 2
+                for i in range(count):
+                    order[placed + i] = drafted[count - 1 - i if deepens else i]
+            if is_set(stop):
+                break
+            random = (random * 48271) % 2147483647
+            start = opened[age if attempt & 1 else 1 + random % age]
+        placed += count
+    keys[0] = 0  # Numba would free the heap after the last use that it can see.
+    return order[:placed]
