@@ -73,6 +73,7 @@ def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
     statuses, solve = [], builder.solve_linear
     monkeypatch.setattr(builder, "solve_linear", lambda *args: statuses.append(solve(*args)) or statuses[-1])
     for seed in seeds(150):
+        monkeypatch.setattr(builder, "EASY_CYCLE", 0 if seed % 4 else 1000)
         graph, inputs = random_graph(seed)
         expected = enumerated(graph, inputs)
         assert Compiled(graph, inputs, 10**7)(inputs.weights[None]).values[0] == pytest.approx(expected, abs=1e-12)

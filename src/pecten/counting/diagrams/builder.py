@@ -45,7 +45,7 @@ def build(cones: Cones, order: Array, limits: Array, total: int, patient: bool, 
     _start(memory, gates, cones.roots, at_levels, values, wanted)
     first, status = 2, _UNTRIED
     # The frontier method is called from here so that its kernels are compiled only once a cycle needs them.
-    while first := _build(memory, gates, scratch, cones.parts, limits, total, patient, values, first, status):
+    while first := _build(memory, gates, scratch, cones.parts, limits, total, patient, EASY_CYCLE, values, first, status):
         end = int(cones.cycle_ends[first])
         status = solve_linear(memory, group_starts, cones.starts, cones.left, cones.right, wanted, values, first, end)
     roots, variables = values[cones.roots], cones.kinds[at_levels]
@@ -166,6 +166,7 @@ def _build(
     limits: Array,
     total: int,
     patient: bool,
+    easy: int,
     values: Array,
     end: int,
     status: int,
@@ -195,7 +196,7 @@ def _build(
             values[first], done = min(diagram, TRUE) if kinds[first] == SATISFIABLE else diagram, diagram >= 0
         elif status == _UNTRIED or status == UNSUITED:
             if status == _UNTRIED:
-                header[s.LIMIT] = min(limit, header[s.WORK] + EASY_CYCLE * (starts[end] - starts[first]))
+                header[s.LIMIT] = min(limit, header[s.WORK] + easy * (starts[end] - starts[first]))
             done = _iterate(store, arrays, halves(values), words(times), terms, first, end)
             header[s.LIMIT] = limit
             if not done and status == _UNTRIED:

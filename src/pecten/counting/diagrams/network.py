@@ -74,10 +74,12 @@ def _copy_cones(
     new_starts, choices = np.empty(node_room + 1, np.int32), np.empty(node_room, np.int32)
     new_left, new_right = np.empty(term_room, np.int32), np.empty(term_room, np.int32)
     seen, renamed, leaders = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(len(groups), np.int32)
-    found = np.empty(size, np.int64)
+    found, ends = np.empty(size, np.int64), np.zeros(size, np.int32)
+    for node in range(2, size):
+        ends[node] = max(ends[node - 1], cycle_ends[node])
     for node in range(2):
         renamed[node], new_kinds[node], new_starts[node], new_ends[node], choices[node] = node, -1, 0, 0, node
-    count, used, done = 2, 0, 0
+    count, used, done, cycle = 2, 0, 0, 0
     while done < len(roots) and used <= most:
         stop = done + 1 if separate else len(roots)
         seen[FALSE] = seen[TRUE] = stop
@@ -106,7 +108,10 @@ def _copy_cones(
         for i in range(members):
             node = found[members - 1 - i]
             new_kinds[count], new_starts[count], choices[count] = kinds[node], used, count
-            new_ends[count] = cycle_ends[node] - node + count if cycle_ends[node] else 0
+            new_ends[count] = 0
+            if node < ends[node]:  # A root may need only some nodes of a run.
+                cycle = cycle if i and ends[found[members - i]] == ends[node] else count
+                new_ends[cycle] = count + 1
             if kinds[node] >= 0:
                 if leaders[groups[kinds[node]]] < first:
                     leaders[groups[kinds[node]]] = count
