@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from pecten.compiler import scopes
 from pecten.compiler.program import Program
+from pecten.engine.database import Observation
 from pecten.errors import Source, compile_error, suggest
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse_atom
@@ -22,11 +23,11 @@ def ground_atom(program: Program, text: str) -> n.Atom:
     return atom
 
 
-def with_atoms(program: Program, atoms: Mapping[str, tuple[str, bool]]) -> Program:
-    """For each `name: (atom, holds)`, the rule `name() = atom` or `name() = not atom`. No type changes by it."""
+def with_atoms(program: Program, atoms: Mapping[str, Observation]) -> Program:
+    """For each name, the rule `name() = atom` or `name() = not atom`. No type changes by it."""
     rules: list[n.Item] = []
-    for name, (text, holds) in atoms.items():
-        atom = ground_atom(program, text)
+    for name, stated in atoms.items():
+        atom = ground_atom(program, stated.atom)
         program, head = program.pinned(atom.name), n.Atom(name, [], [], atom.span)
-        rules.append(n.Rule([], atom.span, None, [head], False, atom if holds else n.Not(atom, atom.span)))
+        rules.append(n.Rule([], atom.span, None, [head], False, atom if stated.holds else n.Not(atom, atom.span)))
     return program.extended(rules)

@@ -132,7 +132,7 @@ def refreshed(block: FactBlock, provenance: Provenance) -> FactBlock:
         return block
     from pecten.context import autograd
 
-    current = autograd.as_array(autograd.stacked_scalars([tag.detach() for tag in block.objects if tag is not None]))
+    current = autograd.as_array(autograd.current_tags([tag for tag in block.objects if tag is not None]))
     block = replace(block, weights=block.weights.copy())
     assert block.weights is not None
     block.weights[block.varying] = current

@@ -86,6 +86,7 @@ class Provenance:
     gives_proofs: bool = False
     takes_evidence: bool = False
     zero: float = 0.0  # A layer's output for a tuple that is not derived.
+    lowest: float = 0.0  # The least input tag, where tags are not probabilities.
     one: float | None = 1.0  # The input tag that means the same as none.
 
     def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:

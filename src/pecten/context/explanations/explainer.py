@@ -11,7 +11,7 @@ from pecten.context.explanations.model import Explanation, Influence, Place
 from pecten.context.explanations.proofs import ProofFinder
 from pecten.context.explanations.witnesses import with_witnesses
 from pecten.context.knowledge import Knowledge
-from pecten.engine.database import Database
+from pecten.engine.database import Database, Observation
 from pecten.engine.run import Engine
 from pecten.provenance.recording import Inputs
 from pecten.provenance.registry import UNIT, WITH_INFLUENCE
@@ -22,7 +22,9 @@ GOAL = "#explained"
 
 def explain(knowledge: Knowledge, atom: str, proofs: int, probabilistic: bool) -> Explanation:
     """If it is `probabilistic`, the program means its possible worlds; otherwise its tags are ignored."""
-    knowledge = replace(knowledge, program=with_atoms(knowledge.program, {GOAL: (atom, True)}), stop_at_goal=False)
+    knowledge = replace(
+        knowledge, program=with_atoms(knowledge.program, {GOAL: Observation(atom, True)}), stop_at_goal=False
+    )
     provenance, options = WITH_INFLUENCE if probabilistic else UNIT, knowledge.options
     plan, pool = knowledge.plan([GOAL]), knowledge.pool.fork()
     facts = knowledge.facts(plan, provenance, pool)
