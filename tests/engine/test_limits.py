@@ -1,6 +1,3 @@
-import _thread
-import threading
-
 import pytest
 
 import pecten
@@ -44,10 +41,10 @@ def test_a_run_that_outgrows_the_memory_is_refused(monkeypatch):
         ctx.run()
 
 
-def test_the_context_is_usable_after_ctrl_c():
+def test_the_context_is_usable_after_ctrl_c(ctrl_c):
     ctx = pecten.Context()
-    ctx.add_program("type big(i64)\nrel big(i) = i in 0..4000000000000, i % 7 == 7\nrel small(1)")
-    threading.Timer(0.3, _thread.interrupt_main).start()
+    ctx.add_program("type big(i64)\nrel big(i) = i in 0..40000000000, i % 7 == 7\nrel small(1)")
+    ctrl_c(0.3)
     with pytest.raises(KeyboardInterrupt):
         ctx.run()
     ctx.add_item("query small")

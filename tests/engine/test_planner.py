@@ -38,16 +38,16 @@ def test_top_k_factors_only_parts_that_share_no_group():
 
 
 @pytest.mark.parametrize(
-    "order", itertools.permutations(["a(w, x)", "b(x, y)", "c(y, z)", "d(z + 1, v)"]), ids=" ".join
+    "order", list(itertools.permutations(["a(w, x)", "b(x, y)", "c(y, z)", "d(z + 1, v)"])), ids=" ".join
 )
 def test_no_order_of_atoms_gives_a_cross_product(order):
     ctx = pecten.Context()
     ctx.add_program(f"type a(i32, i32), b(i32, i32), c(i32, i32), d(i32, i32)\nrel r(w, v) = {', '.join(order)}")
-    rows = [(i, i + 1) for i in range(50_000)]
+    rows = [(i, i + 1) for i in range(20_000)]
     for name in "abcd":
         ctx.add_facts(name, rows)
     ctx.run()
-    assert list(ctx.relation("r")) == [(i, i + 5) for i in range(49_996)]
+    assert list(ctx.relation("r")) == [(i, i + 5) for i in range(19_996)]
     assert pipelines_text(ctx.compile(), provenance_named("unit")).count("scan") == 1
 
 
@@ -58,3 +58,16 @@ def test_a_long_chain_of_atoms_merges_its_paths():
     )
     ctx.run()
     assert len(ctx.relation("r")) == 16
+
+
+def test_demand_may_pass_through_the_negation_of_an_uncertain_fact():
+    ctx = pecten.Context(provenance="topkproofs")
+    ctx.add_program("""
+        type double(bound i32, i32)
+        rel double(x, 2 * x) = x > 0
+        rel want = {1, 2, 3} rel skip = {0.25::2, 3}
+        rel out(y) = want(x), not skip(x), double(x, y)
+    """)
+    ctx.run()
+    assert list(ctx.relation("out")) == [(1, (2,)), (0.75, (4,))]
+    assert [row for _, row in ctx.relation("double")] == [(1, 2), (2, 4)]

@@ -41,7 +41,8 @@ class Fixpoint:
             for store, columns in routine.resources
         ]
         tagged = any(table.tagged for table in self.tables)
-        self.graph = database.recording.header if tagged else _NO_GRAPH
+        records = tagged or any(store.tagged for store in self.stores.values())
+        self.graph = database.recording.header if records else _NO_GRAPH
         self.limit = NEVER if database.options.iteration_limit is None else database.options.iteration_limit + 1
         self.state = np.array([0, routine.chunk, 0, self.limit, NEVER, 0, 0], np.int64)
         # Tuples that are discardable so far and have been kept out of the joins, with their nodes.

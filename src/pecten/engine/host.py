@@ -6,6 +6,7 @@ A function runs once for each distinct argument in a run, whichever rules call i
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,8 @@ class Host:
             if external:
                 database.budget.excuse(time.monotonic() - started)
             if external or result is t.ENTITY:
-                results = _mapped(partial(self._checked, kind=result), [results], count)
+                check = partial(self._checked, kind=result, reject=function.reject if function else None)
+                results = _mapped(check, [results], count)
             memo.store(first, *self._encoded(results, result, step, clause))
         database.budget.charge(_VALUE_BYTES * count)
         outcome = memo.results[:, places]
@@ -101,8 +103,16 @@ class Host:
             database.failures[step.span] += dropped
         return outcome
 
-    def _checked(self, value: Any, kind: t.Type) -> Any:
-        return None if value is None or value is _OVERFLOWED else from_python(value, kind, self.database.entities)
+    def _checked(self, value: Any, kind: t.Type, reject: Callable[[str], None] | None, may_fail: bool = True) -> Any:
+        """The engine's form of a result, or None. `reject` hears why a result does not fit its type."""
+        if may_fail and (value is None or value is _OVERFLOWED):
+            return None
+        try:
+            return from_python(value, kind, self.database.entities)
+        except ValueError as error:
+            if reject:
+                reject(str(error))
+            return None
 
     def _encoded(self, results: list[Any], kind: t.Type, step: ir.Compute, clause: ir.Clause) -> tuple[Array, Array]:
         if kind is t.I128 or kind is t.U128:
@@ -153,8 +163,8 @@ class Host:
                 tag, row = row if predicate.tagged else (None, row)
                 database.budget.charge(_VALUE_BYTES)
                 if predicate.external:
-                    row = _attempt(lambda row: [self._checked(*pair) for pair in zip(row, outputs, strict=True)], row)
-                if isinstance(row, list | tuple) and not any(value is None for value in row):
+                    row = [self._checked(*pair, predicate.reject, may_fail=False) for pair in zip(row, outputs)]
+                if len(row) == len(outputs) and not any(value is None for value in row):
                     words = (
                         pool.hold([v]).item() if kind is t.TENSOR else pool.word(v, kind)
                         for v, kind in zip(row, outputs)
@@ -194,21 +204,10 @@ class Host:
         return memo.results[0, places] + choice.index
 
 
-def _attempt(call: Callable[..., Any], *args: Any) -> Any:
-    try:
-        return call(*args)
-    except OverflowError:
-        return _OVERFLOWED
-    except _FAILURES:
-        return None
-
-
 def _mapped(call: Callable[..., Any], columns: Sequence[list[Any]], count: int) -> list[Any]:
     """`call` on each row, with None for a failure. No row is tried twice."""
-    if not columns:
-        return [_attempt(call)]
     results: list[Any] = []
-    pending = map(call, *columns)
+    pending = map(call, *columns) if columns else starmap(call, [()])
     while len(results) < count:
         try:
             results.extend(pending)

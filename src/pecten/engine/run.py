@@ -44,8 +44,9 @@ class Engine:
         return database
 
     def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, Pipelines, Pipelines]]:
-        """What each stratum would run once and in each round, if there were no facts. Nothing is evaluated."""
+        """What each stratum would run once and in each round, if all relations were of one size. Nothing is evaluated."""
         run = _Run(self, Database(self.plan, self.provenance, self.options, pool, 1), ())
+        run.least_size = 1000
         for stratum in self.plan.strata:
             run.load(stratum)
             yield stratum, *run.pipelines(stratum)
@@ -66,6 +67,7 @@ class _Run:
         self._plain_inputs: set[str] = set()
         self._assumed: dict[tuple[str, int], bool] = {}
         self._stratum: Stratum | None = None
+        self.least_size = 1
 
     def evaluate(self) -> None:
         with Progress("Evaluating") as progress:
@@ -172,7 +174,7 @@ class _Run:
     def size(self, relation: str) -> float:
         assert self._stratum is not None
         if relation not in self._stratum.relations:
-            return max(len(self.tables[relation]), 1)
+            return max(len(self.tables[relation]), self.least_size)
         # It is still to be derived. Recursive relations tend to outgrow what they are made from.
         return 4.0 * max([4, *(len(self.tables[name]) for name in self._stratum.reads), len(self.tables[relation])])
 

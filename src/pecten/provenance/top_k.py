@@ -1,6 +1,6 @@
 """Provenances that keep the k best proofs of each tuple and count them exactly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,16 @@ class TopK(Provenance):
 
     def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
         return _ProofEvaluator(self, graph, inputs)
+
+    def proofs(self, graph: Graph, inputs: Inputs, weights: Array) -> list[list[list[list[tuple[bool, int]]]]]:
+        """By sample and root, the kept proofs as lists of (positive, variable). They are not counted."""
+        evaluator = _ProofEvaluator(replace(self, gives_proofs=True, clauses=False), graph, inputs)
+        shape = (len(weights), len(graph.roots))
+
+        def find(samples: range, stop: Array) -> Array:
+            return evaluator._search(weights, samples, False, np.empty(shape), np.empty(shape, np.bool_), stop)[1]
+
+        return _listed(in_threads(find, [range(len(weights))], "Finding proofs"), *shape)
 
 
 class _ProofEvaluator:
@@ -113,7 +123,7 @@ class _ProofEvaluator:
         outputs = 6 * variables + 16 * proofs * len(graph.roots) * samples
         sizes = (
             2 * variables + 12 * proofs * len(graph.kinds) + 4096 * self._growth,
-            4 * SHORT_LIST + 4 * proofs * len(graph.left) + 4096 * self._growth,
+            4 * SHORT_LIST + 4 * proofs * min(len(graph.left), 1 << 20) + 4096 * self._growth,
             NODE_WORDS * (len(graph.kinds) + SCRATCH_NODES),
             2 * variables,
             counting_words(variables),

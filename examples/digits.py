@@ -1,0 +1,67 @@
+"""Handwritten digits for the examples: MNIST (LeCun, Cortes and Burges; CC BY-SA 3.0), or scikit-learn's digits."""
+
+import gzip
+import sys
+import urllib.request
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from pecten.runtime.files import atomic_write
+
+MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+DOWNLOADS = Path(__file__).parents[1] / "data" / "mnist"
+FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
+
+
+class Digits(NamedTuple):
+    images: torch.Tensor  # [n, 1, 28, 28], from 0 to 1
+    labels: torch.Tensor
+
+
+def load(folder: Path | None) -> tuple[str, Digits, Digits]:
+    """(name, training set, test set) from `folder`, else from a download, else from scikit-learn."""
+    if folder is None:
+        try:
+            folder = _download()
+        except OSError as error:
+            print(f"MNIST could not be downloaded ({error}), and no folder was named.", file=sys.stderr)
+            print("Training on the 1,797 real digits of scikit-learn instead.", file=sys.stderr)
+            return _from_scikit_learn()
+    train_images, train_labels, test_images, test_labels = (_read_idx(folder, name) for name in FILES)
+    train = Digits(train_images[:, None] / 255, train_labels.long())
+    return "MNIST", train, Digits(test_images[:, None] / 255, test_labels.long())
+
+
+def _download() -> Path:
+    for name in (f"{stem}.gz" for stem in FILES):
+        if not (DOWNLOADS / name).exists():
+            print(f"Downloading {name}", file=sys.stderr)
+            with urllib.request.urlopen(MIRROR + name, timeout=20) as response:
+                data = response.read()
+            DOWNLOADS.mkdir(parents=True, exist_ok=True)
+            with atomic_write(DOWNLOADS / name) as file:
+                file.write(data)
+    return DOWNLOADS
+
+
+def _read_idx(folder: Path, name: str) -> torch.Tensor:
+    plain, packed = folder / name, folder / f"{name}.gz"
+    try:
+        data = plain.read_bytes() if plain.is_file() else gzip.decompress(packed.read_bytes())
+        shape = np.frombuffer(data, ">i4", count=data[3], offset=4)
+        return torch.tensor(np.frombuffer(data, np.uint8, offset=4 + 4 * len(shape)).reshape(shape))
+    except (OSError, EOFError, IndexError, ValueError) as error:
+        sys.exit(f"Cannot read {name} in {folder}: {error}\nName the folder that holds the four MNIST files.")
+
+
+def _from_scikit_learn() -> tuple[str, Digits, Digits]:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    small = torch.tensor(digits.images, dtype=torch.float32)[:, None] / 16
+    images, labels = torch.nn.functional.interpolate(small, 28, mode="bilinear"), torch.tensor(digits.target)
+    held_out = torch.arange(len(labels)) % 5 == 0
+    return "scikit-learn's digits", *(Digits(images[part], labels[part]) for part in (~held_out, held_out))
