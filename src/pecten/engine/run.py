@@ -44,7 +44,7 @@ class Engine:
         return database
 
     def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, Pipelines, Pipelines]]:
-        """What each stratum would run once and in each round, if all relations were of one size. Nothing is evaluated."""
+        """What each stratum would run once and in each round, if all relations were of one size."""
         run = _Run(self, Database(self.plan, self.provenance, self.options, pool, 1), ())
         run.least_size = 1000
         for stratum in self.plan.strata:
