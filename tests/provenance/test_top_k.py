@@ -91,8 +91,9 @@ def test_threads_change_no_result(provenance, monkeypatch):
     x = torch.rand(37, 4, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0)).requires_grad_()
     lists = [list(zip(row.flatten(), np.ndindex(4, 4))) for row in x]
     outcomes = []
-    for threshold in (math.inf, 0):
+    for threshold in (10**18, 0):
         monkeypatch.setattr(top_k, "WORTH_THREADS", threshold)
+        monkeypatch.setattr(top_k, "WORTH_SPLITTING", threshold)
         monkeypatch.setattr("pecten.provenance.semiring.WORTH_THREADS", threshold)
         for given in (x, lists):
             y = layer(e=given)

@@ -44,6 +44,11 @@ class Graph:
     def derivations(self) -> Array:
         return np.stack([self.heads, self.left, self.right], axis=1)
 
+    def under(self, roots: Array) -> "Graph":
+        """The part of this graph that `roots` need, with its nodes in the same order."""
+        arrays = (self.kinds, self.starts, self.left, self.right, self.cycle_ends)
+        return Graph(*_restricted(*arrays, np.ascontiguousarray(roots, np.int32)))
+
     def without_cycles(self) -> "Graph":
         """Within each component, keep only the derivations whose tuples are all shallower than their head.
 
@@ -139,6 +144,42 @@ def _arrange(kinds: Array, derivations: Array, roots: Array, work: Array) -> tup
         roots[r] = renamed[roots[r]]
     starts[count] = used
     return new_kinds[:count], new_starts[: count + 1], new_left[:used], new_right[:used], ends[:count], roots
+
+
+@kernel
+def _restricted(
+    kinds: Array, starts: Array, left: Array, right: Array, cycle_ends: Array, roots: Array
+) -> tuple[Array, ...]:
+    size = len(kinds)
+    # First whether each node is needed, then its new number. One member of a cycle needs all the others.
+    renamed = np.zeros(size + 1, np.int32)
+    renamed[FALSE] = renamed[TRUE] = 1
+    for root in roots:
+        renamed[root] = 1
+    for node in range(size - 1, TRUE, -1):
+        needed, end = False, max(node + 1, cycle_ends[node])
+        for member in range(node, end):
+            needed |= renamed[member] != 0
+        for member in range(node, end if needed else node):
+            renamed[member] = 1
+            for d in range(starts[member], starts[member + 1]):
+                renamed[left[d]] = renamed[right[d]] = 1
+    count = 0
+    for node in range(size + 1):
+        renamed[node], count = count, count + renamed[node]
+    new_kinds, new_starts, ends = np.empty(count, np.int32), np.empty(count + 1, np.int32), np.empty(count, np.int32)
+    new_left, new_right, new_roots, used = np.empty_like(left), np.empty_like(right), np.empty_like(roots), 0
+    for node in range(size):
+        new = renamed[node]
+        if renamed[node + 1] > new:
+            new_kinds[new], new_starts[new], ends[new] = kinds[node], used, renamed[cycle_ends[node]]
+            for d in range(starts[node], starts[node + 1]):
+                new_left[used], new_right[used] = renamed[left[d]], renamed[right[d]]
+                used += 1
+    new_starts[count] = used
+    for r in range(len(roots)):
+        new_roots[r] = renamed[roots[r]]
+    return new_kinds, new_starts, new_left[:used], new_right[:used], ends, new_roots
 
 
 @kernel

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from pecten.provenance.base import UNDERFLOW
-from pecten.provenance.proof_store import CODE, FREE, LENGTH, LITERALS, NEXT
+from pecten.provenance.proof_store import CODE, FREE, LENGTH, LITERALS, NEXT, SIGNATURE
 from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel, uint64
 from pecten.runtime.pointers import Pointer, is_set, reals, words
 
@@ -21,12 +21,48 @@ _ACCEPT = -1
 
 def counting_words(variables: int) -> int:
     """The size of the scratch array of `count_few`, whose first `variables` words must be -1."""
-    return 7 * variables + 4 * SUBSETS + FEW
+    return 7 * variables + 4 * SUBSETS + 2 * FEW
+
+
+@inline
+def count_apart(
+    store: Pointer, first: int, weights: Pointer, scratch: Array, out: Array, slot: int
+) -> tuple[float, int]:
+    """The commonest case of `count_few`, and the same result: no two literals belong to one group."""
+    floats, written, derivatives = reals(scratch), words(out), reals(out)
+    chances, proof, proofs, seen = len(scratch) - FEW, first, 0, 0
+    while proof:
+        if proofs == FEW or seen & store[proof + SIGNATURE]:
+            return 0.0, -1
+        chance, previous = 1.0, -1
+        for i in range(proof + LITERALS, proof + LITERALS + store[proof + LENGTH]):
+            weight = weights[(store[i] & CODE) >> 1]
+            chance *= 1.0 - weight if store[i] & 1 else weight
+            if store[i] & FREE or store[i] >> 32 == previous:
+                return 0.0, -1
+            previous = store[i] >> 32
+        if chance < UNDERFLOW:
+            return 0.0, -1
+        floats[chances + proofs], seen = chance, seen | store[proof + SIGNATURE]
+        proof, proofs = store[proof + NEXT], proofs + 1
+    total, count, proof = 0.0, 0, first
+    for own in range(proofs):
+        total += (1.0 - total) * floats[chances + own]
+        alone = floats[chances + own]
+        for other in range(proofs):
+            alone *= 1.0 if other == own else 1.0 - floats[chances + other]
+        for i in range(proof + LITERALS, proof + LITERALS + store[proof + LENGTH]):
+            variable = (store[i] & CODE) >> 1
+            written[3 * count], written[3 * count + 1] = slot, variable
+            derivatives[3 * count + 2] = alone / (weights[variable] - (store[i] & 1))
+            count += 1
+        proof = store[proof + NEXT]
+    return total, count
 
 
 @inline
 def count_few(
-    store: Pointer, proof: int, weights: Pointer, scratch: Array, variables: int, out: Array, slot: int, gradient: bool
+    store: Pointer, proof: int, weights: Pointer, scratch: Array, variables: int, out: Array, slot: int
 ) -> tuple[float, int]:
     """Inclusion and exclusion over at most FEW proofs. Returns (probability, derivatives written), or -1 for those.
 
@@ -88,7 +124,7 @@ def count_few(
             floats[slopes + ints[patterns + i]] += term if ints[patterns + i] & subset else 0.0
         total += term
     count, derivatives = 0, reals(out)
-    for entry in range(entries, end if gradient else entries, 3):
+    for entry in range(entries, end, 3):
         slope = floats[slopes + ints[entry + 1]] / floats[entry + 2]
         written[3 * count], written[3 * count + 1] = slot, (ints[entry] & CODE) >> 1
         derivatives[3 * count + 2] = -slope if ints[entry] & 1 else slope

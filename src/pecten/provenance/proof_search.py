@@ -1,7 +1,7 @@
 """The kernel that finds the k best proofs of every node, best first."""
 
 from pecten.provenance import proof_store as ps
-from pecten.provenance.proof_count import count_few
+from pecten.provenance.proof_count import count_apart, count_few
 from pecten.provenance.proof_store import COST, COUNT, FIRST, FULL, HEAP_SIZE, LENGTH, LITERALS, NEXT, NODE_WORDS, Space
 from pecten.provenance.recording import FALSE, NOT, PRODUCT, STORED, TRUE
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
@@ -203,11 +203,12 @@ def search(
             entries = -1
             if not export_all:
                 out = partial_array[partials_used:]
-                values[sample, r], entries = count_few(
-                    store, proof, weights, count_array, variables, out, slot, gradient
-                )
+                value, entries = count_apart(store, proof, weights, count_array, out, slot)
+                if entries < 0:
+                    value, entries = count_few(store, proof, weights, count_array, variables, out, slot)
+                values[sample, r] = value
             if entries >= 0:
-                partials_used += 3 * entries
+                partials_used += 3 * entries * gradient
             else:
                 exports_used = _export(store, proof, slot, words(export_array), exports_used, len(export_array))
         if store[FULL]:

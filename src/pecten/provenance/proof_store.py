@@ -101,11 +101,20 @@ def unite(store: Pointer, costs: Pointer, a: int, b: int, out: int) -> int:
 
 
 @inline
+def may_overlap(store: Pointer, a: int, b: int) -> bool:
+    """False only if two proofs share no group. Signatures collide for long proofs, whose groups often lie apart."""
+    if not store[a + SIGNATURE] & store[b + SIGNATURE]:
+        return False
+    a_last, b_last = store[a + LITERALS + store[a + LENGTH] - 1], store[b + LITERALS + store[b + LENGTH] - 1]
+    return a_last >> 32 >= store[b + LITERALS] >> 32 and b_last >> 32 >= store[a + LITERALS] >> 32
+
+
+@inline
 def union_cost(space: Space, a: int, b: int) -> int:
     """The key of a candidate. When sampling, Gumbel noise turns taking the best into drawing by score."""
     store = space.store
     cost = store[a + COST] + store[b + COST]
-    if store[a + SIGNATURE] & store[b + SIGNATURE]:
+    if may_overlap(store, a, b):
         cost = unite(store, space.costs, a, b, store[TOP])
     if store[RANDOM] and cost != CONFLICT:
         state = uint64(store[RANDOM]) * uint64(6364136223846793005) + uint64(1442695040888963407)
@@ -201,7 +210,7 @@ def _absorbs(store: Pointer, old: int, new: int) -> bool:
     return True
 
 
-@routine
+@inline
 def accept(space: Space, node: int, a: int, b: int) -> int:
     """Keep the union of two proofs for `node` unless one that it has absorbs it. Returns the new proof, or 0."""
     store = space.store

@@ -12,12 +12,14 @@ from pecten.provenance.proof_count import count_many, counting_words, pull_back
 from pecten.provenance.proof_search import SCRATCH_NODES, SHORT_LIST, search
 from pecten.provenance.proof_store import CODE, NODE_WORDS
 from pecten.provenance.recording import Inputs
+from pecten.provenance.splitting import by_roots_if_alone
 from pecten.runtime.jit import Array
 from pecten.runtime.memory import available_memory
 from pecten.runtime.threads import in_threads, split, thread_count
 
 EVERY_PROOF = 1 << 40
 WORTH_THREADS = 40_000  # Derivations times samples times k.
+WORTH_SPLITTING = 150_000  # Derivations times k.
 WORTH_WATCHING = 3_000_000
 REUSED_BYTES = 128 << 20
 
@@ -32,7 +34,7 @@ class TopK(Provenance):
     clauses: bool = False  # Keep a negated formula as it is, for as long as possible.
 
     def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
-        return _ProofEvaluator(self, graph, inputs)
+        return by_roots_if_alone(graph, lambda part: _ProofEvaluator(self, part, inputs), WORTH_SPLITTING // self.k)
 
     def proofs(self, graph: Graph, inputs: Inputs, weights: Array) -> list[list[list[list[tuple[bool, int]]]]]:
         """By sample and root, the kept proofs as lists of (positive, variable). They are not counted."""

@@ -1,6 +1,7 @@
 """A plain thread pool over kernels that release the GIL. It survives `fork` and answers Ctrl-C."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -16,6 +17,7 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 NEVER_STOP = np.zeros(1, np.int64)
+_worker = threading.local()  # In a thread of the pool, `stop` is the flag of the work that it is doing.
 
 
 def thread_count() -> int:
@@ -38,18 +40,25 @@ def split(count: int, parts: int) -> list[range]:
     return [range(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
 
+def _do(work: Callable[[Part, Array], Result], part: Part, stop: Array) -> Result:
+    _worker.stop = stop
+    return work(part, stop)
+
+
 def in_threads(
     work: Callable[[Part, Array], Result], parts: Sequence[Part], label: str = "Working", brief: bool = False
 ) -> list[Result]:
-    """Return `[work(part, stop) for part in parts]`, computed on the pool. `work` must not use the pool itself.
+    """Return `[work(part, stop) for part in parts]`, computed on the pool. Within `work`, it runs in turn.
 
     `stop` is a flag for `pointers.is_set`. It is set after Ctrl-C or an error, and long kernels poll it.
     With `brief`, the caller promises that the work ends in well under a second and takes the first part itself.
     """
+    if hasattr(_worker, "stop"):
+        return [work(part, _worker.stop) for part in parts]
     if brief and len(parts) == 1:
         return [work(parts[0], NEVER_STOP)]
     stop = np.zeros(1, np.int64)
-    futures = [_pool().submit(work, part, stop) for part in parts[brief:]]
+    futures = [_pool().submit(_do, work, part, stop) for part in parts[brief:]]
     try:
         if brief:
             return [work(parts[0], stop), *(future.result() for future in futures)]
