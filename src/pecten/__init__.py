@@ -65,6 +65,7 @@ from pecten.provenance.semiring import Semiring
 from pecten.version import __version__
 
 if typing.TYPE_CHECKING:
+    from pecten.nn.jax import JaxModule
     from pecten.nn.module import Module
 
     ForwardFunction = ScallopForwardFunction = Module
@@ -85,6 +86,10 @@ def __getattr__(name: str) -> typing.Any:
         if not torch_tensor_enabled():
             raise ImportError(f"`pecten.{name}` needs PyTorch: pip install 'pecten[torch]'")
         return importlib.import_module("pecten.nn.module").Module
+    if name == "JaxModule":
+        if importlib.util.find_spec("jax") is None:
+            raise ImportError("`pecten.JaxModule` needs JAX: pip install 'pecten[jax]'")
+        return importlib.import_module("pecten.nn.jax").JaxModule
     if name == "load_ipython_extension":
         return importlib.import_module("pecten.notebook").load_ipython_extension
     if name in ("io", "counting", "rules"):

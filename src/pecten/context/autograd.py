@@ -1,15 +1,20 @@
 """The bridge from NumPy evaluations to PyTorch's autograd. This module is imported only once tensors are in use."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
+from pecten.context import curvature
 from pecten.errors import data_error
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
 
+Split: TypeAlias = Callable[[Array], list[Array]]  # Shares the weights' gradient out among the tensors.
+Shifted: TypeAlias = Callable[[list[Array]], Evaluation]  # Evaluates again, with flat offsets added to the tensors.
+
+_keeps_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
 _NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
 
 
@@ -21,7 +26,7 @@ def like(array: Array, model: torch.Tensor) -> torch.Tensor:
     """`array` with the dtype and on the device of `model`."""
     if model.is_cpu and model.dtype in _NUMPY_TYPES:
         return torch.from_numpy(array.astype(_NUMPY_TYPES[model.dtype], order="C"))
-    return torch.from_numpy(array).to(model.dtype).to(model.device)
+    return torch.from_numpy(np.array(array, order="C")).to(model.dtype).to(model.device)
 
 
 def stacked_scalars(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
@@ -45,45 +50,98 @@ def result_model(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     return model
 
 
+class Tape(NamedTuple):
+    """What the reverse pass needs."""
+
+    pull: Callable[[Array], Array]  # From the gradient by the values to the gradient by the weights.
+    split: Split
+    tensors: Sequence[torch.Tensor]
+    shifted: Shifted | None
+    single_use: bool
+
+
 class _Evaluated(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, parts: tuple[torch.Tensor, Callable[[Array], list[Array]]], *tensors: torch.Tensor
-    ) -> torch.Tensor:
-        values, ctx.pull = parts
-        ctx.models = [tensor.detach() for tensor in tensors]
+    def forward(ctx: Any, parts: tuple[torch.Tensor, Tape], *tensors: torch.Tensor) -> torch.Tensor:
+        values, ctx.tape = parts
         return values
 
     @staticmethod
     def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        gradients = ctx.pull(np.ascontiguousarray(as_array(seeds), np.float64))
-        results = [like(gradient.reshape(model.shape), model) for gradient, model in zip(gradients, ctx.models)]
+        tape = ctx.tape
+        if tape is None:
+            raise RuntimeError("Trying to backward through a logic layer a second time; pass `retain_graph=True`")
         if torch.is_grad_enabled():
-            results = [_FirstOrder.apply(result, seeds.detach().requires_grad_() + seeds) for result in results]
-        return (None, *results)
+            return (None, *_Gradient.apply(tape, seeds, *tape.tensors))
+        if tape.single_use and not _keeps_graph():
+            ctx.tape = None  # As PyTorch frees saved tensors, so that a list of losses does not hold every step's tags.
+        return (None, *_gradients(tape, seeds))
 
 
-class _FirstOrder(torch.autograd.Function):
-    """Under `create_graph`, a gradient that refuses to be differentiated rather than pass for a constant."""
+def _gradients(tape: Tape, seeds: torch.Tensor) -> list[torch.Tensor]:
+    shares = tape.split(tape.pull(np.ascontiguousarray(as_array(seeds), np.float64)))
+    return [like(share.reshape(tensor.shape), tensor) for share, tensor in zip(shares, tape.tensors)]
+
+
+class _Gradient(torch.autograd.Function):
+    """The reverse pass under `create_graph`."""
 
     @staticmethod
-    def forward(ctx: Any, gradient: torch.Tensor, anchor: torch.Tensor) -> torch.Tensor:
-        return gradient.clone()
+    def forward(ctx: Any, tape: Tape, seeds: torch.Tensor, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        ctx.tape, ctx.seeds = tape, seeds.detach()
+        return tuple(_gradients(tape, seeds))
 
     @staticmethod
-    def backward(ctx: Any, *_: Any) -> Any:
-        raise data_error("second-derivative", "a logic layer has no second derivative", "use a first-order method")
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *way: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        tape, seeds = ctx.tape, np.ascontiguousarray(as_array(ctx.seeds), np.float64)
+        if tape.shifted is None:
+            hint = "use a layer, without `normalize` or `softmax` in its program"
+            raise data_error("second-derivative", "this result has no second derivative", hint)
+
+        def values_and_gradients(offsets: list[Array]) -> list[Array]:
+            evaluation = tape.shifted(offsets)
+            values = np.where(np.isfinite(evaluation.values), evaluation.values, 0)
+            return [values, *tape.split(evaluation.backward(seeds))]
+
+        point, direction = (
+            [as_array(each).astype(np.float64).ravel() for each in part] for part in (tape.tensors, way)
+        )
+        changes = curvature.along(values_and_gradients, point, direction)
+        models = (ctx.seeds, *tape.tensors)
+        return (None, *(like(change.reshape(model.shape), model) for change, model in zip(changes, models)))
 
 
 def attach(
-    evaluation: Evaluation, tensors: Sequence[torch.Tensor], split: Callable[[Array], list[Array]], model: torch.Tensor
+    evaluation: Evaluation,
+    tensors: Sequence[torch.Tensor],
+    split: Split,
+    model: torch.Tensor,
+    shifted: Shifted | None = None,
+    single_use: bool = False,
 ) -> torch.Tensor:
-    """The values as a tensor whose gradient reaches `tensors`. `split` shares the weights' gradient out among them."""
+    """The values as a tensor whose gradient reaches `tensors`."""
     values, backward = like(evaluation.values, model), evaluation.backward
     if backward is None or not tensors:
         # As in scallopy, `backward()` works even if nothing is learnt.
         return values.requires_grad_(torch.is_grad_enabled())
-    return _Evaluated.apply((values, lambda seeds: split(backward(seeds))), *tensors)
+    return _Evaluated.apply((values, Tape(backward, split, tensors, shifted, single_use)), *tensors)
+
+
+class _Gathered(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, vector: torch.Tensor, places: Array) -> torch.Tensor:
+        ctx.size, ctx.places = len(vector), torch.from_numpy(places).to(vector.device)
+        return vector[ctx.places]
+
+    @staticmethod
+    def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return seeds.new_zeros(ctx.size).index_add(0, ctx.places, seeds), None
+
+
+def gathered(vector: torch.Tensor, places: Array) -> torch.Tensor:
+    """`vector[places]`, through which each of several results can call `backward()` in turn."""
+    return _Gathered.apply(vector, places)
 
 
 def wants_gradient(tensors: Sequence[torch.Tensor]) -> bool:
@@ -103,7 +161,7 @@ def current_tags(tags: Sequence[torch.Tensor]) -> torch.Tensor:
     """
     base = _parameter_behind(tags[0])
     if base is not None and _is_stale(tags[0]) and all([tag._base is base for tag in tags]):
-        return base.view(-1)[torch.tensor([tag.storage_offset() for tag in tags])]
+        return gathered(base.view(-1), np.array([tag.storage_offset() for tag in tags]))
     return stacked_scalars([restored_tag(*_place(tag)) if _is_stale(tag) else tag for tag in tags])
 
 

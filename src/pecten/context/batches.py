@@ -63,7 +63,7 @@ class BatchRunner:
     def read_lists(self, relation: str, lists: Sequence[Any], disjunctions: Any, pool: Pool) -> tuple[FactBlock, Any]:
         """One block from a list of facts for each sample. Also returns its tensor tags as one tensor, if it has any."""
         if not all(isinstance(facts, list) for facts in lists):
-            if any(isinstance(facts, str) or not isinstance(facts, Collection) for facts in lists):
+            if any(map(_is_not_a_sample, lists)):
                 hint = "give a list of facts for each sample, as in `[[(p, (1, 2))], []]`"
                 raise data_error("bad-input", f"the input `{relation}` is not a list of lists", hint)
             lists = [list(facts) for facts in lists]
@@ -87,6 +87,12 @@ class BatchRunner:
                 raise data_error("bad-group", message, "give a list of groups for each sample")
             groups = reader.groups(disjunctions, sizes)
         return reader.finish(block, groups), tensors
+
+
+def _is_not_a_sample(facts: Any) -> bool:
+    if isinstance(facts, tuple) and len(facts) == 2 and isinstance(facts[1], tuple):
+        return not isinstance(facts[0], tuple | list)  # It is one tagged fact.
+    return isinstance(facts, str | Mapping) or not isinstance(facts, Collection)
 
 
 def likeliest(block: FactBlock, amount: int) -> tuple[FactBlock, Any]:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -23,13 +23,12 @@ from pecten.context.facts import converted
 from pecten.context.history import Entry, History, applied, entries, text_entry, with_items
 from pecten.context.inference import Inference
 from pecten.context.knowledge import Knowledge
-from pecten.context.mappings import InputMapping
 from pecten.context.pickling import check_format, knowledge_state, restored_knowledge, stamped
 from pecten.context.relation import Relation
+from pecten.context.settings import Settings
 from pecten.context.tables import is_table, with_file, with_table
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
-from pecten.engine.limits import Limits
 from pecten.engine.run import Engine
 from pecten.errors import Diagnostic, Source, data_error, plural, warn
 from pecten.foreign.attributes import ForeignAttributeProcessor
@@ -37,6 +36,7 @@ from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate
 from pecten.foreign.markers import type_name
 from pecten.foreign.packing import pack, unpack
 from pecten.provenance.base import Provenance
+from pecten.provenance.objects import ObjectProvenance
 from pecten.provenance.registry import DEFAULT_K, custom_provenance, provenance_named
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse
@@ -50,7 +50,7 @@ _REBUILT = ("custom_provenance", "_provenance", "_traces", "_knowledge", "_histo
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*|&str")
 
 
-class ScallopContext(Inference, Debugging):
+class ScallopContext(Inference, Settings, Debugging):
     """A call that raises leaves the context as it was."""
 
     _history: History
@@ -68,6 +68,8 @@ class ScallopContext(Inference, Debugging):
         no_stdlib: bool = False,
         monitors: Sequence[str] | None = (),
     ) -> None:
+        if not isinstance(provenance, str) and custom_provenance is None:
+            custom_provenance = provenance
         self.provenance = provenance if custom_provenance is None else "custom"
         self.custom_provenance, self.k, self.train_k, self.test_k = custom_provenance, k, train_k, test_k
         self._knowledge, self._history = Knowledge(), None
@@ -104,15 +106,16 @@ class ScallopContext(Inference, Debugging):
         check_format(state)
         vars(self).update(state["attributes"])
         self.custom_provenance = state["custom_provenance"] and unpack(state["custom_provenance"])
-        self._provenance, self._traces = self.provenance_with(None), frozenset(state["traces"])
         self._knowledge, self._history = restored_knowledge(state["history"], state), None
+        self._provenance, self._traces = self.provenance_with(None), frozenset(state["traces"])
         self._database, self._computed_from = None, None
         for entry in state["history"]:
             self._history = (entry, self._history)
 
     def provenance_with(self, k: int | None) -> Provenance:
         if self.custom_provenance is not None:
-            return _custom(self.custom_provenance)
+            custom, early_discard = _custom(self.custom_provenance), self._knowledge.options.early_discard
+            return replace(custom, discards=early_discard) if isinstance(custom, ObjectProvenance) else custom
         return provenance_named(self.provenance, self.k if k is None else k)
 
     @property
@@ -343,62 +346,10 @@ class ScallopContext(Inference, Debugging):
         names = self._knowledge.program.symbols.relations[relation].field_names
         return None if names is None else list(names)
 
-    def set_non_probabilistic(self, relation: str | Iterable[str], non_probabilistic: bool = True) -> None:
-        names, before = {relation} if isinstance(relation, str) else set(relation), self._knowledge.non_probabilistic
-        for name in names:
-            self._knowledge.arity(name)
-        self._knowledge = replace(
-            self._knowledge, non_probabilistic=before | names if non_probabilistic else before - names
-        )
-
-    def relation_is_non_probabilistic(self, relation: str) -> bool:
-        return relation in self._knowledge.non_probabilistic
-
-    def set_input_mapping(self, relation: str, input_mapping: Any, *args: Any, **options: Any) -> None:
-        given = isinstance(input_mapping, InputMapping)
-        mapping = copy.copy(input_mapping) if given else InputMapping(input_mapping, *args, **options)
-        self._knowledge.arity(relation)
-        knowledge = self._knowledge.pinned(relation, mapping.tuples[0])
-        knowledge.mapped_block(relation, mapping.tuples, "input mapping")
-        self._knowledge = replace(knowledge, mappings={**knowledge.mappings, relation: mapping})
-
-    def has_input_mapping(self, relation: str) -> bool:
-        return relation in self._knowledge.mappings
-
-    def set_sample_topk_facts(self, relation: str, amount: int) -> None:
-        """Keep only the likeliest facts of this input in each sample of a forward call."""
-        knowledge = self._knowledge
-        knowledge.arity(relation)
-        _check_count("the number of facts to keep", amount, 1)
-        mappings = dict(knowledge.mappings)
-        if relation in mappings:
-            mappings[relation] = copy.copy(mappings[relation])
-            mappings[relation].set_sample_topk_facts(amount)
-        self._knowledge = replace(knowledge, mappings=mappings, retained={**knowledge.retained, relation: amount})
-
-    def _set_options(self, **changes: Any) -> None:
-        self._knowledge = replace(self._knowledge, options=replace(self._knowledge.options, **changes))
-
-    def set_iter_limit(self, iter_limit: int | None = None) -> None:
-        if iter_limit is not None:
-            _check_count("the iteration limit", iter_limit, 0)
-        self._set_options(iteration_limit=iter_limit)
-
     def set_early_discard(self, early_discard: bool = True) -> None:
-        self._set_options(early_discard=early_discard)
-
-    def set_seed(self, seed: int) -> None:
-        """Seed `uniform` and `categorical`."""
-        self._set_options(seed=seed)
-
-    def set_limits(self, **limits: float) -> None:
-        """Change `growth_bytes`, `growth_seconds` or `derivations`."""
-        for name in limits.keys() - asdict(Limits()).keys():
-            raise data_error("bad-option", f"unknown limit `{name}`", f"use {', '.join(asdict(Limits()))}")
-        self._set_options(limits=replace(self._knowledge.options.limits, **limits))
-
-    def set_stop_at_goal(self, stop_at_goal: bool = True) -> None:
-        self._knowledge = replace(self._knowledge, stop_at_goal=stop_at_goal)
+        """Whether a derived tuple whose tag is zero is dropped at once."""
+        self._set_options(early_discard=bool(early_discard))
+        self._provenance = self.provenance_with(None)
 
     def requires_tag(self) -> bool:
         return self._provenance.takes_tags
@@ -415,11 +366,6 @@ def _text(given: Any, what: str) -> str:
         message = f"a {what} must be text, not a {type(given).__name__}"
         raise data_error("bad-input", message, "use `import_file` for a path, and one call for each string")
     return given
-
-
-def _check_count(what: str, count: Any, least: int) -> None:
-    if not isinstance(count, int | np.integer) or count < least:
-        raise data_error("bad-option", f"{what} is {count!r}", f"give an integer of at least {least}")
 
 
 def report(database: Database) -> None:

@@ -36,16 +36,22 @@ class FactReader:
             elements = [self._as_row(element) for element in elements]
         if set(map(len, elements)) == {2}:
             flat = list(chain.from_iterable(elements))
-            if isinstance(flat[1], _ROW_TYPES) or (self.arity == 1 and self.tagged):
+            if self._is_row(flat[1]) or (self.arity == 1 and self.tagged):
                 return flat[::2], flat[1::2]
         elif self.tagged:
-            pairs = [len(each) == 2 and (self.arity == 1 or isinstance(each[1], _ROW_TYPES)) for each in elements]
+            pairs = [len(each) == 2 and (self.arity == 1 or self._is_row(each[1])) for each in elements]
             if any(pairs):
                 raise self._bad_form(pairs.index(False), elements[pairs.index(False)])
         return None, elements
 
+    def _is_row(self, second: Any) -> bool:
+        """Whether the second member of a pair is a row, which makes the first a tag."""
+        if isinstance(second, _ROW_TYPES):
+            return True
+        return self.tagged and isinstance(second, np.ndarray) and second.shape == (self.arity,)
+
     def _as_row(self, element: Any) -> Any:
-        if isinstance(element, np.ndarray):
+        if isinstance(element, np.ndarray) or (self.arity > 1 and getattr(element, "shape", None) == (self.arity,)):
             element = element.tolist()
         return element if isinstance(element, _ROW_TYPES) else (element,)
 

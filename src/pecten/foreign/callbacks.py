@@ -14,7 +14,7 @@ import numpy as np
 from pecten.errors import DataError, Diagnostic, data_error, plural, warn
 from pecten.foreign import markers
 from pecten.foreign.markers import FAMILIES, TAG_KINDS, GenericTypeParameter, builtin_type, type_name
-from pecten.foreign.packing import pack, unpack
+from pecten.foreign.packing import pack, rebound, unpack
 from pecten.foreign.signatures import Function, Parameter, Predicate, Variable
 from pecten.values import types as t
 
@@ -49,8 +49,9 @@ class Callback:
     def __repr__(self) -> str:
         return f"<foreign {self.kind} {self.name}>"
 
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        func = rebound(self.func, memo)
+        return self if func is self.func else type(self)(func, self.name, **self._description)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         # What can be imported is stored by name, as a plain function would be. A script's own cannot be.

@@ -1,6 +1,8 @@
 """Users' functions and provenances inside a pickle, also where they are closures or belong to a script."""
 
+import contextlib
 import io
+import operator
 import pickle
 import sys
 import types
@@ -55,3 +57,22 @@ def unpack(packed: dict[str, Any]) -> Any:
     unpacker = _Unpacker(io.BytesIO(packed["pickle"]))
     unpacker.shared = packed["shared"]
     return unpacker.load()
+
+
+def rebound(func: Any, copies: dict[int, Any]) -> Any:
+    """A method or closure of a model that `deepcopy` is copying, for the copy. Any other function is shared."""
+    if isinstance(func, types.MethodType) and id(func.__self__) in copies:
+        return types.MethodType(func.__func__, copies[id(func.__self__)])
+    old = getattr(func, "__closure__", None) if isinstance(func, types.FunctionType) else None
+    cells = tuple(_copied_cell(cell, copies) for cell in old or ())
+    if all(map(operator.is_, cells, old or ())):
+        return func
+    other = types.FunctionType(func.__code__, func.__globals__, func.__name__, func.__defaults__, cells)
+    other.__kwdefaults__, other.__annotations__ = func.__kwdefaults__, func.__annotations__
+    return other
+
+
+def _copied_cell(cell: types.CellType, copies: dict[int, Any]) -> types.CellType:
+    with contextlib.suppress(KeyError, ValueError):  # It was not copied, or is not yet set.
+        return types.CellType(copies[id(cell.cell_contents)])
+    return cell

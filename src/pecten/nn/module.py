@@ -7,18 +7,22 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from torch.compiler import is_compiling
 
 from pecten.context.batches import batch_size
 from pecten.context.context import ScallopContext
 from pecten.context.knowledge import Knowledge
+from pecten.context.pickling import check_format, stamped
 from pecten.errors import Diagnostic, data_error, warn
-from pecten.nn.outputs import Columns, Output
-from pecten.nn.steps import Result, Step
+from pecten.nn.building import built_context, check_provenance
+from pecten.nn.outputs import Columns, Output, declared_outputs
+from pecten.nn.passes import Result, on_batch, on_grounding
+from pecten.nn.steps import Step
 from pecten.nn.weights import check_shape
 from pecten.provenance.objects import ObjectProvenance
-from pecten.provenance.registry import DEFAULT_DIFFERENTIABLE, DEFAULT_K, DEFAULT_WITH_K
 
 MAX_CACHED_STEPS = 64
+_REBUILT = ("_outputs", "_default", "_steps")
 _DISPATCHES = ("parallel", "serial", "single")
 
 
@@ -57,30 +61,13 @@ class Module(torch.nn.Module):
         sparse_jacobian: bool = False,
         monitors: Sequence[str] = (),
         log_prob: bool = False,
+        budget: float | None = None,
     ) -> None:
         super().__init__()
-        if provenance is None:
-            provenance = DEFAULT_DIFFERENTIABLE if k is None and train_k is None and test_k is None else DEFAULT_WITH_K
-        ctx = ScallopContext(
-            provenance, custom_provenance, DEFAULT_K if k is None else k, train_k=train_k, test_k=test_k
-        )
-        if file is not None:
-            ctx.import_file(file)
-        if program is not None:
-            ctx.add_program(program)
-        for name, types in relations or ():
-            ctx.add_relation(name, types)
-        for rule in rules or ():
-            ctx.add_rule(rule)
-        ctx.set_non_probabilistic(non_probabilistic or ())
-        for name, elements in (facts or {}).items():
-            ctx.add_facts(name, elements)
-        for name, mapping in (input_mappings or {}).items():
-            ctx.set_input_mapping(name, mapping)
-        for name, amount in (retain_topk or {}).items():
-            ctx.set_sample_topk_facts(name, amount)
-        ctx.set_early_discard(early_discard is not False)
-        ctx.set_iter_limit(iter_limit)
+        ctx = built_context(
+            file, program, relations, rules, facts, provenance, custom_provenance, non_probabilistic, input_mappings,
+            k, train_k, test_k, early_discard, iter_limit, retain_topk, monitors, budget,
+        )  # fmt: skip
         self._attach(ctx, output_relation, output_mapping, output_mappings, dispatch, log_prob)
 
     @classmethod
@@ -103,6 +90,8 @@ class Module(torch.nn.Module):
         layer = cls.__new__(cls)
         torch.nn.Module.__init__(layer)
         layer._attach(ctx, output, output_mapping, output_mappings, dispatch, log_prob)
+        if debug_provenance and dispatch == "single":
+            layer.register_forward_hook(print_result)
         return layer
 
     def _attach(
@@ -114,25 +103,29 @@ class Module(torch.nn.Module):
         dispatch: str,
         log_prob: bool,
     ) -> None:
-        provenance = ctx.provenance_with(None)
-        if not provenance.differentiable and not provenance.takes_objects:
-            message = f"a layer needs a differentiable or custom provenance, and `{ctx.provenance}` is neither"
-            raise data_error(
-                "provenance", message, f"use one whose name starts with `diff`, such as `{DEFAULT_WITH_K}`"
-            )
-        if log_prob and not provenance.probabilistic:
-            raise data_error("provenance", "`log_prob` needs a provenance whose tags are probabilities", "leave it out")
+        check_provenance(ctx, log_prob)
         if dispatch not in _DISPATCHES:
-            raise data_error(
-                "bad-option", f"unknown dispatch {dispatch!r}", f"give one of {_DISPATCHES}, or leave it out"
-            )
+            hint = f"give one of {_DISPATCHES}, or leave it out"
+            raise data_error("bad-option", f"unknown dispatch {dispatch!r}", hint)
         self.ctx, self.log_prob = ctx, log_prob
-        wanted = mappings if mappings is not None else {} if output is None else {output: mapping}
-        self._outputs = tuple(Output.of(ctx.knowledge, name, each) for name, each in wanted.items())
+        self.method: str | None = None  # How the last call found its result, if the provenance has several ways.
+        self._outputs = declared_outputs(ctx.knowledge, output, mapping, mappings)
+        # The columns for a relation that only a call names.
+        self._default = outputs[0] if len(outputs := self._outputs) == 1 else Output.unchecked("", mapping)
         self._steps: dict[tuple[Any, ...], Step] = {}
+        # `.to` and `.double` move it, and results follow it unless it is where it began.
+        self.register_buffer("_placement", torch.empty(0, dtype=torch.float32, device="cpu"), persistent=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_steps": {}}
+        state = {name: value for name, value in super().__getstate__().items() if name not in _REBUILT}
+        outputs = [(each.relation, each.tuples, each.scalar) for each in (self._default, *self._outputs)]
+        return stamped({"attributes": state, "outputs": outputs})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state)
+        super().__setstate__(state["attributes"])
+        default, *outputs = (Output(*each) for each in state["outputs"])
+        self._default, self._outputs, self._steps = default, tuple(outputs), {}
 
     def extra_repr(self) -> str:
         return f"provenance={self.ctx.provenance!r}, outputs={[output.relation for output in self._outputs]}"
@@ -144,6 +137,10 @@ class Module(torch.nn.Module):
         output_mappings: Any = None,
         **inputs: Any,
     ) -> Any:
+        if is_compiling():  # Kernels cannot be traced, so the layer runs as it is between two compiled graphs.
+            return torch.compiler.disable(Module.forward)(
+                self, disjunctions, output_relations, output_mappings, **inputs
+            )
         knowledge, tensors = self.ctx.knowledge, []
         if disjunctions is not None and not (
             isinstance(disjunctions, Mapping) and disjunctions.keys() <= inputs.keys()
@@ -162,10 +159,13 @@ class Module(torch.nn.Module):
         if output_relations is not None or output_mappings is not None or not outputs:
             outputs = self._chosen_outputs(knowledge, samples, output_relations, output_mappings)
         step = self._step(knowledge, tuple(inputs), outputs)
+        placement = self._buffers["_placement"]
+        model = None if placement is None or (placement.dtype is torch.float32 and placement.is_cpu) else placement
         if len(tensors) == len(inputs) and step.grounding:
-            result = step.on_grounding(step.grounding, tensors, self.log_prob)
+            result = on_grounding(step, step.grounding, tensors, self.log_prob, model)
         else:
-            result = step.on_batch(inputs, disjunctions or {}, samples, self.log_prob)
+            result = on_batch(step, inputs, disjunctions or {}, samples, self.log_prob, model)
+        vars(self)["method"] = result.method  # Plain assignment to a module costs microseconds.
         shaped = [_shaped(step, result, output, columns) for output, columns in zip(outputs, result.layout)]
         return shaped[0] if len(shaped) == 1 else {output.relation: each for output, each in zip(outputs, shaped)}
 
@@ -174,16 +174,11 @@ class Module(torch.nn.Module):
         key = (names, None if outputs is self._outputs else outputs, k or self.ctx.k)
         step = self._steps.get(key)
         if step is None or step.knowledge is not knowledge:
-            for name in names:
-                knowledge.arity(name)
             if len(self._steps) >= MAX_CACHED_STEPS or any(
                 each.knowledge is not knowledge for each in list(self._steps.values())
             ):
                 self._steps.clear()
             step = self._steps[key] = Step(knowledge, self.ctx.provenance_with(k), names, outputs)
-            for name in sorted(knowledge.mappings.keys() & step.plan.kinds.keys() - set(names)):
-                message = f"`{name}` has an input mapping, but this call gives it no facts"
-                warn(Diagnostic("missing-input", message, None, f"pass `{name}=…`"))
         return step
 
     def _chosen_outputs(self, knowledge: Knowledge, samples: int, relations: Any, mappings: Any) -> tuple[Output, ...]:
@@ -194,8 +189,7 @@ class Module(torch.nn.Module):
             if not (isinstance(relations, str) or len(rows) == samples) or len(set(map(len, rows))) > 1:
                 hint = "give one name, or for each sample a name or a list of names of one length"
                 raise data_error("bad-output", f"`output_relations` does not fit a batch of {samples}", hint)
-            fallback = outputs[0] if len(outputs) == 1 else Output("", None)
-            outputs = tuple(_reading(knowledge, names, stored.get(names[0], fallback)) for names in zip(*rows))
+            outputs = tuple(_reading(knowledge, names, stored.get(names[0], self._default)) for names in zip(*rows))
         elif isinstance(mappings, Mapping):
             outputs += tuple(Output(name, None) for name in mappings if name not in stored)
         if not outputs:
@@ -213,6 +207,10 @@ class Module(torch.nn.Module):
                 for each in outputs
             )
         return outputs
+
+
+def print_result(layer: Module, inputs: Any, result: Any) -> None:
+    print(result)
 
 
 def _reading(knowledge: Knowledge, names: tuple[str, ...], model: Output) -> Output:

@@ -1,6 +1,6 @@
 """Which tuples become which columns of a layer's result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,21 +26,37 @@ class Output:
     @classmethod
     def of(cls, knowledge: Knowledge, relation: str, mapping: Any) -> "Output":
         knowledge.arity(relation)
+        output = cls.unchecked(relation, mapping)
+        if output.tuples is not None:
+            knowledge.mapped_block(relation, list(output.tuples), "output mapping", knowledge.pool.fork())
+        return output
+
+    @classmethod
+    def unchecked(cls, relation: str, mapping: Any) -> "Output":
         if mapping is None:
             return cls(relation, None)
-        if isinstance(mapping, dict | str) or not isinstance(mapping, Iterable):
+        if isinstance(mapping, Mapping | set | str) or not isinstance(mapping, Iterable):
             hint = "give a list or range of values or tuples, one tuple, or None to infer it"
             raise data_error("bad-mapping", f"bad output mapping for `{relation}`: {repr(mapping)[:60]}", hint)
         entries = (
             [mapping] if isinstance(mapping, tuple) else mapping.tolist() if hasattr(mapping, "tolist") else mapping
         )
         tuples = tuple(tuple(each) if isinstance(each, tuple | list) else (each,) for each in entries)
-        knowledge.mapped_block(relation, list(tuples), "output mapping", knowledge.pool.fork())
         return cls(relation, tuples, isinstance(mapping, tuple))
 
     @property
     def relations(self) -> tuple[str, ...]:
         return self.by_sample or (self.relation,)
+
+
+def declared_outputs(
+    knowledge: Knowledge, relation: str | None, mapping: Any, mappings: Mapping[str, Any] | None
+) -> tuple[Output, ...]:
+    if mappings is not None and not isinstance(mappings, Mapping):
+        hint = "write `{relation: mapping}`, or use `output_mapping` for one relation"
+        raise data_error("bad-mapping", "`output_mappings` is not a dictionary", hint)
+    wanted = {} if relation is None else {relation: mapping}
+    return tuple(Output.of(knowledge, name, each) for name, each in {**wanted, **(mappings or {})}.items())
 
 
 def positions(rows: Array, wanted: Array) -> Array:

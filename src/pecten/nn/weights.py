@@ -31,21 +31,22 @@ def copy_checked(
     first: int,
 ) -> None:
     """Copy `given[samples, entries]` to `weights[:, first:]`. `groups` numbers the entries' groups, or is empty."""
-    sample, entry, total = _copy(given, groups, 1.0 if provenance.probabilistic else np.inf, weights, first)
+    most = 1.0 if provenance.probabilistic else np.inf
+    sample, entry, total = _copy(given, groups, provenance.lowest, most, weights, first)
     if sample >= 0:
         place = f"the input `{relation}`, sample {sample}, fact {mapping.tuples[entry]}"
         raise bad_group(place, total) if total else bad_tag(place, given[sample, entry], provenance)
 
 
 @kernel
-def _copy(given: Array, groups: Array, most: float, weights: Array, first: int) -> tuple[int, int, float]:
+def _copy(given: Array, groups: Array, least: float, most: float, weights: Array, first: int) -> tuple[int, int, float]:
     """Returns the first fault as (sample, entry, the sum of its group or 0), or a negative sample."""
     totals = np.zeros(len(groups))
     for sample in range(len(given)):
         for entry in range(given.shape[1]):
-            if not -ROUNDING <= given[sample, entry] <= most + ROUNDING:
+            if not least - ROUNDING <= given[sample, entry] <= most + ROUNDING:
                 return sample, entry, 0.0
-            weights[sample, first + entry] = min(max(given[sample, entry], 0.0), most)
+            weights[sample, first + entry] = min(max(given[sample, entry], least), most)
         for entry in range(len(groups)):
             totals[groups[entry]] += given[sample, entry]
         for group in range(len(groups)):

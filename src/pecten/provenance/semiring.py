@@ -35,8 +35,13 @@ class Semiring:
     negate: Callable[[Any], Any] | None = None
     ceiling: float = np.inf  # A tuple's tag is clamped to this; its gradient is that of the unclamped sum.
     distributive: bool = True  # Whether a * (b + c) = a * b + a * c.
-    probabilistic: bool = True
+    probabilistic: bool = True  # Whether tags lie in [0, 1]. They cannot unless `zero` is 0 and `one` is 1.
     in_logs: "Semiring | None" = None  # The same on logarithms, for products that underflow.
+    differentiable: bool = True  # If not, a context gives floats and not tensors, and needs no PyTorch.
+
+    def __post_init__(self) -> None:
+        if (self.zero, self.one) != (0, 1):
+            object.__setattr__(self, "probabilistic", False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached, which only this process can use."""
@@ -67,10 +72,11 @@ class Semiring:
             else Factoring.NEVER,
             idempotent=self.selective,
             probabilistic=self.probabilistic,
-            differentiable=differentiable,
+            differentiable=differentiable and self.differentiable,
             takes_tags=True,
             gives_tags=True,
             zero=float(self.zero),
+            lowest=min(float(self.zero), 0.0),
             one=self.one,
             semiring=self,
             **options,
@@ -108,7 +114,9 @@ class _NumberEvaluator:
         with np.errstate(divide="ignore"):
             values, slopes = np.log(plain.values), np.where(plain.values > 0, 1 / plain.values, 0)
             if not small.any() or not semiring.in_logs:
-                return Evaluation(values, plain.kept, lambda seeds: _back(plain, seeds * slopes))
+                return Evaluation(
+                    values, plain.kept, (lambda seeds: _back(plain, seeds * slopes)) if gradient else None
+                )
             twin = self._evaluate(semiring.in_logs, np.log(weights.clip(0)), gradient)
             scale = np.where(weights > 0, 1 / weights, 0)
 
@@ -116,7 +124,7 @@ class _NumberEvaluator:
             from_twin = _back(twin, np.where(small & twin.kept, seeds, 0)) * scale
             return _back(plain, np.where(small, 0, seeds * slopes)) + from_twin
 
-        return Evaluation(np.where(small, twin.values, values), plain.kept | twin.kept, backward)
+        return Evaluation(np.where(small, twin.values, values), plain.kept | twin.kept, backward if gradient else None)
 
     def _evaluate(self, semiring: Semiring, weights: Array, gradient: bool) -> Evaluation:
         graph, samples = self.graph, len(weights)

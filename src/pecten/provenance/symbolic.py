@@ -1,21 +1,30 @@
 """Algebras that say which facts a tuple rests on, and how."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence, Set
+from itertools import chain, groupby
 from typing import Any
 
-from pecten.errors import limit_error
+import numpy as np
+
+from pecten.errors import data_error, limit_error
 from pecten.provenance.objects import Algebra
 from pecten.provenance.recording import Inputs
 
 MAX_TERMS = 1_000_000
 
 
-def _check_size(a: Any, b: Any) -> None:
-    if len(a) * len(b) > MAX_TERMS:
+def _check_size(terms: int) -> None:
+    if terms > MAX_TERMS:
         message = f"a tag would have more than {MAX_TERMS:,} terms"
         raise limit_error("too-many-proofs", message, "use `lineage`, or `topkproofs` for the best proofs alone")
+
+
+def _union(sets: list[frozenset[Any]]) -> frozenset[Any]:
+    union = frozenset[Any]().union(*sets)
+    _check_size(len(union))
+    return union
 
 
 def _braces(members: Iterable[Any]) -> str:
@@ -42,7 +51,10 @@ class Natural(Algebra):
 
 
 class Proofs(Algebra):
-    """Every consistent set of facts that some derivation uses, minimal or not. A member is (number, group)."""
+    """Every consistent set of facts that some derivation uses, minimal or not. A member is (number, group).
+
+    A fact that excludes no other has a negative group of its own.
+    """
 
     def zero(self) -> frozenset[Any]:
         return frozenset()
@@ -50,16 +62,25 @@ class Proofs(Algebra):
     def one(self) -> frozenset[Any]:
         return frozenset([frozenset()])
 
-    def variable(self, inputs: Inputs, variable: int, weight: float) -> Any:
-        ordinal = inputs.label(variable).ordinal
-        number = len(inputs) + variable if ordinal is None else ordinal
-        return frozenset([frozenset([(number, int(inputs.groups[variable]))])])
+    def variables(self, inputs: Inputs, variables: list[int], weights: Sequence[float]) -> list[Any]:
+        groups = np.where(np.bincount(inputs.groups)[inputs.groups] > 1, inputs.groups, ~inputs.groups).tolist()
+        ordinals = [inputs.label(variable).ordinal for variable in variables]
+        return [
+            frozenset([frozenset([(len(inputs) + variable if ordinal is None else ordinal, groups[variable])])])
+            for variable, ordinal in zip(variables, ordinals)
+        ]
 
-    def add(self, t1: Any, t2: Any) -> Any:
-        return t1 | t2
+    def total(self, terms: list[Any]) -> Any:
+        return _union(terms)
+
+    def negate(self, t: Any) -> Any:
+        if t and all(any(group >= 0 for _, group in proof) for proof in t):
+            message = "`proofs` cannot negate or aggregate a tuple that rests on a choice among exclusive facts"
+            raise data_error("provenance", message, "its proofs hold no negations; use `topkproofs` or `exact`")
+        return super().negate(t)
 
     def mult(self, t1: Any, t2: Any) -> Any:
-        _check_size(t1, t2)
+        _check_size(len(t1) * len(t2))
         unions = (a | b for a in t1 for b in t2)
         return frozenset(union for union in unions if len({member[1] for member in union}) == len(union))
 
@@ -82,8 +103,9 @@ class Lineage(Algebra):
     def variable(self, inputs: Inputs, variable: int, weight: float) -> frozenset[str]:
         return frozenset([inputs.label(variable).text])
 
-    def add(self, t1: Any, t2: Any) -> Any:
-        return t2 if t1 is None else t1 if t2 is None else t1 | t2
+    def total(self, terms: list[Any]) -> Any:
+        derived = [term for term in terms if term is not None]
+        return frozenset[str]().union(*derived) if derived else None
 
     def mult(self, t1: Any, t2: Any) -> Any:
         return None if t1 is None or t2 is None else t1 | t2
@@ -104,23 +126,27 @@ class Why(Algebra):
     def variable(self, inputs: Inputs, variable: int, weight: float) -> Any:
         return frozenset([frozenset([inputs.label(variable).text])])
 
-    def add(self, t1: Any, t2: Any) -> Any:
-        return _minimal(t1 | t2)
+    def total(self, terms: list[Any]) -> Any:
+        return _minimal(_union(terms))
 
     def mult(self, t1: Any, t2: Any) -> Any:
-        _check_size(t1, t2)
+        _check_size(len(t1) * len(t2))
         return _minimal({a | b for a in t1 for b in t2})
 
     def text(self, tag: Any) -> str:
         return _braces(map(_braces, sorted(map(sorted, tag))))
 
 
-def _minimal(sets: Iterable[frozenset[str]]) -> frozenset[frozenset[str]]:
-    kept: list[frozenset[str]] = []
-    for candidate in sorted(sets, key=len):
-        if not any(smaller <= candidate for smaller in kept):
-            kept.append(candidate)
-    return frozenset(kept)
+def _minimal(sets: Set[frozenset[str]]) -> frozenset[frozenset[str]]:
+    if frozenset() in sets:
+        return frozenset([frozenset()])
+    # Each kept set is filed under its rarest fact, and only smaller sets are compared.
+    uses, filed = Counter(chain.from_iterable(sets)), defaultdict[str, list[frozenset[str]]](list)
+    for _, alike in groupby(sorted(sets, key=len), len):
+        kept = [each for each in alike if not any(other < each for fact in each for other in filed.get(fact, ()))]
+        for each in kept:
+            filed[min(each, key=uses.__getitem__)].append(each)
+    return frozenset(chain.from_iterable(filed.values()))
 
 
 class How(Algebra):
@@ -135,11 +161,15 @@ class How(Algebra):
     def variable(self, inputs: Inputs, variable: int, weight: float) -> dict[Any, int]:
         return {(inputs.label(variable).text,): 1}
 
-    def add(self, t1: Any, t2: Any) -> Any:
-        return dict(Counter(t1) + Counter(t2))
+    def total(self, terms: list[Any]) -> Any:
+        total: Counter[Any] = Counter()
+        for term in terms:
+            total.update(term)
+        _check_size(len(total))
+        return dict(total)
 
     def mult(self, t1: Any, t2: Any) -> Any:
-        _check_size(t1, t2)
+        _check_size(len(t1) * len(t2))
         product: Counter[Any] = Counter()
         for a, times in t1.items():
             product.update({tuple(sorted(a + b)): times * others for b, others in t2.items()})

@@ -1,0 +1,77 @@
+"""The part of the context that holds its settings."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from pecten.context.knowledge import Knowledge
+from pecten.context.mappings import InputMapping
+from pecten.engine.limits import Limits
+from pecten.errors import data_error
+
+
+class Settings:
+    _knowledge: Knowledge
+
+    def set_non_probabilistic(self, relation: str | Iterable[str], non_probabilistic: bool = True) -> None:
+        names, before = {relation} if isinstance(relation, str) else set(relation), self._knowledge.non_probabilistic
+        for name in names:
+            self._knowledge.arity(name)
+        self._knowledge = replace(
+            self._knowledge, non_probabilistic=before | names if non_probabilistic else before - names
+        )
+
+    def relation_is_non_probabilistic(self, relation: str) -> bool:
+        return relation in self._knowledge.non_probabilistic
+
+    def set_input_mapping(self, relation: str, input_mapping: Any, *args: Any, **options: Any) -> None:
+        given = isinstance(input_mapping, InputMapping)
+        mapping = copy.copy(input_mapping) if given else InputMapping(input_mapping, *args, **options)
+        self._knowledge.arity(relation)
+        knowledge = self._knowledge.pinned(relation, mapping.tuples[0])
+        knowledge.mapped_block(relation, mapping.tuples, "input mapping")
+        self._knowledge = replace(knowledge, mappings={**knowledge.mappings, relation: mapping})
+
+    def has_input_mapping(self, relation: str) -> bool:
+        return relation in self._knowledge.mappings
+
+    def set_sample_topk_facts(self, relation: str, amount: int) -> None:
+        """Keep only the likeliest facts of this input in each sample of a forward call."""
+        knowledge = self._knowledge
+        knowledge.arity(relation)
+        _check_count("the number of facts to keep", amount, 1)
+        mappings = dict(knowledge.mappings)
+        if relation in mappings:
+            mappings[relation] = copy.copy(mappings[relation])
+            mappings[relation].set_sample_topk_facts(amount)
+        self._knowledge = replace(knowledge, mappings=mappings, retained={**knowledge.retained, relation: amount})
+
+    def _set_options(self, **changes: Any) -> None:
+        self._knowledge = replace(self._knowledge, options=replace(self._knowledge.options, **changes))
+
+    def set_iter_limit(self, iter_limit: int | None = None) -> None:
+        if iter_limit is not None:
+            _check_count("the iteration limit", iter_limit, 0)
+        self._set_options(iteration_limit=iter_limit)
+
+    def set_seed(self, seed: int) -> None:
+        """Seed `uniform` and `categorical`."""
+        self._set_options(seed=seed)
+
+    def set_limits(self, **limits: float) -> None:
+        """Change `growth_bytes`, `growth_seconds` or `derivations`."""
+        known = [field.name for field in fields(Limits)]
+        if unknown := limits.keys() - known:
+            raise data_error("bad-option", f"unknown limit `{min(unknown)}`", f"use {', '.join(known)}")
+        self._set_options(limits=replace(self._knowledge.options.limits, **limits))
+
+    def set_stop_at_goal(self, stop_at_goal: bool = True) -> None:
+        self._knowledge = replace(self._knowledge, stop_at_goal=stop_at_goal)
+
+
+def _check_count(what: str, count: Any, least: int) -> None:
+    if not isinstance(count, int | np.integer) or count < least:
+        raise data_error("bad-option", f"{what} is {count!r}", f"give an integer of at least {least}")

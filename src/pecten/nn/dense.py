@@ -1,0 +1,88 @@
+"""The relations of a run that is keyed by sample, as one matrix of [samples, columns]."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pecten.context.knowledge import Knowledge
+from pecten.context.relation import with_ids
+from pecten.engine.database import Database
+from pecten.engine.table import distinct
+from pecten.nn.outputs import Columns, Output, inferred, positions
+from pecten.provenance.base import Evaluation
+from pecten.runtime.jit import Array
+
+
+class DenseOutputs:
+    def __init__(
+        self, knowledge: Knowledge, database: Database, outputs: Sequence[Output], gradient: bool, log: bool
+    ) -> None:
+        self._database, self._log = database, log
+        found = [_rows(knowledge, database, output) for output in outputs]
+        self._samples, self._nodes = (np.concatenate([rows[part] for rows in found]) for part in (0, 2))
+        sparse = database.answer(self._nodes, gradient, log, self._samples)
+        self.layout: list[Columns] = []
+        roots, rows, columns = [], [], []
+        first = width = 0
+        for output, (samples, tuples, nodes, wanted) in zip(outputs, found):
+            chosen, listed = np.arange(len(nodes)), None
+            if wanted is None:
+                chosen = np.flatnonzero(sparse.kept[0, first : first + len(nodes)])
+                listed, tuples = inferred(database, output.relation, tuples[:, chosen])
+            self.layout.append(Columns(width, width + len(output.tuples or listed or ()), listed))
+            if wanted is not None and len(wanted) > wanted.max(initial=-1) + 1:
+                self.layout[-1].chosen = wanted  # The mapping names a tuple twice.
+            roots.append(first + chosen)
+            rows.append(samples[chosen])
+            columns.append(width + tuples)
+            first, width = first + len(nodes), self.layout[-1].stop
+        self._roots, self._cells = np.concatenate(roots), (np.concatenate(rows), np.concatenate(columns))
+        self._shape = (database.samples, width)
+        self.evaluation = self._dense(sparse)
+
+    def with_weights(self, weights: Array) -> Evaluation:
+        """The same cells, with gradients, under other weights for the run's inputs."""
+        evaluator, _ = self._database.prepare(self._nodes, self._samples)
+        return self._dense(evaluator(weights[None], True, self._log))
+
+    def _dense(self, sparse: Evaluation) -> Evaluation:
+        provenance, roots, cells, direct = self._database.provenance, self._roots, self._cells, sparse.backward
+        kept = np.zeros(self._shape, np.bool_)
+        kept[cells] = sparse.kept[0, roots]
+        if provenance.takes_objects:
+            objects = np.full(self._shape, None, object)
+            objects[cells] = np.fromiter(provenance.recover(sparse.values[0, roots]), object, len(roots))
+            objects[~kept] = None
+            return Evaluation(objects, kept)
+        values = np.full(self._shape, -np.inf if self._log else provenance.zero)
+        values[cells] = sparse.values[0, roots]
+        proofs: Any = None
+        if sparse.proofs:
+            proofs = [[[] for _ in range(self._shape[1])] for _ in range(self._shape[0])]
+            for root, sample, column in zip(roots, *cells):
+                proofs[sample][column] = with_ids(sparse.proofs[0][root], self._database.recording.inputs)
+        size = sparse.values.shape[1]
+        backward = direct and (lambda seeds: direct(np.bincount(roots, seeds[cells], size).astype(float)[None]))
+        return Evaluation(values, kept, backward, sparse.method, proofs)
+
+
+def _rows(knowledge: Knowledge, database: Database, output: Output) -> tuple[Array, Array, Array, Array | None]:
+    """(sample, tuple, node) of each row that an output reads, and the column of each entry of its mapping.
+
+    If it has a mapping, a tuple is given as its column, and other rows are left out.
+    """
+    pieces = []
+    for name in dict.fromkeys(output.relations):
+        block = np.vstack([database.tables[name].columns, database.nodes_of(name)])
+        if name not in database.plan.keyed:
+            samples = np.repeat(np.arange(database.samples), block.shape[1])
+            block = np.vstack([samples, np.tile(block, database.samples)])
+        pieces.append(block[:, (np.array(output.by_sample) == name)[block[0]]] if output.by_sample else block)
+    rows = np.hstack(pieces)
+    if output.tuples is None:
+        return rows[0], rows[1:-1], rows[-1], None
+    mapped = knowledge.mapped_block(output.relation, list(output.tuples), "output mapping", database.pool)
+    unique, wanted = distinct(mapped.columns)
+    columns = positions(unique, rows[1:-1])
+    return rows[0][columns >= 0], columns[columns >= 0], rows[-1][columns >= 0], wanted
