@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pecten
+from pecten.engine import machine
 from pecten.engine.listing import pipelines_text
 from pecten.provenance.registry import provenance_named
 
@@ -71,3 +72,31 @@ def test_demand_may_pass_through_the_negation_of_an_uncertain_fact():
     ctx.run()
     assert list(ctx.relation("out")) == [(1, (2,)), (0.75, (4,))]
     assert [row for _, row in ctx.relation("double")] == [(1, 2), (2, 4)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "sizes"),
+    [
+        ("r(x, z) = pair(x, k), flipped(k, z), same(x, z)", {"pair": 4000, "flipped": 4000, "same": 4005}),
+        ("r(x, z) = same(x, _), pair(z, _), z == x * 3", {"pair": 4000, "same": 4005}),
+    ],
+)
+def test_joins_avoid_keys_that_match_half_a_relation(rule, sizes, monkeypatch):
+    rows = {"pair": lambda i: (i, i % 2), "flipped": lambda i: (i % 2, i), "same": lambda i: (i, i)}
+    ctx, reasons, execute = pecten.Context(), [], machine.execute
+    ctx.add_rule(rule)
+    for name, size in sizes.items():
+        ctx.add_facts(name, [rows[name](i) for i in range(size)])
+    monkeypatch.setattr(machine, "execute", lambda *args: reasons.append(execute(*args)) or reasons[-1])
+    ctx.run()
+    assert len(ctx.relation("r")) == (4000 if "flipped" in sizes else 1334)
+    assert machine.BREATHING not in reasons  # The machine takes a breath after some millions of rows.
+
+
+@pytest.mark.parametrize("provenance", ["topkproofs", "addmultprob", "diffaddmultprob", "minmaxprob"])
+def test_certain_rows_add_no_states_to_a_count(provenance):
+    ctx = pecten.Context(provenance=provenance)
+    ctx.add_program("type item(i32)\nrel n = count(i: item(i))")
+    ctx.add_facts("item", [(0.5 if i == 7 else None, (i,)) for i in range(20_000)])
+    ctx.run()
+    assert [(float(p), row) for p, row in ctx.relation("n")] == [(0.5, (19_999,)), (0.5, (20_000,))]

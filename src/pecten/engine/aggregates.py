@@ -54,7 +54,7 @@ def _extreme(groups: Groups) -> None:
         rows = groups.sort(groups.binder_keys(operator.endswith("max")))
         _, ties = distinct(stacked([rows.group, *rows.columns[args:]], len(rows)))
         first_tied = np.searchsorted(ties, ties)
-        none_so_far = groups.running_product(groups.negations(), OR)
+        none_so_far = groups.running_product(groups.negations())
         none_better = np.where(groups.positions()[first_tied] > 0, none_so_far[first_tied - 1], TRUE)
         nodes = groups.database.recording.gates(OR, none_better, rows.tags)
     groups.emit(rows.group, rows.columns[:args] if operator.startswith("arg") else rows.columns, nodes)
@@ -71,8 +71,7 @@ def _quantifier(groups: Groups) -> None:
         groups.emit(everyone, [np.where(occupied, found, 1 - found)], even_if_empty=True)
         return
     groups.sort()
-    none = np.full(groups.count, TRUE)
-    none[occupied] = groups.running_product(groups.negations(), OR)[groups.starts()[1:][occupied] - 1]
+    none = groups.product(groups.negations())
     groups.emit(everyone[occupied], [np.full(occupied.sum(), found)], groups.any_row()[occupied])
     groups.emit(everyone, [np.full(groups.count, 1 - found)], none, even_if_empty=True)
 

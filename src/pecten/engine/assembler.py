@@ -118,7 +118,9 @@ class _Assembler:
                 case Insert():
                     operands = [self._register(variable) for variable in step.tags + step.terms]
                     out = -1 if step.out is None else self._allocate(step.out)
-                    self.emit(m.INSERT, self.resource(step.store), step.kind, out, len(step.tags), *operands)
+                    self.emit(
+                        m.INSERT, self.resource(step.store), step.kind, out, len(step.tags), step.folding, *operands
+                    )
         self.emit(m.RETURN)
         self.code[start + m.START_NEXT] = len(self.code)
         self.routine.registers = max(self.routine.registers, self._used)

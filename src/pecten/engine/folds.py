@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pecten.engine.groups import Groups
+from pecten.engine.groups import Groups, Rows
 from pecten.engine.table import distinct, stacked
 from pecten.foreign.operators import truncated_quotient
-from pecten.provenance.recording import TRUE
+from pecten.provenance.recording import NOT, TRUE
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.pool import float_words, numbers_of
@@ -98,7 +98,7 @@ def string_join(groups: Groups) -> None:
     if groups.aggregation.options["all"]:
         args = rows.columns[:-1] if groups.aggregation.args else rows.columns
         _, slots = distinct(stacked([rows.group, *args], len(rows)))
-        _emit(groups, *_programme(groups, accumulators, slots, optional=False), strip)
+        _emit(groups, *_programme(groups, rows, accumulators, _initial(groups, accumulators), slots), strip)
     elif rows.nodes is None:
         starts = groups.starts().tolist()
         joined = ["".join(texts[start:end]) for start, end in pairwise(starts)]
@@ -114,14 +114,18 @@ def _order(groups: Groups, matters: bool = True) -> None:
 
 
 def _fold(groups: Groups, accumulators: list[_Accumulator], finish: Callable[..., Array]) -> None:
+    rows, totals = groups.rows, _initial(groups, accumulators)
+    # Certain rows need no states of their own, if it does not matter that they are taken first.
+    commutes = all(terms.dtype == np.int64 for _, _, terms in accumulators)
+    certain: Any = slice(None) if rows.nodes is None else (rows.nodes == TRUE) & commutes
     with np.errstate(all="ignore"):
-        if groups.rows.nodes is not None:
-            _emit(groups, *_programme(groups, accumulators, np.arange(len(groups.rows)), optional=True), finish)
-            return
-        totals = _initial(groups, accumulators)
         for (combine, _, terms), values in zip(accumulators, totals):
-            combine.at(values, groups.rows.group, terms)
-        _emit(groups, np.arange(groups.count), totals, TRUE, finish)
+            combine.at(values, rows.group[certain], terms[certain])
+        if rows.nodes is None:
+            _emit(groups, np.arange(groups.count), totals, TRUE, finish)
+            return
+        rest = [each._replace(terms=each.terms[~certain]) for each in accumulators]
+        _emit(groups, *_programme(groups, rows[~certain], rest, totals, None), finish)
 
 
 def _initial(groups: Groups, accumulators: list[_Accumulator]) -> list[Array]:
@@ -129,18 +133,20 @@ def _initial(groups: Groups, accumulators: list[_Accumulator]) -> list[Array]:
 
 
 def _programme(
-    groups: Groups, accumulators: list[_Accumulator], slots: Array, optional: bool
+    groups: Groups, rows: Rows, accumulators: list[_Accumulator], initial: list[Array], slots: Array | None
 ) -> tuple[Array, list[Array], Array | int]:
     """The final states of all groups: (group, accumulators, node). All groups advance by one slot at a time.
 
-    `slots` numbers runs of sorted rows. A world takes one row of each slot or, if `optional`, none.
+    A world takes or leaves each of the sorted `rows`; or, if `slots` numbers runs of them, takes one of each run.
     """
-    rows, database = groups.rows, groups.database
+    database, negations = groups.database, None
+    if slots is None:
+        assert rows.nodes is not None
+        slots, negations = np.arange(len(rows)), database.recording.gates(NOT, rows.nodes)
     slot_starts = np.concatenate([[0], np.cumsum(np.bincount(slots))]).astype(np.int64)
     slot_counts = np.bincount(rows.group[slot_starts[:-1]], minlength=groups.count)
     first_slots = np.cumsum(slot_counts) - slot_counts
-    negations = groups.negations() if optional else None
-    states = [np.arange(groups.count), np.full(groups.count, TRUE), *_initial(groups, accumulators)]
+    states = [np.arange(groups.count), np.full(groups.count, TRUE), *initial]
     finished, made = [], 0
     for level in range(slot_counts.max(initial=0)):
         going = slot_counts[states[0]] > level

@@ -8,7 +8,7 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.engine.database import Database
 from pecten.engine.table import Table, stacked
-from pecten.provenance.recording import NOT, STORED, TRUE
+from pecten.provenance.recording import NOT, OR, STORED, TRUE
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 
@@ -88,16 +88,28 @@ class Groups:
         """After `sort`, each row's place within its group."""
         return np.arange(len(self.rows)) - self.starts()[self.rows.group]
 
-    def running_product(self, nodes: Array, kind: int) -> Array:
+    def running_product(self, nodes: Array) -> Array:
         """After `sort`, for each row the ⊗ of `nodes` up to and including it within its group."""
         recording = self.database.recording
-        chain = recording.nodes(len(nodes), kind)
+        chain = recording.nodes(len(nodes))
         recording.derive(chain, np.where(self.positions() > 0, chain - 1, TRUE), nodes)
         return chain
 
     def negations(self) -> Array:
         assert self.rows.nodes is not None
         return self.database.recording.gates(NOT, self.rows.nodes)
+
+    def product(self, nodes: Array) -> Array:
+        """After `sort`, for each group the ⊗ of `nodes`. It is a balanced tree, so proofs are copied few times."""
+        group, positions = self.rows.group, self.positions()
+        while positions.any():
+            odd, nodes = np.flatnonzero(positions % 2), nodes.copy()
+            nodes[odd - 1] = self.database.recording.gates(OR, nodes[odd - 1], nodes[odd])
+            even = positions % 2 == 0
+            group, nodes, positions = group[even], nodes[even], positions[even] // 2
+        products = np.full(self.count, TRUE)
+        products[group] = nodes
+        return products
 
     def any_row(self) -> Array:
         """For each group, the ⊕ of its rows."""

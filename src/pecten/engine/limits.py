@@ -63,7 +63,12 @@ class Budget:
         assert self.stratum is not None
         own = [clause for clause in self.stratum.clauses if clause.head.relation == self.growing]
         origin = own[-1] if own else self.stratum.aggregation
-        return limit_error("too-large", f"{spoken(self.growing)} {problem}", hint, origin.span if origin else None)
+        return limit_error(
+            "too-large",
+            f"{'this aggregate' if self.stratum.aggregation else spoken(self.growing)} {problem}",
+            hint,
+            origin.span if origin else None,
+        )
 
     def _endless_error(self, amount: str, setting: str) -> LimitError:
         flag = setting.replace("_", "-")

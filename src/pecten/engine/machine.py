@@ -176,12 +176,14 @@ def _compute(code: Pointer, at: int, data: Pointer) -> None:
 
 @routine
 def _insert(code: Pointer, at: int, data: Pointer, table: Pointer, graph: Pointer, chunk: int) -> None:
-    """Arguments: table, node kind, out or -1, number of tags, tag registers, column registers.
+    """Arguments: table, node kind, out or -1, number of tags, folding, tag registers, column registers.
 
     With `out`, only the first occurrence of each row stays alive, and gets the row's node there.
+    With `folding`, a row that has a certain derivation gets the node TRUE.
     """
     n, alive = code[code[at + FRAME] + ROWS], code[code[at + FRAME] + ALIVE]
-    kind, out, tags, first_tag = code[at + ARGS + 1], code[at + ARGS + 2], code[at + ARGS + 3], at + ARGS + 4
+    kind, out, tags, first_tag = code[at + ARGS + 1], code[at + ARGS + 2], code[at + ARGS + 3], at + ARGS + 5
+    folding = code[at + ARGS + 4]
     found, product, fresh = 0, chunk, table[h.COUNT]
     h.look_up(table, table, data, code, first_tag + tags, n, alive, found, np.bool_(True))
     rows, width = h.rows_of(table), table[h.WIDTH]
@@ -205,10 +207,15 @@ def _insert(code: Pointer, at: int, data: Pointer, table: Pointer, graph: Pointe
     for i in range(n):
         row = data[found + i]
         if tagged and row >= 0:
+            a, b = data[product + i], data[code[first_tag + tags - 1] + i] if tags else g.TRUE
+            certain = folding and a == g.TRUE and b == g.TRUE
             if row == fresh:
-                rows[row * width + width - 1] = _new_node(graph, kind)
+                rows[row * width + width - 1] = g.TRUE if certain else _new_node(graph, kind)
             head = rows[row * width + width - 1]
-            _derive(graph, head, data[product + i], data[code[first_tag + tags - 1] + i] if tags else g.TRUE)
+            if head != g.TRUE:
+                _derive(graph, head, a, b)  # Even if it is certain: earlier derivations may use this node.
+            if certain:
+                rows[row * width + width - 1] = g.TRUE
             if out >= 0:
                 data[out + i] = head
         if out >= 0:

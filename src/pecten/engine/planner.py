@@ -18,10 +18,12 @@ from pecten.engine import machine as m
 from pecten.engine.arithmetic import is_native
 from pecten.engine.steps import Evaluate, Expand, Host, Insert, Probe, Scratch, Step, Store
 from pecten.foreign.predicates import INCLUSIVE_RANGE, RANGE
-from pecten.provenance.base import Provenance
+from pecten.provenance.base import Provenance, Tracking
 from pecten.provenance.recording import OR, SUM
 from pecten.values import types as t
 
+WORTH_A_SEARCH = 200_000  # Past this many expected rows, each atom is tried as the first.
+MOST_STARTS = 8
 CALL_MATCHES = 8.0  # The guess for a foreign predicate, or for a range whose ends are not constant.
 
 
@@ -33,6 +35,10 @@ class Facts(Protocol):
 
     def size(self, relation: str) -> float: ...
 
+    def matches(self, relation: str, columns: tuple[int, ...]) -> float | None: ...
+
+    def is_recursive(self) -> bool: ...
+
     def is_tagged(self, relation: str) -> bool: ...
 
     def may_factor(self, done: list[ir.Atom], rest: list[ir.Atom], recursive: bool) -> bool: ...
@@ -40,15 +46,21 @@ class Facts(Protocol):
 
 def pipeline(facts: Facts, clause: ir.Clause, parts: Mapping[ir.Atom, int]) -> list[Step]:
     """`parts` gives, for each recursive atom, the rows that it reads in this variant of the clause."""
-    return _Planner(facts, clause, parts).steps
+    best = _Planner(facts, clause, parts, next((atom for atom, part in parts.items() if part == m.NEW_ROWS), None))
+    if not parts and best.work > WORTH_A_SEARCH:
+        starts = [literal for literal in clause.body if isinstance(literal, ir.Atom)][:MOST_STARTS]
+        rival = min((_Planner(facts, clause, parts, atom) for atom in starts), key=lambda each: each.work, default=best)
+        best = rival if 2 * rival.work < best.work else best
+    return best.steps
 
 
 class _Planner:
-    def __init__(self, facts: Facts, clause: ir.Clause, parts: Mapping[ir.Atom, int]) -> None:
+    def __init__(self, facts: Facts, clause: ir.Clause, parts: Mapping[ir.Atom, int], first: ir.Atom | None) -> None:
         self.facts, self.clause, self.parts = facts, clause, parts
         self.types, self.constants = facts.plan.types, facts.plan.symbols.constants
         self.recording = facts.is_tagged(clause.head.relation)
         self.steps: list[Step] = []
+        self.work, self._rows = 0.0, 1.0  # The rows expected over all joins, and after the latest.
         self.bound: set[int] = set()
         self.tags: list[int] = []
         self._temporaries = count(-1, -1)
@@ -74,12 +86,11 @@ class _Planner:
         self._counts_rows = self.recording and any(
             isinstance(each, ir.Coin) or (isinstance(each, ir.Call) and each.predicate.tagged) for each in clause.body
         )
-        self._plan()
+        self._plan(first)
 
-    def _plan(self) -> None:
-        first = next((atom for atom, part in self.parts.items() if part == m.NEW_ROWS), None)
+    def _plan(self, first: ir.Atom | None) -> None:
         if first:
-            self._take(first)
+            self._join(first)
         for literal in list(self._pending):
             self._consider(literal)
         while self._pending:
@@ -93,14 +104,27 @@ class _Planner:
             else:
                 assert best is not None
                 self._merge_rows()
-                self._take(best)
+                self._join(best)
         for literal, inputs in self._tosses if self.recording else ():
             self.tags.append(next(self._temporaries))
             self.steps.append(Host(literal, inputs, self.tags[-1]))
         head = self.clause.head
-        self.steps.append(
-            Insert(head.relation, head.terms, tuple(self.tags), SUM if ir.is_partial_sum(head.relation) else OR)
-        )
+        kind = SUM if ir.is_partial_sum(head.relation) else OR
+        self.steps.append(Insert(head.relation, head.terms, tuple(self.tags), kind, self._folds_certainty(kind)))
+
+    def _folds_certainty(self, kind: int) -> bool:
+        """Whether 1 ⊕ t = 1 here, for values and gradients, whatever the order in which derivations arrive."""
+        provenance = self.facts.provenance
+        if not provenance.probabilistic or provenance.tracking is not Tracking.UNCERTAIN:
+            return False
+        # A clamped sum keeps the gradient of the unclamped one, which users can see in their own relations.
+        unseen = not provenance.differentiable or ir.is_internal(self.clause.head.relation)
+        return provenance.idempotent or (kind == OR and unseen and not self.facts.is_recursive())
+
+    def _join(self, literal: ir.Atom | ir.Call) -> None:
+        self._rows *= min(max(self._cost(literal)[2], 1), 1e12)
+        self.work += self._rows
+        self._take(literal)
 
     def _known(self, variable: int) -> bool:
         return variable in self.bound or variable in self.constants
@@ -165,6 +189,8 @@ class _Planner:
         if terms[:1] == (ir.SAMPLE,):
             size, terms = size / (self.facts.size(ir.SAMPLES) if ir.SAMPLE in self.bound else 1), terms[1:]
         matches = size ** (sum(not self._known(term) for term in terms) / len(terms)) if terms else size
+        known = tuple(column for column, term in enumerate(literal.terms) if self._known(term))
+        matches = self.facts.matches(literal.relation, known) or matches
         if size <= 1 or any(term in self.bound for term in terms):
             return (0, 0, matches)
         return (1, self._first_use(literal) if self._done else 0, matches)
@@ -188,7 +214,9 @@ class _Planner:
             return
         live = tuple(sorted(variable for variable in self.bound if self._wanted[variable]))
         node = next(self._temporaries)
-        self.steps.append(Insert(Scratch(len(live), tagged), live, tuple(self.tags), SUM, node))
+        self.steps.append(
+            Insert(Scratch(len(live), tagged), live, tuple(self.tags), SUM, self._folds_certainty(SUM), node)
+        )
         self.tags, self._enumerated = [node] * tagged, set(live)
 
     def _take(self, literal: Any) -> None:

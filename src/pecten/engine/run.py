@@ -24,6 +24,7 @@ from pecten.runtime.progress import Progress
 from pecten.values import types as t
 from pecten.values.pool import Pool
 
+SAMPLED_ROWS = 512
 REPLAN_GROWTH = 16  # A routine is planned again once a relation that it reads is this many times larger.
 
 
@@ -66,7 +67,8 @@ class _Run:
         self.sources: dict[str, frozenset[object]] = {}  # Whose inputs each tagged relation depends on.
         self._plain_inputs: set[str] = set()
         self._assumed: dict[tuple[str, int], bool] = {}
-        self._stratum: Stratum | None = None
+        self._matches: dict[tuple[str, tuple[int, ...]], float] = {}
+        self._current = Stratum([], [], None, [], False)
         self.least_size = 1
 
     def evaluate(self) -> None:
@@ -86,7 +88,7 @@ class _Run:
 
     def load(self, stratum: Stratum) -> None:
         """Make the stratum's tables and add their facts."""
-        database, self._stratum = self.database, stratum
+        database, self._current = self.database, stratum
         uncertain = {block: database.uncertain(block) for name in stratum.relations for block in self.blocks[name]}
         sources = self._sources(stratum, [block.relation for block, mask in uncertain.items() if mask is not None])
         tagged = bool(sources) or self.provenance.tracking in (Tracking.DERIVATIONS, Tracking.FACTS)
@@ -172,11 +174,26 @@ class _Run:
         return once, repeated
 
     def size(self, relation: str) -> float:
-        assert self._stratum is not None
-        if relation not in self._stratum.relations:
+        if relation not in self._current.relations:
             return max(len(self.tables[relation]), self.least_size)
         # It is still to be derived. Recursive relations tend to outgrow what they are made from.
-        return 4.0 * max([4, *(len(self.tables[name]) for name in self._stratum.reads), len(self.tables[relation])])
+        return 4.0 * max([4, *(len(self.tables[name]) for name in self._current.reads), len(self.tables[relation])])
+
+    def matches(self, relation: str, columns: tuple[int, ...]) -> float | None:
+        """For a large, complete relation: how many rows share a row's values in `columns`, judged from a sample."""
+        table = self.tables[relation]
+        if len(table) < 4 * SAMPLED_ROWS or not columns or relation in self._current.relations:
+            return None
+        if (relation, columns) not in self._matches:
+            # Steps of the golden ratio visit distinct rows, and keep in step with no pattern in the data.
+            rows = np.unique((np.arange(SAMPLED_ROWS) * 0.6180339887498949 % 1 * len(table)).astype(np.int64))
+            repeats = np.bincount(distinct(table.rows[rows].T[list(columns)])[1])
+            sharing = (repeats * (repeats - 1)).sum() / (len(rows) * (len(rows) - 1))
+            self._matches[relation, columns] = 1 + len(table) * sharing
+        return self._matches[relation, columns]
+
+    def is_recursive(self) -> bool:
+        return self._current.recursive
 
     def is_tagged(self, relation: str) -> bool:
         return self.tables[relation].tagged

@@ -64,6 +64,7 @@ class Insert:
     terms: ir.Terms
     tags: ir.Terms
     kind: int
+    folding: bool
     out: int | None = None
 
 
