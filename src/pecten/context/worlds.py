@@ -18,6 +18,13 @@ from pecten.runtime.jit import Array
 from pecten.values.python import to_python
 
 
+def holding_in(database: Database, nodes: Array, worlds: Array) -> Array:
+    """[worlds, nodes], given each world as a mask over the inputs."""
+    inputs = database.recording.inputs
+    provenance = database.provenance if inputs.free.any() else IN_ONE_WORLD
+    return provenance.prepare(database.graph(nodes), inputs)(worlds.astype(np.float64)).values > 0.5
+
+
 class Posterior:
     """The worlds of an exact run in which all its observations hold."""
 
@@ -52,18 +59,16 @@ class _Drawn:
         self._relations: dict[str, tuple[list[tuple[Any, ...]], Array]] = {}
 
     def relation(self, name: str) -> tuple[list[tuple[Any, ...]], Array]:
-        database, inputs = self.posterior.database, self.posterior.inputs
+        database = self.posterior.database
         if name not in database.tables:
             hint = suggest(str(name), database.plan.symbols.user_relations(), f"add `query {name}`")
             raise data_error("not-computed", f"`{name}` has not been computed", hint)
         if name not in self._relations:
             order = database.order_of(name)
-            provenance = database.provenance if inputs.free.any() else IN_ONE_WORLD
-            evaluator = provenance.prepare(database.graph(database.nodes_of(name)[order]), inputs)
             pairs = zip(database.tables[name].columns, database.plan.kinds[name])
             columns = [to_python(database.pool, column[order], kind) for column, kind in pairs]
             tuples = list(zip(*columns)) if columns else [()] * len(order)
-            self._relations[name] = tuples, evaluator(self.masks.astype(np.float64)).values > 0.5
+            self._relations[name] = tuples, holding_in(database, database.nodes_of(name)[order], self.masks)
         return self._relations[name]
 
 

@@ -8,24 +8,29 @@ from such a set gives the shallowest tree.
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from pecten.compiler import ir
 from pecten.context.explanations.model import Place, Proof, Step
 from pecten.context.explanations.witnesses import Instance, Witness, premises, rule_text, term_columns
+from pecten.context.worlds import holding_in
 from pecten.engine.database import Database, fact_label
 from pecten.engine.facts import FactBlock
 from pecten.engine.table import Table
+from pecten.provenance.base import ABSENT
+from pecten.provenance.circuits import Compiled
 from pecten.provenance.graph import arrange
 from pecten.provenance.recording import FALSE, OR, TRUE, Label, Recording
 from pecten.provenance.registry import best_proofs
 from pecten.provenance.sampling import kept_proofs
 from pecten.provenance.simplification import first_derivations
+from pecten.provenance.worlds import Worlds
 from pecten.runtime.jit import Array
 
-# Side conditions are ranked as if they were independent, so some candidates turn out unlikely or impossible.
-CANDIDATE_FACTORS = (2, 16, 128)
+MORE_CANDIDATES = 24
+WORLD_BUDGET = 4_000_000
 
 Expansion = tuple[Step, list[int | Step]]  # A step, and its premises: finished leaves, or nodes.
 
@@ -52,18 +57,34 @@ class ProofFinder:
         uncertain = used[events[used] != TRUE]
         if len(uncertain):
             recording.inputs.weights[uncertain] = database.evaluate(events[uncertain]).values[0]
-        for factor in CANDIDATE_FACTORS:
-            top = best_proofs(count * factor)
-            found = kept_proofs(top, graph, recording.inputs, recording.inputs.weights[None])[0][0]
-            candidates = [np.array([variable for _, variable in proof], np.int64) for proof in found]
-            chances, possible = np.ones(len(found)), np.ones(len(found), np.bool_)
-            if len(uncertain) and found:
-                evaluation = database.evaluate(np.array([self._conjunction(events[each]) for each in candidates]))
-                chances, possible = evaluation.values[0], evaluation.kept[0]
-            if possible.sum() >= count or len(found) < top.k:
+        found: dict[frozenset[int], float] = {}
+        for top, weights in self._searches(count, events, int(database.nodes_of(goal)[0])):
+            proofs = kept_proofs(best_proofs(top), graph, recording.inputs, weights[None])[0][0]
+            candidates = [frozenset(variable for _, variable in proof) for proof in proofs]
+            chances, possible = [1.0] * len(proofs), [True] * len(proofs)
+            if len(uncertain) and proofs:
+                evaluation = database.evaluate(np.array([self._conjunction(events[list(each)]) for each in candidates]))
+                chances, possible = evaluation.values[0].tolist(), evaluation.kept[0]
+            found.update(compress(zip(candidates, chances), possible))
+            if len(found) >= count or len(proofs) < top:
                 break
-        ranked = [i for i in np.argsort(-chances, kind="stable").tolist() if possible[i]][:count]
-        return [Proof(self._tree(root, candidates[i]), float(chances[i]) if probabilistic else None) for i in ranked]
+        ranked = sorted(found, key=lambda proof: -found[proof])[:count]
+        return [Proof(self._tree(root, list(each)), found[each] if probabilistic else None) for each in ranked]
+
+    def _searches(self, count: int, events: Array, goal: int) -> Iterator[tuple[int, Array]]:
+        """(how many candidates to find, under which weights).
+
+        Side conditions are ranked as if they were independent, so some candidates turn out unlikely or impossible.
+        The last search keeps to the likeliest world in which the atom holds, where none is.
+        """
+        database, weights = self.database, self.recording.inputs.weights
+        yield 2 * count, weights
+        yield 2 * count + MORE_CANDIDATES, weights
+        inputs = database.recording.inputs
+        compiled = Compiled(database.graph(np.array([goal])), inputs, WORLD_BUDGET)
+        if compiled(inputs.weights[None], log=True).values[0, 0] > -np.inf:
+            world = Worlds(compiled.choices, inputs).most_probable()
+            yield count, np.where(holding_in(database, events, world[None])[0], weights, ABSENT)
 
     def _conjunction(self, events: Array) -> int:
         recording = self.database.recording
@@ -71,7 +92,7 @@ class ProofFinder:
         recording.derive(chain, np.append(TRUE, chain[:-1]), np.append(TRUE, events))
         return int(chain[-1])
 
-    def _tree(self, root: int, variables: Array) -> Step:
+    def _tree(self, root: int, variables: list[int]) -> Step:
         kinds, steps = self.recording.kinds, dict[int, Step]()
         given = np.append(TRUE, np.flatnonzero(np.isin(kinds, variables)))
         chosen = first_derivations(self.recording.derivations, len(kinds), given)

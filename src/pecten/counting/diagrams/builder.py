@@ -43,11 +43,9 @@ def build(cones: Cones, order: Array, limits: Array, total: int, patient: bool, 
     times, terms = np.empty(2 * size, np.int64), np.empty(len(cones.left) + 2, np.int64)
     scratch = (times, terms, np.zeros_like(limits), np.zeros(3, np.int64))
     _start(memory, gates, cones.roots, at_levels, values, wanted)
-    first, status = 2, _UNTRIED
+    first, status, settings = 2, _UNTRIED, (cones.parts, limits, total, patient, EASY_CYCLE)
     # The frontier method is called from here so that its kernels are compiled only once a cycle needs them.
-    while first := _build(
-        memory, gates, scratch, cones.parts, limits, total, patient, EASY_CYCLE, values, first, status
-    ):
+    while first := _build(memory, gates, scratch, *settings, values, first, status):
         end = int(cones.cycle_ends[first])
         status = solve_linear(memory, group_starts, cones.starts, cones.left, cones.right, wanted, values, first, end)
     roots, variables = values[cones.roots], cones.kinds[at_levels]
