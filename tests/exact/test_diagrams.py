@@ -8,6 +8,7 @@ import pytest
 
 from pecten.counting.diagrams import builder, compiler, network, orders
 from pecten.counting.diagrams.export import to_circuit
+from pecten.counting.diagrams.regions import with_linear_regions
 from pecten.provenance import bounds, recording
 from pecten.provenance.circuits import Compiled, network_of
 from pecten.provenance.graph import arrange
@@ -36,9 +37,11 @@ def random_graph(seed, variables=11):
     cycle = record.nodes(rng.randint(5, 12)).tolist()
     for _ in range(4 * len(cycle)):
         other = rng.choice(cycle) if seed % 5 == 0 and rng.random() < 0.3 else rng.choice([*conditions, TRUE])
-        record.derive(np.array([rng.choice(cycle)]), rng.choice(cycle), other)
+        ends = rng.choices(cycle, k=2)
+        tail, head = sorted(ends) if seed % 3 == 0 and rng.random() < 0.9 else ends
+        record.derive(np.array([head]), tail, other)
     for _ in range(rng.randint(1, 2)):
-        record.derive(np.array([rng.choice(cycle)]), *rng.sample([*conditions, TRUE, TRUE], 2))
+        record.derive(np.array([rng.choice(cycle[:3])]), *rng.sample([*conditions, TRUE, TRUE], 2))
     top = gate(recording.OR, [(gate(NOT, [[cycle[0]]]), cycle[1]), (cycle[2], conditions[0])])
     return arrange(record.kinds, record.derivations, np.array([top, *rng.sample(cycle, 3)])), record.inputs
 
@@ -70,24 +73,26 @@ def test_graphs_and_networks_number_their_kinds_alike():
 
 
 def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
-    statuses, solve = [], builder.solve_linear
+    statuses, merged, solve = [], 0, builder.solve_linear
     monkeypatch.setattr(builder, "solve_linear", lambda *args: statuses.append(solve(*args)) or statuses[-1])
     for seed in seeds(150):
         monkeypatch.setattr(builder, "EASY_CYCLE", 0 if seed % 4 else 1000)
         graph, inputs = random_graph(seed)
         expected = enumerated(graph, inputs)
         assert Compiled(graph, inputs, 10**7)(inputs.weights[None]).values[0] == pytest.approx(expected, abs=1e-12)
-        part = network.cones(
-            network_of(graph, inputs), graph.roots, separate=seed % 2 == 0, most=10**4 * (seed % 2 == 0)
-        )
+        whole = network_of(graph, inputs)
+        merged += with_linear_regions(whole) is not None
+        whole = with_linear_regions(whole) or whole
+        part = network.cones(whole, whole.roots, separate=seed % 2 == 0, most=10**4 * (seed % 2 == 0))
         swept = orders.sweep(part, 6, NEVER_STOP)
         for order in (swept, orders.depth_first(part), np.random.default_rng(seed).permutation(swept)):
             assert sorted(order) == sorted(set(part.choices[part.kinds >= 0]))
-            built = builder.build(part, order, part.sizes + 10**7, 10**7, True, 10**5, NEVER_STOP)
+            built = builder.build(part, order, builder.Allowance(part.sizes + 10**7, 10**7), 10**5, NEVER_STOP)
             choices = to_circuit(compiler.Diagrams(built.nodes, built.roots), len(inputs))
             found = choices.circuit.values(choices.leaves(inputs.weights[None]))[:, 0]
             assert found == pytest.approx(expected, abs=1e-12), seed
     assert statuses.count(builder.DONE) > len(seeds(150)) and builder.UNSUITED in statuses
+    assert merged > len(seeds(150)) / 4
 
 
 def test_gradients_equal_finite_differences():

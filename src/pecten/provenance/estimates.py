@@ -10,6 +10,7 @@ from pecten.provenance.recording import NOT, STORED, TRUE, Inputs
 from pecten.runtime.jit import Array, kernel
 
 SWEEPS = 6
+SIGNATURE_WORDS = 4
 SMALLEST = 1e-300
 SIDE_SHARE = 0.25
 
@@ -18,18 +19,28 @@ def rough_bounds(graph: Graph, inputs: Inputs, weights: Array) -> Array:
     """Sound (lower, upper) for each root, from the probabilities of its children alone."""
     lone = np.bincount(inputs.groups, minlength=len(inputs))[inputs.groups] == 1
     gates = graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends
-    return _intervals(*gates, weights.clip(0), lone, inputs.free)[graph.roots]
+    return _intervals(*gates, weights.clip(0), lone, inputs.free, inputs.groups)[graph.roots]
 
 
 @kernel
 def _intervals(
-    kinds: Array, starts: Array, left: Array, right: Array, cycle_ends: Array, weights: Array, lone: Array, free: Array
+    kinds: Array,
+    starts: Array,
+    left: Array,
+    right: Array,
+    cycle_ends: Array,
+    weights: Array,
+    lone: Array,
+    free: Array,
+    groups: Array,
 ) -> Array:
     """Fréchet's inequalities, or Harris's for increasing events of independent facts, which never exclude each other.
 
-    Each sweep through a cycle starts from sound bounds, and so ends with sound ones.
+    Nodes whose signatures share no bit share no group, and are independent. Each sweep through a cycle starts
+    from sound bounds, and so ends with sound ones.
     """
     bounds, increasing = np.zeros((len(kinds), 2)), np.zeros(len(kinds), np.int32)
+    signatures = np.zeros((len(kinds), SIGNATURE_WORDS), np.int64)
     bounds[TRUE, 0] = bounds[TRUE, 1] = increasing[TRUE] = 1
     end = 2
     while end < len(kinds):
@@ -38,19 +49,28 @@ def _intervals(
         if kind >= 0:
             bounds[first, 0], bounds[first, 1] = (0.0, 1.0) if free[kind] else (weights[kind], weights[kind])
             increasing[first] = lone[kind] and not free[kind]
+            signatures[first, groups[kind] // 64 % SIGNATURE_WORDS] = 1 << groups[kind] % 64
             continue
         plain = kind != NOT
         for d in range(starts[first], starts[end]):
             for child in (left[d], right[d]):
                 plain &= child >= first or increasing[child] > 0
+                for word in range(SIGNATURE_WORDS):
+                    signatures[first, word] |= signatures[child, word]
         for node in range(first, end):
             bounds[node, 1], increasing[node] = 1.0, plain
+            for word in range(SIGNATURE_WORDS):
+                signatures[node, word] = signatures[first, word]
         for sweep in range(SWEEPS if cycle_ends[first] else 1):
             for i in range(end - first):
                 node, lower, upper = end - 1 - i if sweep & 1 else first + i, 0.0, 0.0
                 for d in range(starts[node], starts[node + 1]):
-                    a, b, most = bounds[left[d], 0], bounds[right[d], 0], min(bounds[left[d], 1], bounds[right[d], 1])
-                    lower = max(lower, a * b if plain else min(a, b) - (1 - max(a, b)))
+                    a, b, x, y = bounds[left[d], 0], bounds[right[d], 0], bounds[left[d], 1], bounds[right[d], 1]
+                    shared = 0
+                    for word in range(SIGNATURE_WORDS):
+                        shared |= signatures[left[d], word] & signatures[right[d], word]
+                    most = min(x, y) if shared else x * y
+                    lower = max(lower, a * b if plain or not shared else min(a, b) - (1 - max(a, b)))
                     upper += most * (1 - upper) if plain else most
                 bounds[node, 0], bounds[node, 1] = lower, min(upper, 1.0)
         if kind == NOT:

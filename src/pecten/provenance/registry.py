@@ -118,8 +118,8 @@ PROVENANCES: dict[str, Callable[[str, int], Provenance]] = {
     "probproofs": lambda name, k: _proofs(name, EVERY_PROOF),
     "exact": partial(_exact, beyond=Beyond.ERROR, usual_budget=100_000_000),
     "diffexact": partial(_exact, beyond=Beyond.ERROR, usual_budget=100_000_000),
-    "auto": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=30_000_000),
-    "bounds": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=30_000_000, always_pairs=True),
+    "auto": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=16_000_000),
+    "bounds": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=16_000_000, always_pairs=True),
     # A circuit is evaluated in every step, and with fact lists it is also built in every step.
     "diffauto": partial(_exact, beyond=Beyond.PROOFS, usual_budget=4_000_000),
     "karpluby": lambda name, k: KarpLuby(name, proofs=_proofs(name, EVERY_PROOF), **_OF_WORLDS),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.counting.diagrams import store as s
-from pecten.counting.diagrams.frontier import DONE, UNSUITED, solve_linear
+from pecten.counting.diagrams.frontier import DONE, TOO_COSTLY, UNSUITED, solve_linear
 from pecten.counting.diagrams.network import FALSE, NOT, SATISFIABLE, TRUE, Cones
 from pecten.counting.diagrams.sorting import sort_descending
 from pecten.counting.diagrams.store import FAILED, Store, combine, field, make, opened, spend
@@ -27,11 +27,16 @@ class Built(NamedTuple):
     full: bool  # Whether it ran out of room.
 
 
-def build(cones: Cones, order: Array, limits: Array, total: int, patient: bool, room: int, stop: Array) -> Built:
-    """Each part may take its `limits` of work, and all together `total`. The store holds `room` nodes.
+class Allowance(NamedTuple):
+    limits: Array  # The work that each part may take.
+    total: int  # And all together.
+    patient: bool = True  # If not, give up once failures outweigh successes.
+    linear_only: bool = False  # Give up on a hard cycle that does not suit the frontier method.
 
-    Unless it is `patient`, it gives up once failures outweigh successes.
-    """
+
+def build(cones: Cones, order: Array, allowed: Allowance, room: int, stop: Array) -> Built:
+    """The store holds `room` nodes beside those of the variables."""
+    limits, total, patient, linear_only = allowed
     at_levels, group_starts, group_ends = _levels(cones.kinds, cones.choices, order)
     room += len(at_levels) + 2
     slots = 1 << max(4, room.bit_length() - 1)
@@ -48,6 +53,7 @@ def build(cones: Cones, order: Array, limits: Array, total: int, patient: bool, 
     while first := _build(memory, gates, scratch, *settings, values, first, status):
         end = int(cones.cycle_ends[first])
         status = solve_linear(memory, group_starts, cones.starts, cones.left, cones.right, wanted, values, first, end)
+        status = TOO_COSTLY if linear_only and status == UNSUITED else status
     roots, variables = values[cones.roots], cones.kinds[at_levels]
     free = cones.free[variables]
     if free.any():

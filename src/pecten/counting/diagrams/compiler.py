@@ -6,14 +6,16 @@ and whatever a budget finishes, a larger one does too. Each attempt takes the ro
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from pecten.counting.diagrams import orders
-from pecten.counting.diagrams.builder import BYTES_PER_NODE, Built, build
+from pecten.counting.diagrams.builder import BYTES_PER_NODE, Allowance, Built, build
 from pecten.counting.diagrams.network import TRUE, Cones, Network, cones
+from pecten.counting.diagrams.regions import with_linear_regions
 from pecten.counting.diagrams.store import FAILED
 from pecten.runtime.jit import Array
 from pecten.runtime.memory import available_memory
@@ -44,30 +46,35 @@ class _Attempt(NamedTuple):
     limit: int
     sweeps: bool
     separate: bool  # Whether each root has an order of its own, and shares nothing.
+    in_regions: bool = False
 
 
 def compile_network(network: Network, budget: int) -> Diagrams:
     result = Diagrams(np.zeros((2, 4), np.int32), np.where(network.roots > TRUE, FAILED, network.roots))
     progress: dict[bool, float] = {}
+    regions = cache(lambda: with_linear_regions(network))
     for number, attempt in enumerate(_attempts(bool(network.cycle_ends.any()), progress)):
         waiting = np.flatnonzero(result.roots < 0)
         if not len(waiting) or result.work >= budget or result.out_of_memory:
             break
-        roots, places = network.roots[waiting], np.arange(len(waiting))
+        source = regions() if attempt.in_regions else network
+        if source is None:
+            continue
+        roots, places = source.roots[waiting], np.arange(len(waiting))
         if attempt.separate:
             roots, places = np.unique(roots, return_inverse=True)
             if len(roots) == 1:
                 continue
-        part = cones(network, roots, attempt.separate, attempt.separate * min(8 * attempt.limit, 1 << 23))
+        part = cones(source, roots, attempt.separate, attempt.separate * min(8 * attempt.limit, 1 << 23))
         limits = attempt.limit + LINEAR_WORK * part.sizes
         total = min(budget - result.work, int(limits.sum()))
-        built = _run(part, attempt, limits, total, number == 0)
+        built = _run(part, attempt, Allowance(limits, total, number == 0, attempt.in_regions))
         found = np.append(built.roots, FAILED)[np.minimum(places, len(built.roots))]
         result.roots[waiting] = _append(result, built.nodes, found)
         cut_short = total < limits.sum() and total - built.work < limits.max()
         result.work += built.work + int(part.sizes.sum()) * (number > 0)
         result.out_of_memory = built.full
-        if not attempt.separate:
+        if not attempt.separate and not attempt.in_regions:
             progress[attempt.sweeps] = built.progress
         if cut_short:
             break
@@ -77,25 +84,26 @@ def compile_network(network: Network, budget: int) -> Diagrams:
 def _attempts(cyclic: bool, progress: dict[bool, float]) -> Iterator[_Attempt]:
     """Short trials of every way, and then long runs of the order that got furthest."""
     for limit in TRIAL_LIMITS:
-        for separate in (False, True):
-            yield _Attempt(limit, cyclic, separate)
-            yield _Attempt(limit, not cyclic, separate)
+        yield from (_Attempt(limit, cyclic, False), _Attempt(limit, not cyclic, False))
+        yield from (_Attempt(limit, True, False, in_regions=True), _Attempt(limit, cyclic, True))
+        yield _Attempt(limit, not cyclic, True)
     sweeps = cyclic or bool(progress[True] > progress[False])
     for step in count():
         limit = FIRST_FULL_LIMIT << 3 * min(step, 4)
+        yield _Attempt(limit // 8, True, False, in_regions=True)
         yield from (_Attempt(limit, sweeps, False), _Attempt(limit, sweeps, True), _Attempt(limit, not sweeps, False))
 
 
-def _run(part: Cones, attempt: _Attempt, limits: Array, total: int, patient: bool) -> Built:
-    size = int(part.sizes.sum())
+def _run(part: Cones, attempt: _Attempt, allowed: Allowance) -> Built:
+    size, total = int(part.sizes.sum()), allowed.total
 
     def work(_: None, stop: Array) -> Built:
-        tries = 2 if patient else max(2, min(attempt.limit // (8 * size), 256))
+        tries = 2 if allowed.patient else max(2, min(attempt.limit // (8 * size), 256))
         order = orders.sweep(part, tries, stop) if attempt.sweeps else orders.depth_first(part)
         room = min(total, attempt.limit + 4 * size)
         while True:
             most = room if room <= UNCHECKED_ROOM else min(available_memory() // (2 * BYTES_PER_NODE), MOST_ROOM)
-            built = build(part, order, limits, total, patient, min(room, most), stop)
+            built = build(part, order, allowed, min(room, most), stop)
             if not built.full or room > most:
                 return built
             room = 8 * room + 16
