@@ -22,7 +22,7 @@ from pecten.runtime.progress import Progress
 
 LOWER, UPPER = 0, 1
 FIRST_KEPT = 4
-GROWTH = 1.3
+GROWTH = 0.25
 STEP_WORK = 8_000  # What a step costs before any diagram is built, beside WORK_PER_DERIVATION.
 WORK_PER_DERIVATION = 2
 MOST_WORK_RATIO = 40  # A step that costs so many times more than the one before is given up.
@@ -122,8 +122,9 @@ class _Refinement:
                     return
                 better: Callable[[float, float], float] = max if side == LOWER else min
                 self.bounds[root, side] = better(self.bounds[root, side], value)
-                growth = GROWTH if compiled.possible[0] else 2 * GROWTH
-                sides[side] = math.ceil(kept * growth), max(cost, compiled.work)
+                # Where the cost climbs steeply, smaller steps leave less of the budget unused.
+                growth = GROWTH / max(1.0, math.log(max(compiled.work, cost) / cost)) if compiled.possible[0] else 1.0
+                sides[side] = math.ceil(kept * (1 + growth)), max(cost, compiled.work)
             elif MOST_WORK_RATIO * cost > self.budget - self.work + compiled.work:
                 self.work = self.budget  # A larger budget might have finished this step, so no later one may count.
             yield True

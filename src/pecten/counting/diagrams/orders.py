@@ -6,7 +6,7 @@ import numpy as np
 
 from pecten.counting.diagrams.network import TRUE, Cones
 from pecten.counting.diagrams.sorting import pop, push, sort_descending
-from pecten.runtime.jit import Array, kernel
+from pecten.runtime.jit import Array, inline, kernel
 from pecten.runtime.pointers import is_set, words
 
 GATE_WEIGHT = 4  # What the sweep pays for opening a gate, where a variable costs 1.
@@ -119,6 +119,16 @@ def _incidence(starts: Array, left: Array, right: Array, choices: Array) -> tupl
     return ends, firsts, terms
 
 
+@inline
+def _open_sides(own: int, every: int, own_untaken: int, untaken: int) -> int:
+    """What a state must remember of a node: that it is derived, while uses remain, and that it is needed, while
+    its own terms do. A variable has no terms of its own, and counts while it is partly used."""
+    if not own:
+        return 0 < untaken < every
+    uses_untaken = untaken - own_untaken
+    return (own_untaken < own and uses_untaken > 0) + (uses_untaken < every - own and own_untaken > 0)
+
+
 @kernel
 def _sweep(
     kinds: Array,
@@ -150,7 +160,7 @@ def _sweep(
     costs, ages, untaken = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(size, np.int64)
     next_terms, opened, taken = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(len(left), np.int64)
     keys, drafted = np.zeros(2 * len(ends) + size + 1, np.int64), np.zeros(size, np.int64)
-    order = np.empty(size, np.int32)
+    order, own_untaken = np.empty(size, np.int32), np.zeros(size, np.int64)
     placed, random = 0, 1
     for part in range(part_count):
         best, start, count, heap = math.inf, last_member[part], 0, words(keys)
@@ -158,6 +168,7 @@ def _sweep(
             node = last_member[part]
             while node:
                 costs[node], ages[node], next_terms[node] = full_costs[node], 0, firsts[node]
+                own_untaken[node] = starts[node + 1] - starts[node]
                 untaken[node], node = firsts[node + 1] - firsts[node], earlier_member[node]
             if not untaken[start]:
                 order[placed], count = start, np.int64(kinds[start] >= 0)
@@ -179,11 +190,12 @@ def _sweep(
                 taken[term] = attempt
                 for k in range(3 * term, 3 * term + 3):
                     end = ends[k]
-                    counts = kinds[end] < 0 or not cyclic[part]
+                    weighs = end > 0 and (kinds[end] < 0 or not cyclic[part])
+                    own, uses = starts[end + 1] - starts[end], firsts[end + 1] - firsts[end]
+                    live -= weighs * _open_sides(own, uses, own_untaken[end], untaken[end])
                     if end and not ages[end]:
                         age += 1
                         ages[end], opened[age] = age, end
-                        live += counts
                         push(heap, height, costs[end] << 32 | age ^ flip)
                         height += 1
                         for i in range(firsts[end], firsts[end + 1] if weights[end] else 0):
@@ -198,10 +210,11 @@ def _sweep(
                             drafted[count] = end
                             depth_total += depths[ends[3 * term]]
                             depth_moment += count * depths[ends[3 * term]]
-                            score += math.exp(min(live, 600 + live / 1000))
+                            score += math.exp(min(0.6 * live, 600 + live / 1000))
                             count += 1
                     untaken[end] -= 1
-                    live -= end > 0 and counts and untaken[end] == 0
+                    own_untaken[end] -= k == 3 * term
+                    live += weighs * _open_sides(own, uses, own_untaken[end], untaken[end])
                 while height and not untaken[opened[(heap[0] & LOW_HALF) ^ flip]]:
                     pop(heap, height)
                     height -= 1
