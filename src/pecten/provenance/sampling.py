@@ -10,10 +10,9 @@ from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Prov
 from pecten.provenance.evidence import Question, posterior
 from pecten.provenance.graph import Graph
 from pecten.provenance.recording import NOT, Inputs
-from pecten.provenance.top_k import TopK, _listed, _ProofEvaluator
+from pecten.provenance.top_k import TopK
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
-from pecten.runtime.threads import in_threads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +40,7 @@ class KarpLuby(Provenance):
 
         def evaluate(weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
             random, logs = np.random.default_rng(self.effort.seed), np.empty((len(weights), len(graph.roots)))
-            found = kept_proofs(self.proofs, graph, inputs, weights)
+            found = self.proofs.proofs(graph, inputs, weights)
             with Progress("Estimating", total=logs.size) as progress:
                 for done, (sample, root) in enumerate(np.ndindex(logs.shape)):
                     formula = _formula(found[sample][root], inputs, weights[sample])
@@ -51,16 +50,6 @@ class KarpLuby(Provenance):
             return Evaluation(logs if log else np.exp(logs), kept, method=method)
 
         return evaluate
-
-
-def kept_proofs(top: TopK, graph: Graph, inputs: Inputs, weights: Array) -> list[list[list[list[tuple[bool, int]]]]]:
-    """By sample and root, the kept proofs as lists of (positive, variable). They are not counted."""
-    evaluator, shape = _ProofEvaluator(replace(top, gives_proofs=True), graph, inputs), (len(weights), len(graph.roots))
-
-    def search(samples: range, stop: Array) -> Array:
-        return evaluator._search(weights, samples, False, np.empty(shape), np.empty(shape, np.bool_), stop)[1]
-
-    return _listed(in_threads(search, [range(len(weights))], "Finding proofs"), *shape)
 
 
 def _formula(proofs: list[list[tuple[bool, int]]], inputs: Inputs, weights: Array) -> tuple[Array, Array, Array, Array]:

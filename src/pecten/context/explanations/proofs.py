@@ -24,7 +24,6 @@ from pecten.provenance.circuits import Compiled
 from pecten.provenance.graph import arrange
 from pecten.provenance.recording import FALSE, OR, TRUE, Label, Recording
 from pecten.provenance.registry import best_proofs
-from pecten.provenance.sampling import kept_proofs
 from pecten.provenance.simplification import first_derivations
 from pecten.provenance.worlds import Worlds
 from pecten.runtime.jit import Array
@@ -59,7 +58,7 @@ class ProofFinder:
             recording.inputs.weights[uncertain] = database.evaluate(events[uncertain]).values[0]
         found: dict[frozenset[int], float] = {}
         for top, weights in self._searches(count, events, int(database.nodes_of(goal)[0])):
-            proofs = kept_proofs(best_proofs(top), graph, recording.inputs, weights[None])[0][0]
+            proofs = best_proofs(top).proofs(graph, recording.inputs, weights[None])[0][0]
             candidates = [frozenset(variable for _, variable in proof) for proof in proofs]
             chances, possible = [1.0] * len(proofs), [True] * len(proofs)
             if len(uncertain) and proofs:
