@@ -73,6 +73,14 @@ def test_an_entity_that_does_not_fit_is_an_error():
         ctx.add_facts("planted", [("Leaf(1)",), ("Lief(2)",)])
 
 
+def test_an_entity_that_came_out_can_go_in_again():
+    ctx = context("type T = Leaf(i32)\ntype picked(T), other(T)\nrel made(new Leaf(7))\nrel out(n) = picked(Leaf(n))")
+    made = rows(ctx, "made")
+    ctx.add_facts("other", ["Leaf(1)"])
+    ctx.add_facts("picked", made)
+    assert (rows(ctx, "out"), rows(ctx, "made")) == ([(7,)], made)
+
+
 @pytest.mark.parametrize(
     ("groups", "message"),
     [([[0, 2]], "names fact 2"), ([0, 1], "lists of indices"), ([[0, 1], [1]], "two disj"), ([[0, 1]], r"sum to 1\.5")],

@@ -214,3 +214,9 @@ def test_inside_a_compiled_model():
             (out := model(x), *torch.autograd.grad(out[:, 0].sum(), net.linear.weight)) for model in (compiled, net)
         ]
         torch.testing.assert_close(*results)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_is_refused_since_it_would_be_wrong():
+    with pytest.raises(pecten.DataError, match=r"torch\.compile"):
+        torch.jit.trace(Net(), digits())

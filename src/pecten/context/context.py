@@ -245,6 +245,8 @@ class ScallopContext(Inference, Settings, Debugging):
         database = Engine(plan, self._provenance, knowledge.options).run(
             knowledge.facts(plan, self._provenance, pool), pool
         )
+        if plan.symbols.constructors:  # The numbers of the run's entities must stay theirs, so that they can come back.
+            knowledge = self._knowledge = replace(knowledge, pool=pool.without_tensors(len(knowledge.pool.values)))
         self._database, self._computed_from = database, knowledge
         report(database)
         self._trace_results(database)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch.compiler import is_compiling
+from torch.jit import is_tracing
 
 from pecten.context.batches import batch_size
 from pecten.context.context import ScallopContext
@@ -141,6 +142,8 @@ class Module(torch.nn.Module):
             return torch.compiler.disable(Module.forward)(
                 self, disjunctions, output_relations, output_mappings, **inputs
             )
+        if is_tracing():
+            raise data_error("traced", "a trace would hold this call's result as a constant", "use `torch.compile`")
         knowledge, tensors = self.ctx.knowledge, []
         if disjunctions is not None and not (
             isinstance(disjunctions, Mapping) and disjunctions.keys() <= inputs.keys()

@@ -35,6 +35,7 @@ class Output:
     def unchecked(cls, relation: str, mapping: Any) -> "Output":
         if mapping is None:
             return cls(relation, None)
+        mapping = (mapping,) if isinstance(mapping, int | float) else mapping
         if isinstance(mapping, Mapping | set | str) or not isinstance(mapping, Iterable):
             hint = "give a list or range of values or tuples, one tuple, or None to infer it"
             raise data_error("bad-mapping", f"bad output mapping for `{relation}`: {repr(mapping)[:60]}", hint)
