@@ -47,7 +47,7 @@ def check_tags(
     if block.weights is None or provenance.takes_objects or not provenance.takes_tags:
         return
     weights, spans = block.weights, block.spans
-    bad = (weights < -rounding) | (weights > 1 + rounding) if provenance.probabilistic else weights < 0
+    bad = (weights < -rounding) | (weights > 1 + rounding) if provenance.probabilistic else weights < provenance.lowest
     if bad.any():
         fact = int(bad.argmax())
         raise bad_tag(where(fact), weights[fact], provenance, spans[fact] if spans else None)

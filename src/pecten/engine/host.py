@@ -187,10 +187,12 @@ class Host:
     def _inputs(self, weights: Array, objects: list[Any] | None, source: str, literal: ir.Coin | ir.Call) -> Array:
         provenance = self.database.provenance
         if provenance.takes_tags and not provenance.takes_objects:
-            fine = (weights >= -ROUNDING) & ((weights <= 1 + ROUNDING) | (not provenance.probabilistic))
+            fine = (weights >= provenance.lowest - ROUNDING) & (
+                (weights <= 1 + ROUNDING) | (not provenance.probabilistic)
+            )
             if not fine.all():
                 raise bad_tag(f"a tag from {source}", weights[fine.argmin()], provenance, literal.span)
-            weights = weights.clip(0, 1 if provenance.probabilistic else None)
+            weights = weights.clip(provenance.lowest, 1 if provenance.probabilistic else None)
         return self.database.new_inputs(weights, source, literal.span, objects=objects)
 
     def _choose(self, choice: ir.Choice, keys: Array) -> Array:

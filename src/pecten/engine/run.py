@@ -39,21 +39,33 @@ class Engine:
         self, facts: Iterable[FactBlock], pool: Pool, samples: int = 1, settled: dict[str, Table] | None = None
     ) -> Database:
         """`pool` holds the facts' values, and gains the run's. Relations in `settled` are not evaluated again."""
-        database = Database(self.plan, self.provenance, self.options, pool, samples)
-        database.tables.update(settled or {})
-        _Run(self, database, facts).evaluate()
-        return database
+        return self.evaluated(facts, pool, samples, settled).database
+
+    def evaluated(
+        self, facts: Iterable[FactBlock], pool: Pool, samples: int = 1, settled: dict[str, Table] | None = None
+    ) -> "Run":
+        """As `run`, but with the state that `incremental` needs."""
+        run = Run(self, Database(self.plan, self.provenance, self.options, pool, samples), facts)
+        run.tables.update(settled or {})
+        with Progress("Evaluating") as progress:
+            for stratum in self.plan.strata:
+                if stratum.relations[0] not in run.tables:
+                    run.evaluate_stratum(stratum, progress)
+        return run
 
     def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, Pipelines, Pipelines]]:
         """What each stratum would run once and in each round, if all relations were of one size."""
-        run = _Run(self, Database(self.plan, self.provenance, self.options, pool, 1), ())
+        run = Run(self, Database(self.plan, self.provenance, self.options, pool, 1), ())
         run.least_size = 1000
         for stratum in self.plan.strata:
+            run.enter(stratum)
             run.load(stratum)
             yield stratum, *run.pipelines(stratum)
 
 
-class _Run:
+class Run:
+    """One evaluation. It also answers the planner's questions about the data."""
+
     def __init__(self, engine: Engine, database: Database, facts: Iterable[FactBlock]) -> None:
         self.engine, self.database, self.plan, self.provenance = engine, database, engine.plan, engine.provenance
         self.tables, self.host = database.tables, Host(database)
@@ -71,24 +83,25 @@ class _Run:
         self._current = Stratum([], [], None, [], False)
         self.least_size = 1
 
-    def evaluate(self) -> None:
-        with Progress("Evaluating") as progress:
-            for stratum in self.plan.strata:
-                if stratum.relations[0] in self.tables:
-                    continue
-                endless = stratum.creates_values
-                self.database.budget.start(stratum, endless)
-                self.load(stratum)
-                if stratum.aggregation:
-                    aggregate(self.database, stratum.aggregation)
-                elif stratum.clauses:
-                    Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
-                for name in stratum.relations:
-                    self.tables[name].publish()
+    def enter(self, stratum: Stratum) -> bool:
+        """Plan for this stratum, and charge it, from now on. Returns whether it might never end."""
+        self._current, self._matches, endless = stratum, {}, stratum.creates_values
+        self.database.budget.start(stratum, endless)
+        return endless
+
+    def evaluate_stratum(self, stratum: Stratum, progress: Progress) -> None:
+        endless = self.enter(stratum)
+        self.load(stratum)
+        if stratum.aggregation:
+            aggregate(self.database, stratum.aggregation)
+        elif stratum.clauses:
+            Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
+        for name in stratum.relations:
+            self.tables[name].publish()
 
     def load(self, stratum: Stratum) -> None:
         """Make the stratum's tables and add their facts."""
-        database, self._current = self.database, stratum
+        database = self.database
         uncertain = {block: database.uncertain(block) for name in stratum.relations for block in self.blocks[name]}
         sources = self._sources(stratum, [block.relation for block, mask in uncertain.items() if mask is not None])
         tagged = bool(sources) or self.provenance.tracking in (Tracking.DERIVATIONS, Tracking.FACTS)

@@ -106,12 +106,19 @@ class Table(_Hashed):
 
     def remove_new(self, unwanted: Array) -> None:
         """Remove rows that no join has seen yet. `unwanted` is a mask over the rows from OLD on."""
+        self._refill(self.rows[np.concatenate([np.ones(self.header[h.OLD], np.bool_), ~unwanted])])
+
+    def truncate(self, count: int) -> None:
+        if count < len(self):
+            self._indexes.clear()
+            self._refill(self.rows[:count].copy())
+
+    def _refill(self, rows: Array) -> None:
         assert self._slots is not None
-        kept = self.rows[np.concatenate([np.ones(self.header[h.OLD], np.bool_), ~unwanted])]
         self._slots[:], self.header[h.COUNT] = 0, 0
-        self.add(kept[:, : self.arity].T)
-        self.rows[:] = kept
-        self.header[h.VISIBLE] = len(kept)
+        self.add(rows[:, : self.arity].T)
+        self.rows[:] = rows
+        self.header[h.VISIBLE] = len(rows)
 
 
 def stacked(columns: Sequence[Array], rows: int) -> Array:

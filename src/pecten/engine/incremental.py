@@ -1,0 +1,97 @@
+"""Brings a finished run without tags up to date with new facts, at a cost that follows what they change.
+
+New rows of an earlier stratum are joined like the new rows of a round. A stratum that negates or aggregates
+something that has changed is evaluated afresh, and so is whatever reads it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pecten.compiler import ir
+from pecten.compiler.strata import Stratum
+from pecten.engine import hashing as h
+from pecten.engine import machine as m
+from pecten.engine.assembler import assemble
+from pecten.engine.facts import FactBlock
+from pecten.engine.fixpoint import Fixpoint
+from pecten.engine.host import Host
+from pecten.engine.planner import pipeline
+from pecten.engine.run import Run
+from pecten.engine.table import stacked
+from pecten.provenance.base import Tracking
+from pecten.runtime.progress import Progress
+from pecten.values import types as t
+from pecten.values.pool import Pool
+
+
+def can_add(run: Run) -> bool:
+    """Whether adding gives what a fresh run would. Draws, limits and the numbers of entities depend on the order."""
+    plan, options = run.plan, run.database.options
+    if run.provenance.tracking is not Tracking.NOTHING or options.iteration_limit is not None or plan.goal:
+        return False
+    draws = any(each.aggregation and each.aggregation.operator in ("uniform", "categorical") for each in plan.strata)
+    return not draws and not plan.symbols.constructors and not any(t.TENSOR in kinds for kinds in plan.kinds.values())
+
+
+def add_facts(run: Run, blocks: Sequence[FactBlock], pool: Pool) -> None:
+    """`pool` holds the values of `blocks`. If this raises, the run is left as it was."""
+    tables, given = dict(run.tables), {name: own.copy() for name, own in run.blocks.items()}
+    sizes = {name: len(table) for name, table in tables.items()}
+    new = [_in_pool(block, pool, run.database.pool) for block in blocks if block.relation in tables]
+    run.host = Host(run.database)
+    try:
+        for block in new:
+            run.blocks[block.relation].append(block)
+        with Progress("Evaluating") as progress:
+            _update(run, new, sizes, progress)
+    except BaseException:
+        run.tables.update(tables)
+        run.blocks.clear()
+        run.blocks.update(given)
+        for name, table in tables.items():
+            table.truncate(sizes[name])
+        raise
+    finally:
+        for table in run.tables.values():
+            table.publish()
+
+
+def _in_pool(block: FactBlock, source: Pool, target: Pool) -> FactBlock:
+    pairs = zip(block.columns, block.kinds)
+    columns = [target.encode(source.decode(words, kind), kind) if kind.interned else words for words, kind in pairs]
+    return replace(block, columns=stacked(columns, len(block)))
+
+
+def _update(run: Run, blocks: list[FactBlock], sizes: dict[str, int], progress: Progress) -> None:
+    grown, redone = set[str](), set[str]()
+    for stratum in run.plan.strata:
+        own = [block for block in blocks if block.relation in stratum.relations]
+        if not redone.isdisjoint(stratum.reads) or not grown.isdisjoint(_needed_whole(stratum)):
+            run.evaluate_stratum(stratum, progress)
+            redone.update(stratum.relations)
+        elif own or not grown.isdisjoint(stratum.reads):
+            _extend(run, stratum, own, grown, progress)
+            for name in stratum.relations:
+                run.tables[name].publish()
+                run.tables[name].header[h.OLD] = sizes[name]
+            grown.update(name for name in stratum.relations if len(run.tables[name]) > sizes[name])
+
+
+def _needed_whole(stratum: Stratum) -> list[str]:
+    negations = (each.atom for clause in stratum.clauses for each in clause.body if isinstance(each, ir.Not))
+    return stratum.reads if stratum.aggregation else [atom.relation for atom in negations if isinstance(atom, ir.Atom)]
+
+
+def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str], progress: Progress) -> None:
+    endless = run.enter(stratum)
+    for block in blocks:
+        run.tables[block.relation].add(block.columns)
+    once = [
+        (clause, pipeline(run, clause, {atom: m.NEW_ROWS}))
+        for clause in stratum.clauses
+        for atom in clause.body
+        if isinstance(atom, ir.Atom) and atom.relation in grown
+    ]
+    _, repeated = run.pipelines(stratum)
+    if once or repeated:
+        Fixpoint(run.database, run.host, stratum, assemble(run.plan, stratum, once, repeated), endless).run(progress)

@@ -1,0 +1,64 @@
+import random
+
+import pytest
+
+import pecten
+from pecten.context.updates import updated
+from pecten.engine.run import Engine
+from pecten.provenance.registry import provenance_named
+from tests.oracles import naive
+from tests.oracles.programs import random_program
+from tests.oracles.running import seeds
+
+
+def started(ctx):
+    knowledge, unit = ctx.knowledge, provenance_named("unit")
+    plan, pool = knowledge.plan(), knowledge.pool.fork()
+    return Engine(plan, unit, knowledge.options).evaluated(knowledge.facts(plan, unit, pool), pool)
+
+
+def stored(run, name):
+    return sorted(map(tuple, run.tables[name].rows.tolist()))
+
+
+def test_facts_added_in_steps_give_the_fresh_result():
+    for seed in seeds(150):
+        program, rng = random_program(seed, facts=10), random.Random(seed)
+        later = rng.sample(program.facts, len(program.facts) // 2)
+        program.facts = [fact for fact in program.facts if fact not in later]
+        ctx = pecten.Context()
+        ctx.add_program(program.text())
+        run = started(ctx)
+        for step in (later[::3], later[1::3], later[2::3]):
+            before = ctx.knowledge
+            for fact in step:
+                ctx.add_facts(fact.relation, [fact.row])
+            assert updated(run, before, ctx.knowledge)
+            program.facts += step
+            expected = naive.evaluate(program)
+            assert {name: stored(run, name) for name in expected} == {
+                name: sorted(rows) for name, rows in expected.items()
+            }
+
+
+def test_a_failed_update_leaves_the_earlier_result():
+    ctx = pecten.Context()
+    ctx.add_program("type n(i64), step(i64)\nrel n(0)\nrel n(x + s) = n(x), step(s)")
+    ctx.set_limits(growth_bytes=2**22)
+    run, before = started(ctx), ctx.knowledge
+    ctx.add_facts("step", [1])
+    with pytest.raises(pecten.LimitError):
+        updated(run, before, ctx.knowledge)
+    assert (stored(run, "n"), stored(run, "step")) == ([(0,)], [])
+
+
+def test_new_text_does_not_collide_with_text_that_the_run_made():
+    ctx = pecten.Context()
+    ctx.add_program('type word(String)\nrel word("a")\nrel loud(w + "!") = word(w)')
+    ctx.run()
+    twin = ctx.clone()
+    for word in ("b", "a!"):
+        ctx.add_facts("word", [word])
+        ctx.run()
+    assert list(ctx.relation("loud")) == [("a!",), ("a!!",), ("b!",)]
+    assert list(twin.relation("loud")) == [("a!",)]
