@@ -57,6 +57,10 @@ def main(arguments: list[str] | None = None) -> int:
             problems = [str(error)]
         except MemoryError:
             problems = ["out of memory"]
+        except Exception as error:
+            if os.environ.get("PECTEN_TRACEBACK"):
+                raise
+            problems = [f"unexpected {type(error).__name__}: {error}\nhelp: PECTEN_TRACEBACK=1 shows where it arose"]
     for problem in problems:
         click.echo(f"[Error] {problem}", err=True)
     return 1
