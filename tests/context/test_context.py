@@ -182,6 +182,16 @@ def test_forks_and_clones_share_nothing_that_changes():
     assert tags(base.clone("topkproofs", k=2), "path")[0, 2] == near(0.58)
 
 
+def test_clones_of_a_context_that_has_run_do_not_see_each_others_updates():
+    base = context(PATH + "rel edge(0, 1)")
+    base.run()
+    left, right = base.clone(), pecten.Context(fork_from=base)
+    for ctx, end in ((base, 2), (left, 3), (left, 4)):
+        ctx.add_facts("edge", [(1, end)])
+        ctx.run()
+    assert [[b for a, b in ctx.relation("path") if a == 0] for ctx in (base, left, right)] == [[1, 2], [1, 3, 4], [1]]
+
+
 def test_a_clone_converts_and_checks_its_tags():
     class Product(pecten.Provenance): ...
 

@@ -25,8 +25,9 @@ def batch_size(inputs: Mapping[str, Any]) -> int:
     if not inputs:
         raise data_error("bad-input", "a batch needs at least one input", "pass one by the name of its relation")
     try:
-        sizes = {name: len(given) for name, given in inputs.items()}
-    except TypeError:
+        # `len` of a tensor takes several times as long as its shape does.
+        sizes = {name: given.shape[0] if hasattr(given, "shape") else len(given) for name, given in inputs.items()}
+    except (TypeError, IndexError):
         name = next(name for name, given in inputs.items() if not getattr(given, "shape", isinstance(given, Sized)))
         raise data_error(
             "bad-input", f"the input `{name}` has no batch axis", "give one entry for each sample"

@@ -1,6 +1,7 @@
 """The context: a program, its facts and a provenance."""
 
 import copy
+import operator
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -27,9 +28,10 @@ from pecten.context.pickling import check_format, knowledge_state, restored_know
 from pecten.context.relation import Relation
 from pecten.context.settings import Settings
 from pecten.context.tables import is_table, with_file, with_table
+from pecten.context.updates import updated
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
-from pecten.engine.run import Engine
+from pecten.engine.run import Engine, Run
 from pecten.errors import Diagnostic, Source, data_error, plural, warn
 from pecten.foreign.attributes import ForeignAttributeProcessor
 from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate
@@ -46,7 +48,8 @@ if TYPE_CHECKING:
     from pecten.nn.module import Module
 
 _custom = custom_provenance
-_REBUILT = ("custom_provenance", "_provenance", "_traces", "_knowledge", "_history", "_database", "_computed_from")
+_REBUILT = ("custom_provenance", "_provenance", "_traces", "_knowledge", "_history")
+_RESULTS = ("_database", "_computed_from", "_run", "_planned")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*|&str")
 
 
@@ -55,6 +58,8 @@ class ScallopContext(Inference, Settings, Debugging):
 
     _history: History
     _computed_from: Knowledge | None
+    _run: Run | None  # The latest run, if later facts may update it in place.
+    _planned: list[tuple[tuple[Any, ...], Engine | None]]
 
     def __init__(
         self,
@@ -73,10 +78,10 @@ class ScallopContext(Inference, Settings, Debugging):
         self.provenance = provenance if custom_provenance is None else "custom"
         self.custom_provenance, self.k, self.train_k, self.test_k = custom_provenance, k, train_k, test_k
         self._knowledge, self._history = Knowledge(), None
-        self._database, self._computed_from = None, None
+        self._database, self._computed_from, self._run, self._planned = None, None, None, [((), None)]
         self._traces = frozenset(monitors or ())
         if fork_from is not None:
-            vars(self).update(vars(fork_from))
+            vars(self).update(vars(copy.copy(fork_from)))
         elif no_stdlib:
             self._record(("stdlib", False))
         for count in (self.train_k, self.test_k):
@@ -85,7 +90,7 @@ class ScallopContext(Inference, Settings, Debugging):
         self._provenance = self.provenance_with(self.k)
 
     def __copy__(self) -> Self:
-        other = type(self).__new__(type(self))
+        other, self._run = type(self).__new__(type(self)), None  # They share its results from now on.
         vars(other).update(vars(self))
         return other
 
@@ -94,7 +99,7 @@ class ScallopContext(Inference, Settings, Debugging):
         custom = self.custom_provenance
         return stamped(
             {
-                "attributes": {name: value for name, value in vars(self).items() if name not in _REBUILT},
+                "attributes": {name: value for name, value in vars(self).items() if name not in _REBUILT + _RESULTS},
                 "custom_provenance": None if custom is None else pack(custom),
                 "traces": sorted(self._traces),
                 "history": entries(self._history),
@@ -108,7 +113,7 @@ class ScallopContext(Inference, Settings, Debugging):
         self.custom_provenance = state["custom_provenance"] and unpack(state["custom_provenance"])
         self._knowledge, self._history = restored_knowledge(state["history"], state), None
         self._provenance, self._traces = self.provenance_with(None), frozenset(state["traces"])
-        self._database, self._computed_from = None, None
+        self._database, self._computed_from, self._run, self._planned = None, None, None, [((), None)]
         for entry in state["history"]:
             self._history = (entry, self._history)
 
@@ -238,18 +243,32 @@ class ScallopContext(Inference, Settings, Debugging):
         return plan
 
     def run(self) -> None:
-        knowledge = self._knowledge
-        if self._computed_from is knowledge and self._database is not None and not self._may_change(self._database):
+        knowledge, before, run = self._knowledge, self._computed_from, self._run
+        if self._database is not None and self._may_change(self._database):
+            before = None
+        if before is knowledge:
             return
-        plan, pool = self.compile(), knowledge.pool.fork()
-        database = Engine(plan, self._provenance, knowledge.options).run(
-            knowledge.facts(plan, self._provenance, pool), pool
-        )
-        if plan.symbols.constructors:  # The numbers of the run's entities must stay theirs, so that they can come back.
-            knowledge = self._knowledge = replace(knowledge, pool=pool.without_tensors(len(knowledge.pool.values)))
-        self._database, self._computed_from = database, knowledge
+        if run is None or not updated(run, before, knowledge):
+            engine, pool = self._engine(), knowledge.pool.fork()
+            run = engine.evaluated(knowledge.facts(engine.plan, self._provenance, pool), pool)
+        database = run.database
+        if knowledge.program.symbols.constructors:
+            # The numbers of the run's entities must stay theirs, so that they can come back as facts.
+            pool = database.pool.without_tensors(len(knowledge.pool.values))
+            knowledge, run = replace(knowledge, pool=pool), None
+        self._knowledge, self._run, self._database, self._computed_from = knowledge, run, database, knowledge
         report(database)
         self._trace_results(database)
+
+    def _engine(self) -> Engine:
+        """Clones share the latest one, so that a base context that is cloned for each input is planned once."""
+        knowledge = self._knowledge
+        key = (knowledge.program, knowledge.options, knowledge.stop_at_goal, self._provenance, self._traces)
+        planned_for, engine = self._planned[0]
+        if engine is None or not all(map(operator.is_, key, planned_for)):
+            engine = Engine(self.compile(), self._provenance, knowledge.options)
+            self._planned[0] = key, engine
+        return engine
 
     def _may_change(self, database: Database) -> bool:
         """Whether another run could differ, because of a file, or of a tensor that an optimiser has updated."""
@@ -258,7 +277,7 @@ class ScallopContext(Inference, Settings, Debugging):
             return True
         if self._provenance.differentiable and any(map(plan.calls_users_code, plan.strata)):
             return True
-        return any(block.objects is not None for block in self._knowledge.blocks)
+        return self._provenance.takes_tags and any(block.objects is not None for block in self._knowledge.blocks)
 
     def relation(self, relation: str) -> Relation:
         self._knowledge.arity(relation)

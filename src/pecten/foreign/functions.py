@@ -2,6 +2,8 @@
 
 import hashlib
 import string
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from pecten.foreign.signatures import Function, Variable
@@ -27,12 +29,18 @@ def _substring(text: str, begin: int, end: int | None = None) -> str | None:
 
 
 def _format(kinds: tuple[t.Type, ...], template: str, *values: Any) -> str | None:
-    text, *pieces = template.split("{}")
-    if len(pieces) != len(values):
-        return None
-    for value, kind, piece in zip(values, kinds[1:], pieces):
-        text += (value if kind is S else text_of(value, kind)) + piece
-    return text
+    return _formatter(kinds, template)(*values)
+
+
+@lru_cache(256)
+def _formatter(kinds: tuple[t.Type, ...], template: str) -> Callable[..., str | None]:
+    pieces = [piece.replace("{", "{{").replace("}", "}}") for piece in template.split("{}")]
+    if len(pieces) != len(kinds):
+        return lambda *values: None
+    fill = "{}".join(pieces).format
+    if all(kind.bit & (t.INTEGER | S.bit | t.SYMBOL.bit | t.CHAR.bit) for kind in kinds):
+        return fill
+    return lambda *values: fill(*map(text_of, values, kinds[1:]))
 
 
 def _hash(*values: Any) -> int:

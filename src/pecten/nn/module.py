@@ -169,8 +169,10 @@ class Module(torch.nn.Module):
         else:
             result = on_batch(step, inputs, disjunctions or {}, samples, self.log_prob, model)
         vars(self)["method"] = result.method  # Plain assignment to a module costs microseconds.
+        if len(outputs) == 1:
+            return _shaped(step, result, outputs[0], result.layout[0])
         shaped = [_shaped(step, result, output, columns) for output, columns in zip(outputs, result.layout)]
-        return shaped[0] if len(shaped) == 1 else {output.relation: each for output, each in zip(outputs, shaped)}
+        return {output.relation: each for output, each in zip(outputs, shaped)}
 
     def _step(self, knowledge: Knowledge, names: tuple[str, ...], outputs: tuple[Output, ...]) -> Step:
         k = self.ctx.train_k if self.training else self.ctx.test_k
@@ -258,8 +260,8 @@ def _shaped(step: Step, result: Result, output: Output, columns: Columns) -> Any
         values = values[:, columns.chosen]
     if isinstance(step.provenance, ObjectProvenance):
         values = step.provenance.algebra.collate(values.tolist())
-    if output.scalar and hasattr(values, "shape"):
-        values = values.reshape(len(values), *values.shape[2:])
+    if output.scalar and len(getattr(values, "shape", ())) > 1:
+        values = values.squeeze(1)
     parts = [values] if columns.tuples is None else [columns.tuples, values]
     if result.proofs is not None:
         rows = [row[place] for row in result.proofs]

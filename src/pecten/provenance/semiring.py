@@ -104,6 +104,13 @@ class NumberProvenance(Provenance):
 class _NumberEvaluator:
     def __init__(self, provenance: NumberProvenance, graph: Graph) -> None:
         self.provenance, self.graph = provenance, graph
+        self._structure = (graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends, graph.roots)
+        self._work = (len(graph.left) + len(graph.kinds)) * (1 + 4 * graph.is_cyclic)
+
+    @cached_property
+    def _room(self) -> int:
+        """An adjoint for each node, and the partial sums of the widest."""
+        return len(self.graph.kinds) + int(np.diff(self.graph.starts).max())
 
     def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
         semiring = self.provenance.semiring
@@ -129,10 +136,9 @@ class _NumberEvaluator:
     def _evaluate(self, semiring: Semiring, weights: Array, gradient: bool) -> Evaluation:
         graph, samples = self.graph, len(weights)
         lanes = 1 if samples == 1 else LANES
-        blocks, work = -(-samples // lanes), (len(graph.left) + len(graph.kinds)) * samples * (1 + 4 * graph.is_cyclic)
-        parts = split(blocks, thread_count() if work > WORTH_THREADS else 1)
+        blocks, work, structure = -(-samples // lanes), self._work * samples, self._structure
+        parts = split(blocks, thread_count()) if work > WORTH_THREADS else [range(blocks)]
         brief = work < WORTH_WATCHING
-        structure = (graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends, graph.roots)
         forward, discards = forward_kernel(semiring.operations, lanes), self.provenance.discards
         # The reverse pass needs every block's tags; without it, one block's room for each thread is enough.
         tags = np.empty((blocks if gradient else len(parts), len(graph.kinds), lanes))
@@ -142,26 +148,14 @@ class _NumberEvaluator:
         def evaluate(part: range, stop: Array) -> None:
             own = slice(part.start, part.stop) if gradient else slice(parts.index(part), parts.index(part) + 1)
             queue = np.empty(2 * len(graph.kinds) * graph.is_cyclic, np.int32)
-            forward(
-                *structure,
-                *graph.uses,
-                queue,
-                weights,
-                part.start,
-                part.stop,
-                discards,
-                tags[own],
-                winners[own],
-                values,
-                stop,
-            )
+            given = (*graph.uses, queue, weights, part.start, part.stop, discards)
+            forward(*structure, *given, tags[own], winners[own], values, stop)
 
         def backward(seeds: Array) -> Array:
             gradients = np.zeros(weights.shape)
-            widest = int((graph.starts[1:] - graph.starts[:-1]).max())
 
             def pull(part: range, stop: Array) -> None:
-                room = np.zeros((len(graph.kinds) + widest, lanes))
+                room = np.zeros((self._room, lanes))
                 kernel = backward_kernel(semiring.operations, lanes)
                 kernel(*structure, weights, part.start, part.stop, tags, winners, room, seeds, gradients, stop)
 
