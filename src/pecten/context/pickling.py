@@ -102,7 +102,7 @@ def restored_knowledge(history: list[Entry], state: dict[str, Any]) -> Knowledge
         kinds = program.symbols.constructors[constructor]
         parts = [words[field] if kind is t.ENTITY else pool.word(field, kind) for field, kind in zip(fields, kinds)]
         words.append(pool.intern((constructor, *parts)))
-    added = None
+    added: Any = None
     for facts in state["facts"]:
         added = (_restored_block(facts, program, pool, np.array(words, np.int64)), added)
     return replace(knowledge, added=added)

@@ -33,6 +33,7 @@ class Callback:
     """A named Python function that stays callable. `_description` has its constructor's arguments as plain data."""
 
     kind: ClassVar[str]
+    func: Callable[..., Any]
 
     def __init__(self, func: Callable[..., Any], name: str | None, **description: Any) -> None:
         self.func = func.func if isinstance(func, Callback) else func

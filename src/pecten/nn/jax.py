@@ -86,12 +86,12 @@ class JaxModule:
             step = Step(knowledge, self.ctx.provenance_with(self.ctx.train_k), tuple(arrays), outputs)
             function = _Function(step, self.log_prob)
         self._functions[tuple(arrays)] = function
-        values, outputs = function(*arrays.values()), function.step.outputs
+        values = function(*arrays.values())
         shaped = {
             output.relation: values[:, start] if output.scalar else values[:, start:stop]
-            for output, (start, stop) in zip(outputs, pairwise(function.bounds))
+            for output, (start, stop) in zip(function.step.outputs, pairwise(function.bounds))
         }
-        return shaped if len(shaped) > 1 else shaped[outputs[0].relation]
+        return shaped if len(shaped) > 1 else shaped.popitem()[1]
 
     def _checked(self, name: str, given: Any) -> Any:
         knowledge = self.ctx.knowledge
