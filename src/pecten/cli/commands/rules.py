@@ -1,0 +1,310 @@
+"""`pecten rules`."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+_TEXT_OR_JSON = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+_RULES = click.argument("rules_file", metavar="RULES")
+_TRAIN = click.option("--train", required=True, metavar="FILE", help="The triples that rules are applied to.")
+_VALID = click.option("--valid", required=True, metavar="FILE", help="Validation triples.")
+_SEED = click.option("--seed", type=int, help="Seed of the random choices.  [default: 0]")
+_FIGURES = ("mrr", "hits@1", "hits@3", "hits@10")
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+_SCORING = _options(
+    click.option(
+        "--aggregation", help="discounted, max, max+, noisy-or or top-h.  [default: as fitted, or discounted]"
+    ),
+    click.option("--h", type=int, help="Rules that count under top-h.  [default: 5]"),
+    click.option("--discount", type=float, help="What each further rule counts for under discounted.  [default: 0.8]"),
+    click.option("--confidence", help="standard or pca.  [default: standard]"),
+    click.option("--pessimism", type=float, help="Added to each rule's predictions.  [default: 5]"),
+    click.option("--drop-linked", is_flag=True, help="Drop candidates that train links to the query's entity."),
+    click.option("--max-steps", type=int, help="Steps for one query; 0 for no limit.  [default: by number of rules]"),
+)
+_SELECTION = _options(
+    click.option("--relation", help="Only rules with this head."),
+    click.option("--kind", help="Only path, constant, dangling, zero or reflexive rules."),
+    click.option("--min-support", type=int),
+    click.option("--min-confidence", type=float),
+)
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults live in the Python functions."""
+    return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+def _check_output(path: str | None, *inputs: str | None) -> None:
+    """Refuse before the work, not after it."""
+    if path is None:
+        return
+    if os.path.isdir(path) or not (os.path.exists(path) or os.access(os.path.dirname(path) or ".", os.W_OK)):
+        raise click.UsageError(f"cannot write {path}: name a file in a folder that exists and is writable")
+    if os.path.isfile(path) and any(each and os.path.exists(each) and os.path.samefile(path, each) for each in inputs):
+        raise click.UsageError(f"{path} is also an input; name another file to write")
+
+
+def _write(rules: Any, path: str, form: str | None = None, otherwise: str = "store", train: str | None = None) -> None:
+    from pecten.rules.programs import export, format_of
+
+    export(rules, path, form or format_of(path, otherwise), train)
+    click.echo(f"Wrote {rules.summary()} to {path}", err=True)
+
+
+def _echo_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
+    width = max(map(len, rows))
+    click.echo(" " * width + "".join(f"{name:>9}" for name in (*_FIGURES, "triples")))
+    for name, row in rows.items():
+        click.echo(f"{name:{width}}" + "".join(f"{row[figure]:9.4f}" for figure in _FIGURES) + f"{row['triples']:9,}")
+
+
+def _echo_reliability(reliability: Any, plot: str | None, form: str = "text") -> None:
+    from pecten.rules.calibration import ASSUMPTION
+
+    if form == "text":
+        click.echo(f"Calibration error on held-out triples: {reliability.error:.4f}\n{ASSUMPTION}")
+    if plot is not None:
+        reliability.plot(plot)
+
+
+@click.group("rules")
+def command() -> None:
+    """Learn rules from a knowledge graph, and predict with them."""
+
+
+@command.command()
+@click.argument("train")
+@click.option("-o", "--out", required=True, metavar="RULES", help="A rule store; or text, if it ends in .txt or .tsv.")
+@click.option("--seconds", type=float, help="Time to mine for.  [default: 10, unless --work is given]")
+@click.option("--work", type=float, help="Millions of steps to mine for. Unlike time, this repeats exactly.")
+@click.option("--resume", metavar="RULES", help="Go on from these rules.")
+@click.option("--max-length", type=int, help="Atoms in a path rule.  [default: 3 to 5, by the graph's density]")
+@click.option("--grounded-length", type=int, help="Atoms in a body that ends at the head's constant.  [default: 1]")
+@click.option("--acyclic-length", type=int, help="Atoms in other rules with a constant.  [default: 1]")
+@click.option("--zero-rules/--no-zero-rules", default=None, help="Rules without a body.  [default: on]")
+@click.option("--object-identity/--no-object-identity", default=None, help="A rule's terms differ.  [default: on]")
+@click.option("--min-support", type=int, help="[default: 2]")
+@click.option("--min-confidence", type=float, help="[default: 0.001]")
+@click.option("--relation", "relations", multiple=True, help="Learn rules for this head only. Repeatable.")
+@click.option("--head-only", multiple=True, help="Keep this relation out of bodies. Repeatable.")
+@click.option("--effort", type=int, help="Steps for counting a body exactly, before sampling.  [default: 40000]")
+@click.option("--max-rules", type=int, help="[default: 10000000]")
+@_SEED
+def mine(train: str, out: str, **options: Any) -> None:
+    """Learn rules from the triples in TRAIN. Ctrl-C keeps those found so far."""
+    from pecten import rules
+
+    _check_output(out, train)
+    found = rules.mine(train, **_given(options))
+    _write(found, out)
+    if found.stopped == "interrupted":
+        click.echo(f"Go on with --resume {out}", err=True)
+        raise click.Abort
+
+
+@command.command("eval")
+@_RULES
+@_TRAIN
+@click.option("--valid", metavar="FILE", help="Validation triples, to filter out.")
+@click.option("--test", required=True, metavar="FILE", help="The triples to rank.")
+@click.option("--ties", default="expected", show_default=True, help="expected, best, worst or mean.")
+@click.option("--by-relation", is_flag=True, help="Give the figures of each relation too.")
+@click.option("--rankings", metavar="FILE", help="Write each query's best candidates, in AnyBURL's format.")
+@click.option("--top", type=int, help="Candidates in each ranking.  [default: 100]")
+@click.option("--from-rankings", is_flag=True, help="RULES is a ranking file to score.")
+@click.option("--plot", metavar="FILE", help="Draw the reliability of calibrated rules.")
+@_SCORING
+@_TEXT_OR_JSON
+def evaluate(
+    rules_file: str, train: str, valid: str | None, test: str, by_relation: bool, from_rankings: bool,
+    plot: str | None, form: str, **options: Any,
+) -> None:  # fmt: skip
+    """Filtered MRR and Hits@k over all entities."""
+    from pecten import rules
+
+    for path in (options["rankings"], plot):
+        _check_output(path, rules_file, train, valid, test)
+    if from_rankings:
+        result = rules.evaluate_rankings(rules_file, train, valid, test, options["ties"])
+    else:
+        result = rules.evaluate(rules_file, train, valid, test, **_given(options))
+    figures, relations = result.as_dict(), result.by_relation() if by_relation else {}
+    if form == "json":
+        click.echo(json.dumps(figures | ({"by_relation": relations} if by_relation else {})))
+    else:
+        _echo_figures({**relations, "(all)": figures})
+        if skipped := figures.get("queries_with_skipped_rules"):
+            click.echo(f"{skipped:,} of {figures['queries']:,} queries skipped some costly rules; see --max-steps.")
+    if result.reliability is not None:
+        _echo_reliability(result.reliability, plot, form)
+    elif plot is not None:
+        raise click.UsageError("--plot needs calibrated rules; make them with `pecten rules fit --calibrate`")
+
+
+@command.command()
+@_RULES
+@_TRAIN
+@_VALID
+@click.option("-o", "--out", required=True, metavar="RULES", help="The rule store to write.")
+@click.option(
+    "--method", type=click.Choice(["weights", "clusters", "aggregation", "program", "none"]), default="weights",
+    show_default=True, help="Rule weights; clusters; an aggregation for each relation; or weights through a Module.",
+)  # fmt: skip
+@click.option("--seconds", type=float, help="Time limit.  [default: 280]")
+@click.option("--calibrate", is_flag=True, help="Turn scores into probabilities.")
+@click.option("--plot", metavar="FILE", help="Calibrate, and draw the reliability.")
+@_SEED
+def fit(
+    rules_file: str, train: str, valid: str, out: str, method: str, calibrate: bool, plot: str | None, **options: Any
+) -> None:
+    """Learn how best to combine the rules, from train and valid."""
+    from pecten import rules
+
+    _check_output(out, train, valid)
+    _check_output(plot, rules_file, train, valid, out)
+    fitted, tables = rules.load(rules_file), (rules.read_triples(train), rules.read_triples(valid))
+    if method == "program":
+        fitted = rules.tune(fitted, *tables)
+    elif method != "none":
+        fitted = rules.fit(fitted, *tables, method, **_given(options))
+    reliability = None
+    if calibrate or plot is not None:
+        fitted, reliability = rules.calibrate(fitted, *tables)
+    _write(fitted, out, "store")
+    if reliability is not None:
+        _echo_reliability(reliability, plot)
+
+
+@command.command()
+@_RULES
+@_TRAIN
+@click.option("--head", help="Predict tails for this entity.")
+@click.option("--relation", help="[default: all]")
+@click.option("--tail", help="Predict heads for this entity.")
+@click.option("--top", type=int, default=10, show_default=True)
+@_SCORING
+@_TEXT_OR_JSON
+def predict(rules_file: str, train: str, form: str, **options: Any) -> None:
+    """The best new triples for an entity."""
+    from pecten import rules
+
+    found = rules.predict(rules_file, train, **_given(options))
+    if form == "json":
+        click.echo(json.dumps([each._asdict() for each in found]))
+        return
+    for head, relation, tail, score in found:
+        click.echo(f"{score:.4f}  {rules.Atom(relation, head, tail)}")
+    if not found:
+        click.echo("No rule proposes a new triple.", err=True)
+
+
+@command.command()
+@_RULES
+@click.argument("head")
+@click.argument("relation")
+@click.argument("tail")
+@_TRAIN
+@click.option("--top", type=int, default=10, show_default=True, help="Rules to show.")
+@click.option("--groundings", type=int, default=3, show_default=True, help="Sets of facts to show for each rule.")
+@click.option("--asked", type=click.Choice(["tail", "head"]), default="tail", help="The end that the query asks for.")
+@_SCORING
+@_TEXT_OR_JSON
+def explain(rules_file: str, train: str, form: str, **options: Any) -> None:
+    """The rules that predict a triple, and the facts behind them."""
+    from pecten import rules
+
+    explanation = rules.explain(rules_file, train, **_given(options))
+    click.echo(json.dumps(explanation.as_dict()) if form == "json" else explanation)
+
+
+@command.command()
+@_RULES
+@click.option("--top", type=int, default=20, show_default=True)
+@_SELECTION
+@_TEXT_OR_JSON
+def show(rules_file: str, form: str, **options: Any) -> None:
+    """List the best rules."""
+    from pecten import rules
+    from pecten.rules.programs import text_lines
+
+    every = rules.load(rules_file)
+    best = every.best(**_given(options))
+    if form == "json":
+        sys.stdout.writelines(text_lines(best, "json"))
+        return
+    click.echo(f"{every.summary()}\nweight  confidence  support  predicted  rule")
+    for rule, weight in zip(best, best.confidences()):
+        click.echo(f"{weight:6.3f}{rule.confidence:12.3f}{rule.support:9}{rule.predicted:11}  {rule}".rstrip())
+
+
+@command.command()
+@_RULES
+@click.option("-o", "--out", metavar="FILE", help="[default: standard output]")
+@click.option(
+    "--format", "form", type=click.Choice(["scl", "anyburl", "json", "store"]),
+    help="[default: by the extension of --out; scl on standard output]",
+)  # fmt: skip
+@click.option("--train", metavar="FILE", help="Put these triples, and their queries, in the .scl program.")
+@click.option("--top", type=int, help="Only the best rules.")
+@_SELECTION
+def export(rules_file: str, out: str | None, form: str | None, train: str | None, **options: Any) -> None:
+    """Write rules as a Scallop program, as AnyBURL's text or as JSON."""
+    from pecten import rules
+    from pecten.rules.programs import text_lines
+
+    _check_output(out, rules_file, train)
+    chosen = rules.load(rules_file).best(**_given(options))
+    if out is None:
+        sys.stdout.writelines(text_lines(chosen, form or "scl", train))
+    else:
+        _write(chosen, out, form, "anyburl", train)
+
+
+@command.command()
+@click.argument("train_file", metavar="[TRAIN]", required=False)
+@click.option("--train", metavar="FILE", help="Training triples, if not given as TRAIN.")
+@_VALID
+@click.option("--test", metavar="FILE", help="[default: report on --valid]")
+@click.option("--plus", is_flag=True, help="Go on to RNNLogic+.")
+@click.option("--rules", type=int, help="For each relation and direction.  [default: 2000; 300 from 1,000 entities]")
+@click.option("--max-length", type=int, help="[default: 3 to 5, by the graph's density]")
+@click.option("--rounds", type=int, help="Of EM.  [default: 3]")
+@click.option("--epochs", type=int, help="Of RNNLogic+.  [default: 4]")
+@click.option("-o", "--out", metavar="RULES", help="Write the rules with their counts, for the other commands.")
+@click.option("--weights", metavar="FILE", help="Write the rules with the predictor's weights, as JSON.")
+@_SEED
+@_TEXT_OR_JSON
+def rnnlogic(train_file: str | None, out: str | None, weights: str | None, form: str, **options: Any) -> None:
+    """Learn chain rules with RNNLogic, and compare with the baseline that has no LSTM."""
+    from pecten import rules
+    from pecten.rules.files.streams import write_text
+
+    if (train_file is None) == (options["train"] is None):
+        raise click.UsageError("give the training triples once, as TRAIN or with --train")
+    options["train"] = train_file or options["train"]
+    for path in (out, weights):
+        _check_output(path, options["train"], options["valid"], options["test"])
+    outcome = rules.train_rnnlogic(**_given(options))
+    if form == "json":
+        click.echo(json.dumps(outcome.as_dict()))
+    else:
+        _echo_figures({name: each.as_dict() for name, each in outcome.evaluations.items()})
+    if weights is not None:
+        write_text(weights, [json.dumps(outcome.model.weighted_rules(), indent=1, ensure_ascii=False)])
+    if out is not None:
+        _write(outcome.model.rule_set(), out)

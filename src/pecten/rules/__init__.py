@@ -1,0 +1,34 @@
+"""Rule learning on knowledge graphs. Importing this package does not import PyTorch."""
+
+import importlib
+import typing
+
+from pecten.rules.calibration import Reliability
+from pecten.rules.evaluation import evaluate, evaluate_rankings
+from pecten.rules.files.anyburl import parse_rules
+from pecten.rules.files.rankings import Ranking, read_rankings, write_rankings
+from pecten.rules.files.store import load
+from pecten.rules.files.triples import read_triples
+from pecten.rules.fitting import calibrate, fit
+from pecten.rules.metrics import Evaluation
+from pecten.rules.mining.miner import mine
+from pecten.rules.mining.settings import Settings
+from pecten.rules.prediction import Explanation, Prediction, Predictor, explain, predict
+from pecten.rules.programs import export, to_program
+from pecten.rules.ruleset import Atom, Rule, RuleSet
+from pecten.rules.scoring import Scoring
+
+_NEED_TORCH = {"tune": "tuning", "RuleModule": "tuning", "train_rnnlogic": "rnnlogic.training"}
+
+
+def __getattr__(name: str) -> typing.Any:
+    if name not in _NEED_TORCH:
+        raise AttributeError(f"module 'pecten.rules' has no attribute {name!r}")
+    try:
+        return getattr(importlib.import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        from pecten.errors import data_error
+
+        raise data_error("missing-extra", f"`{name}` needs PyTorch", "pip install 'pecten[torch]'") from None

@@ -1,0 +1,112 @@
+"""Filtered link prediction on test triples."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pecten.errors import data_error
+from pecten.rules.calibration import CANDIDATES, Reliability, outcomes
+from pecten.rules.files.rankings import Ranking, read_rankings, write_rankings
+from pecten.rules.files.store import RuleSource, as_rules
+from pecten.rules.files.streams import FilePath
+from pecten.rules.files.triples import Triples, read_triples
+from pecten.rules.graph import Graph, distinct
+from pecten.rules.grounding import NONE
+from pecten.rules.metrics import TIES, Evaluation
+from pecten.rules.options import choose, require
+from pecten.rules.ranking.ranker import Answers, Ranker
+from pecten.rules.splits import Split, read_held_out
+from pecten.rules.tasks import results_of
+
+
+def evaluate(
+    rules: RuleSource,
+    train: Triples,
+    valid: Triples | None,
+    test: Triples,
+    ties: str = "expected",
+    rankings: FilePath | None = None,
+    top: int = 100,
+    **options: Any,
+) -> Evaluation:
+    """Rank each test triple's tail and head among all entities, without the other answers in train, valid and test.
+
+    `valid` only filters. `rankings` is a file to write each query's `top` candidates to, in AnyBURL's format.
+    `options` are `drop_linked`, `max_steps` and the fields of `Scoring`.
+    """
+    choose("tie policy", ties, TIES)
+    require("top", top, 1, whole=True)
+    tested, others = read_held_out(test, "test"), [] if valid is None else [read_triples(valid)]
+    ranker = Ranker(as_rules(rules), train, [tested, *others], **options)
+    split, is_calibrated = Split.of(ranker.graph, tested, "test", others), ranker.fitted.calibration is not None
+    batches = split.batches
+    if rankings is not None or is_calibrated:
+        wanted = max(CANDIDATES, top if rankings else 0)
+        batches = [replace(batch, top=wanted + int(np.diff(batch.starts).max())) for batch in batches]
+    answers = results_of(batches, ranker, "Ranking")
+    if rankings is not None:
+        write_rankings(rankings, _rankings(split, answers, top))
+    cut, queries = (int(sum(map(count, (each.was_cut for each in answers)))) for count in (np.sum, len))
+    result = split.evaluation(
+        answers, ties, drop_linked=ranker.drop_linked, queries=queries, queries_with_skipped_rules=cut
+    )
+    if not is_calibrated:
+        return result
+    return replace(result, reliability=Reliability.of(*outcomes(batches, _without_valid(split, answers))[:2]))
+
+
+def _without_valid(split: Split, answers: list[Answers]) -> list[Answers]:
+    """Validation triples were used to calibrate, so they are no evidence either way."""
+    tested, kept = np.sort(split.graph.keys(split.triples)), []
+    for batch, each in zip(split.batches, answers):
+        keys = split.graph.key(batch.entities[:, None], batch.label, each.top)
+        is_tested = tested[np.searchsorted(tested, keys).clip(max=len(tested) - 1)] == keys
+        kept.append(replace(each, top=np.where(batch.is_held_out(each.top) & ~is_tested, NONE, each.top)))
+    return kept
+
+
+def _rankings(split: Split, answers: list[Answers], top: int) -> Iterator[Ranking]:
+    names, lists = split.graph.entities.to_pylist(), {}
+    for batch, each in zip(split.batches, answers):
+        for entity, *row in zip(batch.entities.tolist(), each.top, each.scores, batch.is_held_out(each.top)):
+            lists[entity, batch.label] = row
+
+    def listed(entity: int, label: int, answer: int) -> list[tuple[str, float]]:
+        candidates, scores, is_known = lists[entity, label]
+        kept = np.flatnonzero((candidates != NONE) & (~is_known | (candidates == answer)))[:top]
+        return [(names[candidate], score) for candidate, score in zip(candidates[kept].tolist(), scores[kept].tolist())]
+
+    for head, label, tail in split.triples.tolist():
+        triple = (names[head], split.graph.relations[label >> 1], names[tail])
+        yield Ranking(triple, listed(tail, label ^ 1, head), listed(head, label, tail))
+
+
+def evaluate_rankings(
+    rankings: FilePath, train: Triples, valid: Triples | None, test: Triples, ties: str = "expected"
+) -> Evaluation:
+    """Score a ranking file of AnyBURL's by list position. Entities that a list leaves out tie below it."""
+    tested, others = read_held_out(test, "test"), [] if valid is None else [read_triples(valid)]
+    graph = Graph(train, [tested, *others])
+    triples, by_triple = (
+        Split.of(graph, tested, "test").triples,
+        {each.triple: each for each in read_rankings(rankings)},
+    )
+    held_out = graph.keys(np.concatenate([triples, *map(graph.numbered, others)]))
+    known, names = distinct(np.append(graph.key(*graph.directed_edges()), held_out)), graph.entities.to_pylist()
+    better, tied = np.ones((2, len(triples), 2))
+    for i, (head, label, tail) in enumerate(triples.tolist()):
+        triple = (names[head], graph.relations[label >> 1], names[tail])
+        if triple not in by_triple:
+            hint = "give the test file that the rankings were made for"
+            raise data_error("missing-ranking", f"{rankings} has no ranking for `{' '.join(triple)}`", hint)
+        sides = ((head, label, tail, by_triple[triple].tails), (tail, label ^ 1, head, by_triple[triple].heads))
+        for side, (entity, asked, answer, candidates) in enumerate(sides):
+            low, high = np.searchsorted(known, graph.key(np.array([entity]), asked, np.array([0, graph.size])))
+            filtered = {names[other] for other in (known[low:high] % graph.size).tolist() if other != answer}
+            order = [name for name in dict(candidates) if name not in filtered]
+            better[i, side] = order.index(names[answer]) if names[answer] in order else len(order)
+            if names[answer] not in order:
+                tied[i, side] = max(1, graph.size - len(filtered) - len(order))
+    return Evaluation(better, tied, triples[:, 1] >> 1, graph.relations, ties)

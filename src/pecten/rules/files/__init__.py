@@ -1,0 +1,1 @@
+"""Triples, rules and rankings on disk."""

@@ -1,0 +1,159 @@
+"""AnyBURL's rule files: `predicted`, `correct`, their ratio and the rule, with tabs between them."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from pecten.errors import Diagnostic, data_error, plural, warn
+from pecten.rules.files.streams import FilePath, line_error
+from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
+from pecten.rules.ruleset import Atom, RuleSet, Variable
+from pecten.rules.table import ROW_WIDTH, Table, chain_array
+
+REFLEXIVE_NAME = "me_myself_i"
+_VARIABLES = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+# Only the last atom of a body can hold a constant, so each earlier one has two variables.
+_LEADING_ATOM = re.compile(r"([^(),]+\([A-Z],[A-Z]\)),\s*")
+_HINT = (
+    "write `predicted`, `correct`, their ratio and a rule such as `h(X,Y) <= p(X,A), q(A,Y)`, with tabs between them"
+)
+
+
+def _atom(text: str, variable: str | None = None) -> tuple[str, str, str]:
+    """Every atom has a variable for one argument, so the other may hold commas, brackets and spaces."""
+    relation, _, inside = text.partition("(")
+    relation, inside = relation.strip(), inside[:-1]
+    if relation and text.endswith(")"):
+        options = [(inside[:1], inside[2:])] if inside[1:2] == "," and inside[0] in _VARIABLES else []
+        if inside[-2:-1] == "," and inside[-1] in _VARIABLES and len(inside) > 3:
+            options.append((inside[:-2], inside[-1]))
+        if len(options) == 2:
+            options = [pair for pair in options if variable in pair or (variable is None and {"X", "Y"} & {*pair})]
+        if len(options) == 1 and all(options[0]):
+            return relation, *options[0]
+    raise ValueError(f"cannot read the atom `{text[:80]}`")
+
+
+def _pieces(body: str) -> list[str]:
+    pieces, at = [], 0
+    while match := _LEADING_ATOM.match(body, at):
+        pieces.append(match[1])
+        at = match.end()
+    if re.search(r"\), [^(),]+\((?:[A-Z],.*|.*,[A-Z])\)$", body[at : at + 1000]):
+        raise ValueError("only the body's last atom may hold a constant")
+    return [*pieces, body[at:]] if body else []
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.relations: dict[str, int] = {}
+        self.entities: dict[str, int] = {}
+        self.chains: dict[tuple[int, ...], int] = {}
+
+    def label(self, relation: str, inverse: bool) -> int:
+        return 2 * self.relations.setdefault(relation, len(self.relations)) + inverse
+
+    def term(self, name: str, variable: str) -> int:
+        if name in (variable, REFLEXIVE_NAME):
+            return SELF
+        return NONE if name in _VARIABLES else self.entities.setdefault(name, len(self.entities))
+
+    def rule(self, text: str) -> tuple[int, int, int, int] | None:
+        """(head, body, constant, end), or None for a rule with a loop deep in its body."""
+        head, arrow, body = text.strip().partition(") <=")
+        if not arrow:
+            raise ValueError("there is no ` <= ` after the head")
+        relation, first, second = _atom(head + ")")
+        inverse = first not in _VARIABLES
+        variable, other = (second, first) if inverse else (first, second)
+        pieces = _pieces(body.strip())
+        if len(pieces) > MAX_LENGTH:
+            raise ValueError(f"the body has more than {MAX_LENGTH} atoms")
+        if pieces and other in _VARIABLES and variable not in _atom(pieces[0], variable):
+            pieces.reverse()
+        at, chain, seen = variable, [], {variable}
+        for number, piece in enumerate(pieces, 1):
+            name, left, right = _atom(piece, at)
+            if at not in (left, right) or at not in _VARIABLES:
+                raise ValueError(f"the body is not a chain from {variable}")
+            chain.append(self.label(name, left != at))
+            at = right if left == at else left
+            if number > 1 and (at == REFLEXIVE_NAME or left == right):
+                return None
+            if at in seen and len(pieces) > 1:
+                raise ValueError(f"the body comes back to {at}")
+            seen.add(at)
+        constant, end = self.term(other, variable), self.term(at, variable) if chain else NONE
+        if constant == NONE and at != other:
+            raise ValueError(f"the body does not lead from {variable} to {other}")
+        if end == SELF:
+            chain[0] &= ~1
+        label = self.label(relation, inverse and constant != SELF)
+        return label, self.chains.setdefault(tuple(chain), len(self.chains)), constant, end
+
+
+def parse_rules(text: str, path: FilePath = "the rules") -> RuleSet:
+    """Rules from the text of an AnyBURL file. Of a rule that is given twice, the first counts stay."""
+    parser, rows, skipped = _Parser(), [], 0
+    for number, line in enumerate(re.split("\r\n?|\n", text), 1):
+        if not line.strip():
+            continue
+        cells = line.split(None, 3)
+        try:
+            if len(cells) < 4 or not (cells[0].isdecimal() and cells[1].isdecimal()):
+                raise ValueError(f"expected two counts, a ratio and a rule, found {line!r:.80}")
+            predicted, correct = int(cells[0]), int(cells[1])
+            if not correct <= predicted < 1 << 31:
+                raise ValueError(f"{correct} of {predicted} predictions cannot be correct")
+            rule = parser.rule(cells[3])
+        except ValueError as error:
+            raise line_error(path, number, str(error), _HINT) from None
+        if rule is None:
+            skipped += 1
+        else:
+            rows.append((*rule, predicted, correct, predicted, predicted, correct, correct))
+    if skipped:
+        message = f"{path}: left out {plural(skipped, 'rule')} with a self-loop after the body's first atom"
+        warn(Diagnostic("skipped-rules", message))
+    table = Table(np.array(rows, np.int32).reshape(-1, ROW_WIDTH), chain_array(list(parser.chains)))
+    return RuleSet(table.without_repeats(), pa.array(list(parser.entities), pa.large_string()), list(parser.relations))
+
+
+def _written(atom: Atom) -> str:
+    if atom.first == atom.second and isinstance(atom.first, Variable):
+        return f"{atom.relation}(X,{REFLEXIVE_NAME})" if atom.first == "X" else f"{atom.relation}({REFLEXIVE_NAME},Y)"
+    return str(atom)
+
+
+def _refuse_unwritable(rules: RuleSet) -> None:
+    rows, chains = rules.table.rows, rules.table.chains
+    labels = np.union1d(rows[:, 0], chains[np.unique(rows[:, 1])])
+    relations = [rules.relations[label >> 1] for label in labels[labels >= 0]]
+    constants = np.unique(rows[:, 2:4])
+    bad = [name for name in relations if re.search(r"[(),\t\r\n]|^\s|\s$", name)]
+    for name in rules.entities.take(constants[constants >= 0]).to_pylist():
+        plain = not re.search(r"[(),\t\r\n]", name)
+        if name in _VARIABLES or name == REFLEXIVE_NAME or not (plain or _reads_back(name)):
+            bad.append(name)
+    if bad:
+        hint = "rename it, or use the rule store, JSON or .scl, which take any name"
+        raise data_error("bad-name", f"AnyBURL's format cannot hold the name {bad[0]!r}", hint)
+
+
+def _reads_back(name: str) -> bool:
+    """Whether a name with commas or brackets survives in each place that a constant can stand."""
+    text = f"1 1 1 h(X,{name}) <= p({name},X)\n1 1 1 h({name},Y) <= p(Y,A), p(A,{name})"
+    try:
+        rules = parse_rules(text)
+    except ValueError:
+        return False
+    return "\t" not in name and rules.entities.to_pylist() == [name] and rules.table.lengths().tolist() == [1, 2]
+
+
+def rule_lines(rules: RuleSet) -> Iterator[str]:
+    _refuse_unwritable(rules)
+    for rule in rules:
+        text = f"{_written(rule.head)} <= {', '.join(map(_written, rule.body))}"
+        yield f"{rule.predicted}\t{rule.support}\t{rule.confidence}\t{text}\n"

@@ -1,0 +1,77 @@
+"""Filtered ranks, and the means that are reported from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pecten.rules.options import choose
+from pecten.runtime.jit import Array
+
+TIES = ("expected", "best", "worst", "mean")
+HITS = (1, 3, 10)
+
+
+def reciprocal_ranks(better: Array, tied: Array, ties: str = "expected") -> Array:
+    """For answers that have `better` candidates above them and share their score with `tied`, themselves included."""
+    if ties != "expected":
+        return 1 / _rank(better, tied, ties)
+    above, last = better.astype(np.int64), (better + tied).astype(np.int64)
+    harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, last.max(initial=0) + 1))])
+    return (harmonic[last] - harmonic[above]) / tied
+
+
+def hits_at(k: int, better: Array, tied: Array, ties: str = "expected") -> Array:
+    return np.clip(k - better, 0, tied) / tied if ties == "expected" else _rank(better, tied, ties) <= k
+
+
+def _rank(better: Array, tied: Array, ties: str) -> Array:
+    return better + {"best": 1, "worst": tied, "mean": (tied + 1) / 2}[ties]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The ranks of the test triples. `evaluation["mrr"]` and `evaluation["hits@10"]` read `as_dict`."""
+
+    better: Array  # [triples, 2]: for the tail query, then the head query.
+    tied: Array
+    relation_numbers: Array
+    relations: Sequence[str]
+    ties: str = "expected"
+    notes: dict[str, Any] = field(default_factory=dict)
+    reliability: Any = None  # A `Reliability`, if the rules are calibrated.
+
+    def __post_init__(self) -> None:
+        choose("tie policy", self.ties, TIES)
+
+    def _values(self) -> dict[str, Array]:
+        hits = {f"hits@{k}": hits_at(k, self.better, self.tied, self.ties) for k in HITS}
+        return {"mrr": reciprocal_ranks(self.better, self.tied, self.ties), **hits}
+
+    @property
+    def mrr(self) -> float:
+        return float(reciprocal_ranks(self.better, self.tied, self.ties).mean())
+
+    def hits(self, k: int) -> float:
+        return float(hits_at(k, self.better, self.tied, self.ties).mean())
+
+    def by_relation(self) -> dict[str, dict[str, float]]:
+        counts = np.bincount(self.relation_numbers)
+        sums = {name: np.bincount(self.relation_numbers, values.mean(1)) for name, values in self._values().items()}
+        return {
+            self.relations[r]: {name: float(total[r] / counts[r]) for name, total in sums.items()}
+            | {"triples": int(counts[r])}
+            for r in np.flatnonzero(counts)
+        }
+
+    def as_dict(self) -> dict[str, Any]:
+        means = {name: float(values.mean()) for name, values in self._values().items()}
+        calibration = self.reliability.as_dict() if self.reliability else {}
+        return {**means, "triples": len(self.better), "ties": self.ties, **self.notes, **calibration}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.as_dict()[name]
+
+    def __repr__(self) -> str:
+        return "  ".join(f"{name} {values.mean():.4f}" for name, values in self._values().items())

@@ -1,0 +1,209 @@
+"""Anytime mining, in rounds of independent tasks.
+
+Each round samples walks, then counts the bodies that were walked most often and the next heads with constants.
+A round depends only on the seed and on the rounds before it, so threads and clocks change nothing but how many fit.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pecten.errors import Diagnostic, plural, warn
+from pecten.rules.files.store import RuleSource, as_rules
+from pecten.rules.files.triples import Triples
+from pecten.rules.graph import Graph
+from pecten.rules.grounding import NONE
+from pecten.rules.mining.constants import CountHeads, CountLongRules, Heads
+from pecten.rules.mining.paths import CountPaths
+from pecten.rules.mining.settings import Settings
+from pecten.rules.mining.walks import CHAIN, LAST, Walks
+from pecten.rules.options import require
+from pecten.rules.ruleset import Checkpoint, RuleSet
+from pecten.rules.table import Table, distinct_rows, padded, reversed_chains, row_hashes
+from pecten.rules.tasks import Task, run_tasks
+from pecten.runtime.jit import Array
+from pecten.runtime.progress import Progress
+
+DEFAULT_SECONDS = 10.0
+_TRIES_PER_TASK = 1 << 16
+_STEPS_PER_TRY = 8
+_PATH_STEPS_PER_TASK = 5_000_000
+_HEAD_STEPS_PER_TASK = 10_000_000
+_LARGEST_SCALE = 8
+_MOST_WAITING = 500_000
+_IDLE_ROUNDS_TO_STOP = 3
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """A task: what a batch of walks proposes, as distinct rows with their frequencies.
+
+    A row is a walk. One that stands for a path body has NONE before its chain, and serves for its reverse too.
+    """
+
+    walks: Walks
+    settings: Settings
+    width: int
+
+    def run(self, graph: Graph) -> tuple[Array, Array]:
+        found, s, length, rows = self.walks.run(graph), self.settings, self.walks.length, []
+        if not self.walks.closed:
+            dangling = found.copy()
+            dangling[:, LAST] = NONE
+            rows += [found, dangling]
+        elif 1 < length <= s.grounded_length:
+            rows.append(found)
+        if self.walks.closed and length <= (s.max_length or 0):
+            chains, counts = distinct_rows(found[:, CHAIN:])
+            mirrored = reversed_chains(chains)
+            chains = np.where((row_hashes(mirrored) < row_hashes(chains))[:, None], mirrored, chains)
+            rows.append(np.pad(chains, ((0, 0), (CHAIN, 0)), constant_values=NONE))
+            frequencies = np.concatenate([*(np.ones(len(each), np.int64) for each in rows[:-1]), counts])
+            return distinct_rows(padded(np.concatenate(rows), self.width), frequencies)
+        return distinct_rows(padded(np.concatenate(rows), self.width))
+
+
+class _Miner:
+    def __init__(self, graph: Graph, settings: Settings, earlier: Checkpoint | None) -> None:
+        self.graph, self.settings, s = graph, settings, settings
+        self.wanted = np.ones(graph.labels, bool) if s.relations is None else graph.label_mask(s.relations)
+        self.walkable = ~graph.label_mask(s.head_only)
+        closed = [n for n in range(1, 1 + max(s.max_length or 0, s.grounded_length)) if n > 1 or s.max_length]
+        self.profiles = [(n, True) for n in closed] + [(n, False) for n in range(2, s.acyclic_length + 1)]
+        self.width = CHAIN + max((length for length, _ in self.profiles), default=1)
+        has_constants = bool(s.grounded_length or s.acyclic_length or s.zero_rules)
+        self.heads = Heads.of(graph, self.wanted & has_constants, s)
+        key = repr([graph.fingerprint(), asdict(replace(s, max_rules=1))])
+        empty = Checkpoint(key, np.empty((0, self.width), np.int32), np.empty(0, np.int64), np.empty(0, np.uint64))
+        self.state = earlier if earlier is not None and earlier.key == key else empty
+        self.continues = self.state is earlier
+        self.found: list[Table] = []
+        self.rules = self.steps = 0
+
+    def load_kernels(self) -> None:
+        """Run each kind of task on nothing, so that compiling is not charged to the budget."""
+        self._walks(1, True, 0, 0).run(self.graph)
+        CountPaths(np.empty((0, 1), np.int32), self.wanted, self.settings, (0,)).run(self.graph)
+        self._head_task(0, 0).run(self.graph)
+        if max(self.settings.grounded_length, self.settings.acyclic_length) > 1:
+            CountLongRules(np.empty((0, self.width), np.int32), self.settings).run(self.graph)
+
+    def is_exhausted(self) -> bool:
+        return self.state.idle_rounds >= _IDLE_ROUNDS_TO_STOP
+
+    def _walks(self, length: int, closed: bool, tries: int, part: int) -> Walks:
+        seed, heads = (self.settings.seed, self.state.rounds, part), np.flatnonzero(self.wanted).astype(np.int32)
+        return Walks(length, closed, tries * bool(len(heads)), seed, heads, self.walkable)
+
+    def _head_task(self, start: int, stop: int) -> CountHeads:
+        heads = replace(self.heads, rows=self.heads.rows[start:stop], costs=self.heads.costs[start:stop])
+        return CountHeads(heads, self.walkable, self.settings)
+
+    def _head_tasks(self, count: int) -> tuple[list[Task], int]:
+        tasks: list[Task] = []
+        at, costs = self.state.heads_done, self.heads.costs
+        while at < len(costs) and len(tasks) < count:
+            stop = int(np.searchsorted(costs, costs[at] + _HEAD_STEPS_PER_TASK))
+            tasks.append(self._head_task(at, stop))
+            at = stop
+        return tasks, at
+
+    def _body_tasks(self, chosen: Array, per_task: int) -> list[Task]:
+        s, is_path = self.settings, chosen[:, 0] == NONE
+        chains, walks = np.ascontiguousarray(chosen[is_path, CHAIN:]), chosen[~is_path]
+        tasks: list[Task] = [
+            CountPaths(chains[at : at + per_task], self.wanted, s, (s.seed, self.state.rounds, at))
+            for at in range(0, len(chains), per_task)
+        ]
+        return tasks + [CountLongRules(walks[at : at + per_task], s) for at in range(0, len(walks), per_task)]
+
+    def run_round(self, report: Callable[[int], None], deadline: float) -> None:
+        """A round that is cut short keeps its rules, and is run again on resuming."""
+        state, scale = self.state, min(_LARGEST_SCALE, 1 + self.state.rounds // 2)
+        tries = min(_TRIES_PER_TASK, 256 * len(self.graph.edges.targets))
+        samples = [
+            _Sample(self._walks(length, closed, tries >> 2 * max(0, 3 - length), part), self.settings, self.width)
+            for length, closed in self.profiles
+            for part in range(2 * scale)
+        ]
+        sampled: dict[int, tuple[Array, Array]] = {}
+        run_tasks(samples, self.graph, sampled, report, deadline)
+        if len(sampled) < len(samples):
+            return
+        rows, counts = zip((state.waiting, state.frequencies), *sampled.values())
+        waiting, frequencies = distinct_rows(np.concatenate(rows), np.concatenate(counts))
+        new = np.flatnonzero(~np.isin(row_hashes(waiting), state.counted, assume_unique=True))
+        order = new[np.argsort(-frequencies[new], kind="stable")][:_MOST_WAITING]
+        per_task = max(1, _PATH_STEPS_PER_TASK // self.settings.effort)
+        chosen, rest = waiting[order[: 8 * scale * per_task]], order[8 * scale * per_task :]
+        tasks, heads_done = self._head_tasks(4 * scale)
+        tasks = self._body_tasks(chosen, per_task) + tasks
+        results: dict[int, tuple[Table, int]] = {}
+        try:
+            run_tasks(tasks, self.graph, results, report, deadline)
+        finally:
+            for _, (table, steps) in sorted(results.copy().items()):
+                self.found.append(table)
+                self.rules, self.steps = self.rules + len(table), self.steps + steps
+        self.steps += 1 + _STEPS_PER_TRY * sum(each.walks.tries * each.walks.length for each in samples)
+        if len(results) == len(tasks):
+            counted = np.concatenate([state.counted, row_hashes(chosen)])
+            idle = 0 if tasks else state.idle_rounds + 1
+            self.state = Checkpoint(
+                state.key, waiting[rest], frequencies[rest], counted, state.rounds + 1, heads_done, idle
+            )
+
+
+def mine(
+    train: Triples,
+    seconds: float | None = None,
+    work: float | None = None,
+    resume: RuleSource | None = None,
+    **options: Any,
+) -> RuleSet:
+    """Learn rules from triples until `seconds` or `work` (in millions of steps) is spent; 10 s if neither is given.
+
+    The same seed and work give the same rules on any number of threads. Ctrl-C returns the rules found so far, and
+    `resume` goes on from an earlier result. `options` are the fields of `Settings`.
+    """
+    settings = Settings(**options)
+    seconds = DEFAULT_SECONDS if seconds is None and work is None else seconds
+    for name, budget in (("seconds", seconds), ("work", work)):
+        require(name, budget or 0, 0)
+    earlier = None if resume is None else as_rules(resume)
+    graph = Graph(train, relations=earlier.relations if earlier else ())
+    miner = _Miner(graph, settings.adapted_to(graph), earlier.checkpoint if earlier else None)
+    kept = [earlier.table_over(graph)[0]] if earlier else []
+    miner.rules = sum(map(len, kept))
+    miner.load_kernels()
+    stopped = _run(miner, np.inf if seconds is None else seconds, np.inf if work is None else work * 1e6)
+    table = Table.joined(kept + miner.found if miner.continues else miner.found + kept)  # The first count stays.
+    table = table.without_repeats() if kept else table
+    if stopped == "max_rules":
+        warn(Diagnostic("many-rules", f"mining stopped at {plural(len(table), 'rule')}", None, "raise `max_rules`"))
+    return RuleSet(table, graph.entities, graph.relations, settings.object_identity, miner.state, stopped=stopped)
+
+
+def _run(miner: _Miner, seconds: float, steps: float) -> str:
+    """Run rounds, and return why they stopped."""
+    with Progress("Mining", total=1) as progress:
+
+        def report(_: int) -> None:
+            share = max((time.monotonic() - progress.started) / max(seconds, 1e-9), miner.steps / max(steps, 1))
+            progress.update(min(1, share), plural(miner.rules, "rule"))
+
+        try:
+            while not miner.is_exhausted():
+                if miner.steps >= steps:
+                    return "work"
+                if time.monotonic() >= progress.started + seconds:
+                    return "seconds"
+                if miner.rules >= miner.settings.max_rules:
+                    return "max_rules"
+                miner.run_round(report, progress.started + seconds)
+        except KeyboardInterrupt:
+            return "interrupted"
+    return "exhausted"

@@ -1,0 +1,19 @@
+"""Checks on the options that users give."""
+
+import math
+from numbers import Integral, Real
+
+from pecten.errors import data_error, suggest
+
+
+def require(name: str, value: object, low: float, high: float = math.inf, whole: bool = False) -> None:
+    """Refuse an option that is not a number in the range."""
+    if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):  # type: ignore[arg-type]
+        bounds = f"from {low:,} to {high:,}" if high < math.inf else f"of at least {low:,}"
+        raise data_error("bad-option", f"`{name}` is {value!r}", f"give a {'whole ' * whole}number {bounds}")
+
+
+def choose(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        hint = suggest(str(value), choices, f"give one of {', '.join(choices)}")
+        raise data_error("bad-option", f"unknown {name} `{value}`", hint)

@@ -1,0 +1,101 @@
+"""Rules as a Scallop program, and files for other tools."""
+
+import json
+from collections.abc import Iterator
+from itertools import combinations
+
+from pecten.rules.files.anyburl import rule_lines
+from pecten.rules.files.store import RuleSource, as_rules
+from pecten.rules.files.streams import FilePath, suffix_of, write_text
+from pecten.rules.files.triples import Triples, read_triples
+from pecten.rules.options import choose
+from pecten.rules.ruleset import Rule, RuleSet, Variable
+from pecten.values.text import printed
+from pecten.values.types import STRING
+
+FORMATS = ("anyburl", "scl", "json", "store")
+_BY_SUFFIX = {".scl": "scl", ".json": "json", ".txt": "anyburl", ".tsv": "anyburl"}
+DECLARATIONS = """\
+// Give the graph as `triple`, and the queries as `ask_tail(head, relation)` and `ask_head(relation, tail)`.
+// Each rule has one weight, however many paths ground it, and is applied once, to `triple` alone.
+type triple(String, String, String), ask_tail(String, String), ask_head(String, String), weight(usize)
+type fires_tail(usize, String, String, String), fires_head(usize, String, String, String)
+rel predicted_tail(h, r, t) = fires_tail(i, h, r, t), weight(i)
+rel predicted_head(h, r, t) = fires_head(i, h, r, t), weight(i)
+"""
+
+
+def _term(term: str) -> str:
+    return term.lower() if isinstance(term, Variable) else printed(term, STRING)
+
+
+def _clauses(number: int, rule: Rule, identity: bool) -> Iterator[str]:
+    relation, first, second = map(_term, rule.head)
+    terms = list({_term(term): term for atom in (rule.head, *rule.body) for term in atom[1:]}.items())
+    atoms = [f"triple({_term(atom.first)}, {_term(atom.relation)}, {_term(atom.second)})" for atom in rule.body]
+    unequal = [
+        f"{left} != {right}"
+        for (left, a), (right, b) in combinations(terms, 2)
+        if identity and (isinstance(a, Variable) or isinstance(b, Variable))
+    ]
+    sides = (("tail", f"{first}, {relation}", rule.head.first), ("head", f"{relation}, {second}", rule.head.second))
+    for end, query, asked in sides:
+        if atoms or isinstance(asked, Variable):  # A rule without a body only ever proposes its constant.
+            literals = [f"ask_{end}({query})", *(atoms[::-1] if end == "head" else atoms), *unequal]
+            yield f"rel fires_{end}({number}, {first}, {relation}, {second}) = {', '.join(literals)}\n"
+
+
+def program_lines(rules: RuleSet, train: Triples | None = None, weights: bool = True) -> Iterator[str]:
+    yield DECLARATIONS
+    for number, (rule, weight) in enumerate(zip(rules, rules.confidences().tolist())):
+        yield f"\n// {json.dumps(str(rule).rstrip(), ensure_ascii=False)[1:-1]}  (support {rule.support} of {rule.predicted})\n"
+        if weights:
+            yield f"rel {weight:.12f}::weight({number})\n"
+        yield from _clauses(number, rule, rules.object_identity)
+    if train is not None:
+        yield "\nrel triple = {\n"
+        for triple in dict.fromkeys(zip(*(column.to_pylist() for column in read_triples(train).columns))):
+            yield f"  ({', '.join(map(_term, triple))}),\n"
+        yield "}\nrel ask_tail(h, r) = triple(h, r, _)\nrel ask_head(r, t) = triple(_, r, t)\n"
+    yield "\nquery predicted_tail\nquery predicted_head\n"
+
+
+def to_program(rules: RuleSource, train: Triples | None = None) -> str:
+    """Program text whose exact probabilities are the noisy-or scores, and whose max-min ones are the max scores.
+
+    With `train`, the program holds those triples, and asks every query that has an answer among them.
+    """
+    return "".join(program_lines(as_rules(rules), train))
+
+
+def _json_lines(rules: RuleSet) -> Iterator[str]:
+    yield "["
+    for number, (rule, weight) in enumerate(zip(rules, rules.confidences().tolist())):
+        record = rule.as_dict() | {"weight": weight, "head": rule.head, "body": rule.body}
+        yield ("," if number else "") + "\n" + json.dumps(record, ensure_ascii=False)
+    yield "\n]\n"
+
+
+def text_lines(rules: RuleSet, format: str, train: Triples | None = None) -> Iterator[str]:
+    choose("text format", format, FORMATS[:-1])
+    return (
+        program_lines(rules, train)
+        if format == "scl"
+        else _json_lines(rules)
+        if format == "json"
+        else rule_lines(rules)
+    )
+
+
+def format_of(path: FilePath, otherwise: str) -> str:
+    return _BY_SUFFIX.get(suffix_of(path), otherwise)
+
+
+def export(rules: RuleSource, path: FilePath, format: str | None = None, train: Triples | None = None) -> None:
+    """Write rules in one of FORMATS. By default the extension decides: .scl, .json, or else AnyBURL's text."""
+    format = format or format_of(path, "anyburl")
+    choose("format", format, FORMATS)
+    if format == "store":
+        as_rules(rules).save(path)
+    else:
+        write_text(path, text_lines(as_rules(rules), format, train))

@@ -1,0 +1,1 @@
+"""Applying rules to queries, and combining the rules that fire."""

@@ -1,0 +1,91 @@
+"""Clusters of rules that predict the same facts, as in SAFRAN. Similarity is Jaccard's, estimated by MinHash."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pecten.rules.graph import Edges, pointed
+from pecten.rules.grounding import MAX_LENGTH, NONE, SELF, load_chain, reach, satisfying, scratch_in, scratch_memory
+from pecten.rules.primitives import scramble
+from pecten.rules.ranking.ranker import Ranker
+from pecten.rules.table import BODY, CONSTANT, END, HEAD
+from pecten.runtime.jit import Array, inline, int64, lean_kernel
+from pecten.runtime.pointers import halves
+
+THRESHOLDS = (0.1, 0.3, 0.5, 0.8)
+_BINS, _EMPTY = 32, (1 << 31) - 1
+_STARTS, _STEPS = 48, 20_000
+
+
+@lean_kernel
+def _sign(
+    edges: Edges, rows: Array, chains: Array, starts: Array, identity: bool, memory: Array, buffer: Array,
+    members: Array, signatures: Array,
+) -> None:  # fmt: skip
+    """The least hash, in each bin, of each rule's predictions. Path rules are followed from `starts` only."""
+    g, w, chain, out = pointed(edges), scratch_in(memory, edges.entities), halves(buffer), halves(members)
+    for rule in range(len(rows)):
+        constant, length = rows[rule, CONSTANT] + 0, load_chain(chain, chains, rows[rule, BODY], False)
+        for start in range(len(starts) if constant == NONE else min(1, length)):
+            if constant == NONE:
+                other, side = starts[start] + 0, 1
+                found = reach(g, w, other, chain, length, identity, constant, int64(_STEPS // 8), out)
+            else:
+                other, side = constant, rows[rule, HEAD] & 1
+                found = satisfying(g, w, chain, length, identity, constant, rows[rule, END] + 0, int64(_STEPS), out)
+            for i in range(found):
+                fixed = out[i] if other == SELF else other
+                value = scramble(fixed * g.entities + out[i] if side else out[i] * g.entities + fixed)
+                signatures[rule, value % _BINS] = min(signatures[rule, value % _BINS], value >> 33)
+
+
+@inline
+def _root(parents: Array, level: int, rule: int) -> int:
+    while parents[level, rule] != rule:
+        parents[level, rule] = parents[level, parents[level, rule]]
+        rule = parents[level, rule]
+    return rule
+
+
+@lean_kernel
+def _join(signatures: Array, order: Array, column: int, thresholds: Array, parents: Array) -> None:
+    """Compare each rule with the few before it in `order` that share its hash in `column`."""
+    for i in range(1, len(order)):
+        for j in range(max(0, i - 3), i):
+            first, second, shared, either = order[i], order[j], 0, 0
+            if signatures[first, column] != signatures[second, column] or signatures[first, column] == _EMPTY:
+                continue
+            for k in range(_BINS):
+                filled = signatures[first, k] != _EMPTY or signatures[second, k] != _EMPTY
+                shared, either = shared + (filled and signatures[first, k] == signatures[second, k]), either + filled
+            for level in range(len(thresholds)):
+                if shared >= thresholds[level] * either:
+                    parents[level, _root(parents, level, first)] = _root(parents, level, second)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A task: for the rules of one relation, a row of cluster numbers for each of THRESHOLDS."""
+
+    label: int
+
+    def run(self, ranker: Ranker) -> Array:
+        graph, table = ranker.graph, ranker.table[ranker.rules_of(self.label)]
+        subjects = graph.subjects(self.label)
+        starts, signatures = (
+            subjects[:: len(subjects) // _STARTS + 1].copy(),
+            np.full((len(table), _BINS), _EMPTY, np.int32),
+        )
+        buffers = (
+            scratch_memory(graph, table.chains.shape[1]),
+            np.empty(MAX_LENGTH, np.int32),
+            np.empty(graph.size, np.int32),
+        )
+        _sign(graph.edges, table.rows, table.chains, starts, ranker.rules.object_identity, *buffers, signatures)
+        parents = np.tile(np.arange(len(table)), (len(THRESHOLDS), 1))
+        for column in range(_BINS):
+            order = np.argsort(signatures[:, column].astype(np.int64) << 32 | signatures[:, column - 1], kind="stable")
+            _join(signatures, order, column, np.array(THRESHOLDS), parents)
+        while not np.array_equal(parents, roots := np.take_along_axis(parents, parents, 1)):
+            parents = roots
+        return parents

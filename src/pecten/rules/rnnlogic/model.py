@@ -1,0 +1,114 @@
+"""Rules with fitted weights for each head, and their filtered ranks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pecten.rules.graph import Graph
+from pecten.rules.grounding import NONE
+from pecten.rules.metrics import Evaluation
+from pecten.rules.mining.paths import CountPaths
+from pecten.rules.mining.settings import Settings
+from pecten.rules.ranking.ranker import Queries
+from pecten.rules.rnnlogic.groundings import ground, ground_training
+from pecten.rules.rnnlogic.predictor import MOST_QUERIES, fit_weights, logits_of
+from pecten.rules.ruleset import RuleSet
+from pecten.rules.splits import Split
+from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, Table, reversed_chains
+from pecten.rules.tasks import results_of
+from pecten.runtime.jit import Array
+
+PENALTIES = (2.0, 8.0, 32.0)
+
+
+class _Ranks(NamedTuple):
+    better: Array
+    tied: Array
+
+
+@dataclass(frozen=True)
+class Model:
+    graph: Graph
+    chains: Mapping[int, Array]
+    weights: Mapping[int, Array]
+    penalty: float
+    plus: Any = None  # A PlusPredictor.
+
+    def logits(self, label: int, entities: Array) -> Iterator[tuple[Array, Array]]:
+        """For each query, the candidates that are not training triples, and their logits."""
+        while len(entities):
+            if label not in self.chains:
+                yield from [(np.zeros(0, int), np.zeros(0))] * len(entities)
+                return
+            matrix = ground(self.graph, label, self.chains[label], entities, np.full(len(entities), NONE))
+            logits, cuts = logits_of(matrix, self.weights[label]), matrix.row_starts[1:-1]
+            logits = logits if self.plus is None else self.plus.rescored(label, matrix, logits)
+            yield from zip(np.split(matrix.candidates, cuts), np.split(logits, cuts))
+            entities = entities[len(matrix.answer_rows) :]
+
+    def evaluate(self, split: Split) -> Evaluation:
+        return split.evaluation(results_of(list(map(_Rank, split.batches)), self, "Ranking"))
+
+    def weighted_rules(self) -> list[dict[str, Any]]:
+        """Each rule's text, the end that it is asked for, and its weight in the linear predictor; heaviest first."""
+        records = []
+        for label, chains in self.chains.items():
+            rows = np.zeros((len(chains), ROW_WIDTH), np.int32)
+            rows[:, HEAD], rows[:, BODY], rows[:, CONSTANT : END + 1] = label & ~1, np.arange(len(chains)), NONE
+            rules = RuleSet(Table(rows, _forward(label, chains)), self.graph.entities, self.graph.relations)
+            asked = "head" if label & 1 else "tail"
+            records += [
+                {"rule": str(r), "asked": asked, "weight": w} for r, w in zip(rules, self.weights[label].tolist())
+            ]
+        return sorted(records, key=lambda record: -record["weight"])
+
+    def rule_set(self) -> RuleSet:
+        """The rules of positive weight, counted as `mine` counts them, for `show`, `predict`, `explain` and `fit`."""
+        settings, tasks = Settings(min_support=1, min_confidence=0, object_identity=False), []
+        for label, chains in self.chains.items():
+            useful = _forward(label, chains)[self.weights[label][: len(chains)] > 0]
+            tasks.append(CountPaths(useful, np.arange(self.graph.labels) == label & ~1, settings, (label,)))
+        table = Table.joined([table for table, _ in results_of(tasks, self.graph, "Counting")]).without_repeats()
+        return RuleSet(table, self.graph.entities, self.graph.relations, object_identity=False)
+
+
+def _forward(label: int, chains: Array) -> Array:
+    return reversed_chains(chains) if label & 1 else chains
+
+
+@dataclass(frozen=True)
+class _Rank:
+    queries: Queries
+
+    def run(self, model: Model) -> _Ranks:
+        """Entities that are no candidates tie below all that are."""
+        queries, graph = self.queries, model.graph
+        out, known = _Ranks(*np.zeros((2, len(queries.held_out)))), graph.fan_out(queries.label)[queries.entities]
+        for i, (candidates, logits) in enumerate(model.logits(queries.label, queries.entities)):
+            span = slice(queries.starts[i], queries.starts[i + 1])
+            is_answer = queries.held_out[span, None] == candidates
+            rivals, own = logits[~is_answer.any(0)], (is_answer @ logits)[:, None]
+            rest = max(1, graph.size - known[i] - len(rivals) - len(own) + 1)
+            out.better[span] = np.where(is_answer.any(1), (rivals > own).sum(1), len(rivals))
+            out.tied[span] = np.where(is_answer.any(1), (rivals == own).sum(1) + 1, rest)
+        return out
+
+
+@dataclass(frozen=True)
+class _Fit:
+    label: int
+    chains: Array
+
+    def run(self, graph: Graph) -> list[Array]:
+        matrix = ground_training(graph, self.label, self.chains, MOST_QUERIES)
+        return [fit_weights(matrix, len(self.chains), penalty) for penalty in PENALTIES]
+
+
+def fit_model(graph: Graph, chains: Mapping[int, Array], valid: Split) -> Model:
+    """Fit the weights on train, with the penalty that ranks `valid` best."""
+    fits = results_of([_Fit(*each) for each in chains.items()], graph, "Fitting the predictor")
+    model = Model(graph, chains, {}, 0)
+    models = [replace(model, weights=dict(zip(chains, each)), penalty=p) for p, each in zip(PENALTIES, zip(*fits))]
+    return max(models, key=lambda each: each.evaluate(valid).mrr)

@@ -1,0 +1,56 @@
+"""Held-out triples as queries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pecten.errors import Diagnostic, data_error, plural, warn
+from pecten.rules.files.triples import Triples, read_triples
+from pecten.rules.graph import Graph, distinct
+from pecten.rules.metrics import Evaluation
+from pecten.rules.ranking.ranker import Queries
+from pecten.runtime.jit import Array
+
+
+def read_held_out(triples: Triples, name: str) -> pa.Table:
+    table = read_triples(triples)
+    if not len(table):
+        raise data_error("no-triples", f"there are no {name} triples", "give a file with one triple on each line")
+    return table
+
+
+@dataclass(frozen=True)
+class Split:
+    """The distinct triples of a validation or test set, and their queries in batches."""
+
+    graph: Graph
+    triples: Array
+    batches: list[Queries]
+
+    @staticmethod
+    def of(graph: Graph, table: pa.Table, name: str, also_known: Sequence[pa.Table] = ()) -> "Split":
+        triples = graph.numbered(table)
+        keys, firsts = np.unique(graph.keys(triples)[: len(triples)], return_index=True)
+        training = graph.key(*graph.directed_edges())
+        leaked = int((training[np.searchsorted(training, keys).clip(max=len(training) - 1)] == keys).sum())
+        if leaked:
+            message = (
+                f"{plural(leaked, f'{name} triple')} of {len(keys):,} {'is' if leaked == 1 else 'are'} also in train"
+            )
+            warn(Diagnostic("leak", message, None, "remove them from one side: they make the figures look better"))
+        triples = triples[np.sort(firsts)]
+        known = distinct(graph.keys(np.concatenate([triples, *map(graph.numbered, also_known)])))
+        return Split(graph, triples, Queries.batches(graph, graph.keys(triples), known))
+
+    def evaluation(self, answers: Sequence[Any], ties: str = "expected", **notes: Any) -> Evaluation:
+        """From each batch's `better` and `tied`."""
+        keys = np.concatenate([batch.keys(self.graph) for batch in self.batches])
+        order = np.argsort(keys)
+        places = order[np.searchsorted(keys, self.graph.keys(self.triples), sorter=order)].reshape(2, -1).T
+        better, tied = (
+            np.concatenate([getattr(each, name) for each in answers])[places] for name in ("better", "tied")
+        )
+        return Evaluation(better, tied, self.triples[:, 1] >> 1, self.graph.relations, ties, notes)

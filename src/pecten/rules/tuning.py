@@ -1,0 +1,79 @@
+"""Tuning rule weights by gradient descent through the exported program."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pecten.errors import limit_error, plural
+from pecten.nn.module import Module
+from pecten.rules.files.store import RuleSource, as_rules
+from pecten.rules.files.triples import Triples, read_triples
+from pecten.rules.options import require
+from pecten.rules.programs import program_lines
+from pecten.rules.ruleset import RuleSet
+from pecten.rules.scoring import Fitted
+from pecten.rules.splits import read_held_out
+from pecten.runtime.progress import Progress
+
+MAX_RULES = 20_000
+
+
+def _rows(triples: Triples) -> list[tuple[str, str, str]]:
+    return list(dict.fromkeys(zip(*(column.to_pylist() for column in read_triples(triples).columns))))
+
+
+class RuleModule(torch.nn.Module):
+    """The rules as a `pecten.Module`, with one parameter for each, over the tail and head queries of `queries`.
+
+    Calling it gives the predicted triples and their noisy-or probabilities, first for tail queries, then for head queries.
+    """
+
+    def __init__(self, rules: RuleSource, train: Triples, queries: Triples) -> None:
+        super().__init__()
+        self.rules, asked = as_rules(rules), _rows(queries)
+        if not 0 < len(self.rules) <= MAX_RULES:
+            message = (
+                f"a program to tune takes from 1 to {MAX_RULES:,} rules, and this has {plural(len(self.rules), 'rule')}"
+            )
+            raise limit_error("many-rules", message, "choose some with `rules.best(top=…)`, or use `fit`")
+        facts = {
+            "triple": _rows(train),
+            "ask_tail": list(dict.fromkeys(triple[:2] for triple in asked)),
+            "ask_head": list(dict.fromkeys(triple[1:] for triple in asked)),
+        }
+        self.layer = Module(
+            program="".join(program_lines(self.rules, weights=False)),
+            facts=facts,
+            non_probabilistic=list(facts),
+            input_mappings={"weight": range(len(self.rules))},
+            output_mappings={"predicted_tail": None, "predicted_head": None},
+            provenance="diffexact",
+        )
+        self.logits = torch.nn.Parameter(torch.tensor(self.rules.confidences(), dtype=torch.float64).logit(1e-6))
+
+    def forward(self) -> tuple[list[tuple[str, str, str]], torch.Tensor]:
+        (tails, by_tail), (heads, by_head) = self.layer(weight=self.logits.sigmoid()[None]).values()
+        return [*tails, *heads], torch.cat([by_tail[0], by_head[0]])
+
+    def tuned(self) -> RuleSet:
+        return replace(self.rules, fitted=Fitted(confidences=self.logits.detach().sigmoid().numpy()))
+
+
+def tune(rules: RuleSource, train: Triples, valid: Triples, steps: int = 50, rate: float = 0.05) -> RuleSet:
+    """Rules with weights that make the program's new predictions match `valid`; its other ones count as false."""
+    require("steps", steps, 1, whole=True)
+    require("rate", rate, 0)
+    train, valid = read_triples(train), read_held_out(valid, "validation")
+    module, known, held_out = RuleModule(rules, train, valid), set(_rows(train)), set(_rows(valid))
+    triples = module()[0]
+    new = np.flatnonzero([tuple(triple) not in known for triple in triples])
+    targets = torch.tensor([tuple(triples[i]) in held_out for i in new], dtype=torch.float64)
+    optimiser = torch.optim.Adam(module.parameters(), rate)
+    with Progress("Tuning", total=steps) as progress:
+        for step in range(steps if len(new) else 0):
+            optimiser.zero_grad()
+            torch.nn.functional.binary_cross_entropy(module()[1][new].clamp(1e-9, 1 - 1e-9), targets).backward()
+            optimiser.step()
+            progress.update(step + 1)
+    return module.tuned()
