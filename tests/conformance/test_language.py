@@ -1,4 +1,4 @@
-"""The cases in language/: a program with its expected relations, or with `error`. A `note` marks a fault of Scallop's."""
+"""The cases in language/: a program with its expected relations or `error`. A `note` marks a fault of Scallop's."""
 
 import json
 from pathlib import Path

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pecten.compiler.declarations import declare_demand
 from pecten.compiler.files import TableFile, table_file
-from pecten.compiler.rules import query_name
+from pecten.compiler.rules import is_fact, query_name
 from pecten.compiler.symbols import Symbols
 from pecten.errors import CompileError, PectenError, compile_error, suggest
 from pecten.syntax import nodes as n
@@ -56,6 +56,13 @@ def _subjects(item: n.Item) -> list[tuple[str, int | None]]:
     return []
 
 
+def _ruled(item: n.Item) -> list[tuple[str, int | None]]:
+    """The same, for the attributes that mean nothing on facts."""
+    if isinstance(item, n.FactSet) or (isinstance(item, n.Rule) and all(is_fact(item, head) for head in item.heads)):
+        return []
+    return _subjects(item)
+
+
 def _bad(attribute: n.Attribute, message: str, hint: str) -> CompileError:
     return compile_error("bad-attribute", f"`@{attribute.name}` {message}", attribute.span, hint)
 
@@ -65,15 +72,16 @@ def _hidden(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
 
 
 def _demand(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
-    for name, arity in _subjects(item):
+    if isinstance(item, n.Rule) and item.exclusive:
+        raise _bad(attribute, "cannot be on a disjunctive head", "derive an ordinary relation, and copy from that")
+    pattern = attribute.args[0] if len(attribute.args) == 1 and not attribute.keywords else None
+    for name, arity in _ruled(item):
         if arity is not None:
-            declare_demand(
-                symbols, name, arity, attribute.args[0] if len(attribute.args) == 1 else None, attribute.span
-            )
+            declare_demand(symbols, name, arity, pattern, attribute.span)
 
 
 def _goal(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
-    for name, arity in _subjects(item):
+    for name, arity in [] if isinstance(item, n.Rule) and len(item.heads) > 1 else _ruled(item):
         if arity:
             raise _bad(attribute, f"needs a relation without columns, and `{name}` has some", "derive a flag: `done()`")
         if arity == 0:
@@ -82,11 +90,17 @@ def _goal(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
             symbols.goal = name
 
 
-def _hint(choices: tuple[str, ...]) -> Callable[[Symbols, n.Item, n.Attribute], None]:
+def _hint(
+    choices: tuple[str, ...], subjects: Callable[[n.Item], list[tuple[str, int | None]]], sizes: tuple[str, ...] = ()
+) -> Callable[[Symbols, n.Item, n.Attribute], None]:
     def check(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
-        for name, _ in _subjects(item):
-            if not attribute.args or attribute.args[0] not in choices or set(attribute.keywords) - {"beam_size"}:
+        for name in dict(subjects(item)):
+            if len(attribute.args) != 1 or attribute.args[0] not in choices:
                 raise _bad(attribute, "has a wrong argument", "give one of " + ", ".join(f'"{c}"' for c in choices))
+            for key, value in attribute.keywords.items():
+                if key not in sizes or type(value) is not int or value < 0:
+                    hint = f"give a whole number as `{sizes[0]} = 3`" if sizes else "remove it"
+                    raise _bad(attribute, f"has a wrong `{key}`", hint)
             if (attribute.name, name) in symbols.hints:
                 raise _bad(attribute, f"is given twice for `{name}`", "keep one")
             symbols.hints[attribute.name, name] = attribute.args[0]
@@ -121,8 +135,8 @@ _HANDLERS = {
     "demand": _demand,
     "goal": _goal,
     "file": _file,
-    "scheduler": _hint(SCHEDULERS),
-    "storage": _hint(("sorted", "indexed_vec")),
+    "scheduler": _hint(SCHEDULERS, _ruled, ("beam_size",)),
+    "storage": _hint(("sorted", "indexed_vec"), _subjects),
     "no_temp_relation": _nothing,
     "tagged": _nothing,  # Read where the rule is lowered.
 }

@@ -1,6 +1,6 @@
 """Formulas to trees of flat literals, with `not` pushed inward and aggregates split off as relations."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pecten.compiler import ir, scopes
 from pecten.compiler.aggregators import checked_aggregator
@@ -13,14 +13,21 @@ from pecten.syntax import nodes as n
 from pecten.values import types as t
 
 
+class _Enclosing(NamedTuple):
+    """A body, and the syntax outside it that uses its variables."""
+
+    formula: n.Formula
+    exported: list[Any]  # Heads, or an aggregate's columns.
+    tag: n.Expression | None
+
+
 class BodyLowering(ExpressionLowering):
     def __init__(self, symbols: Symbols) -> None:
         super().__init__(symbols)
-        # The innermost body, and the syntax whose variables it must hand out: a head, or an aggregate's columns.
-        self._enclosing: tuple[n.Formula, list[Any]] | None = None
+        self._enclosing: _Enclosing | None = None
 
-    def body(self, formula: n.Formula, exported: list[Any]) -> list[ir.Part]:
-        outer, self._enclosing = self._enclosing, (formula, exported)
+    def body(self, formula: n.Formula, exported: list[Any], tag: n.Expression | None = None) -> list[ir.Part]:
+        outer, self._enclosing = self._enclosing, _Enclosing(formula, exported, tag)
         steps: list[ir.Part] = []
         self._formula(formula, steps, True)
         self._enclosing = outer
@@ -28,7 +35,7 @@ class BodyLowering(ExpressionLowering):
 
     def atom(self, node: n.Atom, steps: list[Any], holds: bool = True) -> ir.Atom | ir.Call:
         """The literal for a body atom; what its arguments compute is added to `steps`."""
-        predicate = self.symbols.library.predicate(node.name, bool(node.type_args))
+        predicate = self.symbols.library.instance(node.name, list(map(self.symbols.type_named, node.type_args)))
         if predicate is None and node.type_args:
             hint = suggest(node.name, self.symbols.library.predicates, "only foreign predicates take `<…>`")
             raise compile_error("foreign-predicate", f"there is no foreign predicate `{node.name}`", node.span, hint)
@@ -55,7 +62,7 @@ class BodyLowering(ExpressionLowering):
             case n.Atom():
                 literal = self.atom(node, parts, holds)
                 if not holds and isinstance(literal, ir.Call) and literal.predicate is RANGE:
-                    steps += [*parts, self._outside(literal, isinstance(node.args[2], n.Wildcard))]
+                    steps += [*parts, self._outside(literal, node.args[2])]
                     return
                 parts.append(literal)
             case n.Connective():
@@ -66,7 +73,7 @@ class BodyLowering(ExpressionLowering):
                 return self._formula(node.operand, steps, not holds)
             case n.InRange():
                 call = self._range(node, steps)
-                return steps.append(call if holds else self._outside(call))
+                return steps.append(call if holds else self._outside(call, node.variable))
             case n.Case(pattern=n.Application(prefix="") as pattern):
                 entity = self.variable(node.subject)
                 self.solver.narrow(entity, t.ENTITY.bit, node.subject.span, "the subject of `case`")
@@ -81,8 +88,8 @@ class BodyLowering(ExpressionLowering):
             steps.append(ir.Absent(parts, node.span))
 
     def _connective(self, node: n.Connective, steps: list[ir.Part], holds: bool) -> None:
-        signs = [not holds, holds] if node.operator == "implies" else [holds] * len(node.parts)
-        if (node.operator == "and") == holds:
+        conjunction, signs = scopes.signs(node, holds)
+        if conjunction:
             for part, sign in zip(node.parts, signs):
                 self._formula(part, steps, sign)
             return
@@ -99,15 +106,22 @@ class BodyLowering(ExpressionLowering):
             self.solver.unify(member, end, written.span, "this end of the range")
         return ir.Call(INCLUSIVE_RANGE if node.inclusive else RANGE, (*ends, member), node.span)
 
-    def _outside(self, call: ir.Call, any_member: bool = False) -> ir.Part:
+    def _outside(self, call: ir.Call, written: n.Expression) -> ir.Part:
+        """A negated range as comparisons."""
         low, high, member = call.terms
         beyond = "<=" if call.predicate is RANGE else "<"
-        if any_member:
+        if isinstance(written, n.Wildcard) or (isinstance(written, n.Name) and self._is_lone(written.text)):
             return ir.Compute(beyond, (high, low), ir.TRUE, call.span)
         # The branches are disjoint, so that a tag is not added to itself.
         within = [ir.Compute("<=", (low, member), ir.TRUE, call.span)]
         below = ir.Compute("<", (member, low), ir.TRUE, call.span)
         return ir.Or([[below], [*within, ir.Compute(beyond, (high, member), ir.TRUE, call.span)]])
+
+    def _is_lone(self, name: str) -> bool:
+        assert self._enclosing is not None
+        syntax = filter(None, [self._enclosing.formula, self._enclosing.tag, *self._enclosing.exported])
+        uses = sum(each == name for node in syntax for each in scopes.mentioned(node))
+        return uses == 1 and name not in self.symbols.named_constants
 
     def _assignment(self, node: n.Aggregate) -> ir.Atom:
         assert node.results is not None
@@ -146,13 +160,13 @@ class BodyLowering(ExpressionLowering):
         if node.domain:
             domain = self._define("domain", key_names, self.body(node.domain, key_names), node.span)
             guard = [ir.Atom(domain.relation, domain.terms, node.span, weightless=True)]
-        body = node.body
-        if isinstance(body, n.Connective) and node.operator.text == "forall":
-            premise, conclusion = body.parts
-            body = n.Connective("and", [premise, n.Not(conclusion, conclusion.span)], body.span)
-            if key_names and not domain:
+        elif key_names and node.operator.text == "forall":
+            premise = node.body.parts[0]  # type: ignore[union-attr]
+            bound = scopes.Binder(self.symbols.named_constants, groups=True).bound(premise)
+            if all(name.text in bound for name in key_names):
                 domain = self._define("domain", key_names, self.body(premise, key_names + own), node.span)
-        rows = self._define("rows", key_names + own, [*guard, *self.body(body, key_names + own)], node.span)
+        body = self.body(scopes.rows_formula(node), key_names + own)
+        rows = self._define("rows", key_names + own, [*guard, *body], node.span)
         for shadowing in reused:
             del self.scope[shadowing]
         self.scope.update(hidden)
@@ -189,25 +203,25 @@ class BodyLowering(ExpressionLowering):
         return head
 
     def _group_names(self, node: n.Aggregate) -> list[str]:
-        constants = self.symbols.named_constants
-        own = {name.text for name in node.args + node.binders}
+        constants, body = self.symbols.named_constants, scopes.rows_formula(node)
+        binder = scopes.Binder(constants)
+        keys = list(dict.fromkeys(key.text for key in node.keys) | binder.bound(node.domain)) if node.domain else []
+        private = scopes.own_names(node).union(*map(scopes.mentioned, node.results or ()), keys)
         others = [
-            name for name in dict.fromkeys(scopes.mentioned(node.body)) if name not in own and name not in constants
+            name for name in dict.fromkeys(scopes.mentioned(body)) if name not in private and name not in constants
         ]
-        keys, outside = [], list[str]()
-        if node.domain:
-            listed = [name.text for name in node.keys]
-            keys = [name for name in dict.fromkeys(listed + scopes.bound(node.domain)) if name not in constants]
-        if self._enclosing and others:
-            formula, exported = self._enclosing
-            outside = scopes.bound(formula)
-            if not node.domain:
-                visible = scopes.only_tested(formula).union(*map(scopes.mentioned, exported))
-                results = {name for result in node.results or () for name in scopes.mentioned(result)}
-                keys = [name for name in others if name in visible and name not in results]
-                outside = [name for name in outside if name not in results]
+        if not self._enclosing or not others:
+            return keys
+        formula, exported, tag = self._enclosing
+        outside = binder.bound(formula)
+        if not node.domain:
+            visible = scopes.only_tested(formula, constants).union(*map(scopes.mentioned, exported))
+            visible.update(name for name in (scopes.mentioned(tag) if tag else ()) if name not in outside)
+            inside = scopes.Binder(constants, groups=True).bound(body)
+            keys = [name for name in others if name in visible and name in inside]
+        tested = scopes.only_tested(body, constants)  # Those are reported as unbound.
         for name in others:
-            if name in outside and name not in keys:
+            if name in outside and name not in keys and name not in tested:
                 message = f"`{name}` inside this aggregate is a separate variable from the `{name}` outside it"
                 hint = f"to aggregate for each `{name}`, add `where {name}: …`; otherwise rename one of them"
                 self.symbols.warn("aggregate-shadow", message, node.span, hint)

@@ -56,13 +56,28 @@ def _normal_form(parts: list[ir.Part]) -> list[list[Any]]:
     return found
 
 
+def _most_branches(symbols: Symbols, parts: list[ir.Part]) -> int:
+    """A part of a body would demand more, and create more entities, than each whole branch does."""
+    pending = list(parts) if symbols.demands or symbols.constructors else []
+    for part in pending:
+        if isinstance(part, ir.Or):
+            pending += (member for branch in part.branches for member in branch)
+        elif isinstance(part, ir.Absent):
+            pending += part.parts
+        elif (isinstance(part, ir.Atom) and symbols.demands.get(part.relation)) or (
+            isinstance(part, ir.Compute) and part.operator.startswith(("new ", "$parse_entity"))
+        ):
+            return MAX_BRANCHES
+    return FEW_BRANCHES
+
+
 def _split(builder: ClauseBuilder, parts: list[ir.Part]) -> None:
     plain = [part for part in parts if not isinstance(part, ir.Or)]
     choices = [part for part in parts if isinstance(part, ir.Or)]
     if len(choices) == 1:
         for branch in choices[0].branches:
             _split(builder, plain + branch)
-    elif _count(parts) <= FEW_BRANCHES or any(isinstance(part, ir.Coin) for part in plain):
+    elif _count(parts) <= _most_branches(builder.symbols, parts) or any(isinstance(part, ir.Coin) for part in plain):
         _check_size(builder, _count(parts))
         for branch in _normal_form(parts):
             builder.add(builder.rule.head, branch)

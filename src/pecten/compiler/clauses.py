@@ -87,7 +87,8 @@ class ClauseBuilder:
             dict.fromkeys(variable for part in inner for variable in ir.variables(part) if variable in known)
         )
         some, columns = self.helper("some", shared), tuple(range(len(shared)))
-        if bind(inner, self.symbols.constants).stuck:
+        demanding = any(isinstance(part, ir.Atom) and self.symbols.demands.get(part.relation) for part in inner)
+        if shared and (demanding or bind(inner, self.symbols.constants).stuck):
             self.add(some, [ir.Atom(ir.demand_table(some.relation), shared, some.span), *inner], columns)
         else:
             self.add(some, inner)
@@ -113,7 +114,9 @@ class ClauseBuilder:
         elif any(variable in ir.variables(negation) for negation in negations):
             hint = f"`not` binds nothing; add a positive atom that mentions `{name}`"
         elif isinstance(part, ir.Compute) and part.operator in ("<", "<=", "!="):
-            hint = f"a comparison only tests; list the values with an atom or a range, as in `{name} in 0..10`"
+            hint = (
+                f"a comparison only tests; list the values with an atom, `{name} in a..b` or `range<T>(a, b, {name})`"
+            )
         elif any(isinstance(each, ir.Or) for each in self.rule.body):
             hint = f"every branch of an `or` must bind `{name}`"
         else:

@@ -85,7 +85,7 @@ def predicate_types(symbols: Symbols, predicate: Predicate, type_args: list[n.Na
 
 def _check_extern(symbols: Symbols, signature: n.Signature, kinds: list[t.Type]) -> None:
     name = signature.name
-    predicate = symbols.library.predicate(name.text, bool(signature.type_args))
+    predicate = symbols.library.instance(name.text, list(map(symbols.type_named, signature.type_args)))
     if predicate is None:
         hint = suggest(name.text, symbols.library.predicates, "register it before adding this text")
         raise compile_error("foreign-predicate", f"there is no foreign predicate `{name.text}`", name.span, hint)

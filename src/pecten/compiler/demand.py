@@ -23,6 +23,9 @@ def demand_clauses(
     for clause in clauses if patterns else ():
         uses = {literal: atom for literal in clause.body if (atom := ir.atom_of(literal)) and atom.relation in patterns}
         rest = [each for each in clause.body if each not in uses and not isinstance(each, ir.Coin | ir.Choice)]
+        # An aggregate's body stands on its own, so its `where` joins in only for a use that needs it.
+        domains = [each for each in rest if isinstance(each, ir.Atom) and each.weightless]
+        rest = [each for each in rest if each not in domains]
         while uses:
             bound, ready, _ = bind(rest, constants)
             layer = {}
@@ -30,8 +33,10 @@ def demand_clauses(
                 terms = tuple(atom.terms[column] for column in patterns[atom.relation])
                 if all(term in bound or term in constants for term in terms):
                     layer[literal] = ir.Atom(ir.demand_table(atom.relation), terms, atom.span)
-            if not layer:
+            if not layer and not domains:
                 break
+            if not layer:
+                rest, domains = rest + domains, []
             added += [ir.Clause(head, _useful(ready, head, constants), clause.span) for head in layer.values()]
             rest += [literal for literal in layer if isinstance(literal, ir.Atom)]
             uses = {literal: atom for literal, atom in uses.items() if literal not in layer}

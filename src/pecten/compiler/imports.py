@@ -1,5 +1,6 @@
 """Reading source files and following their imports."""
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def read_source(path: str | Path, span: Span | None = None) -> Source:
         message = f"{path} is larger than {MAX_SOURCE_BYTES >> 20} MiB"
         raise compile_error("too-large", message, span, "load large sets of facts with `@file`")
     try:
-        return Source(str(path), data.decode("utf-8-sig"))
+        return Source(str(path), io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise compile_error("cannot-read", f"{path}:{line}: this is not UTF-8 text", span, "save it as UTF-8") from None

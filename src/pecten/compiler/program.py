@@ -64,8 +64,8 @@ class Program:
                     values = [cell.value for cell in cells]
                     literals += [(cells[values.index(end)], types[column]) for end in {min(values), max(values)}]
         _each(literals, lambda pair: check_range(*pair), errors)
-        steps = {step.span: step for clause in self.clauses for step in clause.body if isinstance(step, ir.Compute)}
-        _each(steps.values(), lambda step: _check_step(step, types), errors)
+        steps = (step for clause in self.clauses for step in clause.body if isinstance(step, ir.Compute))
+        _each(steps, lambda step: _check_step(step, types), errors)
         if errors:
             raise CompileError(*errors)
         return types
@@ -85,15 +85,18 @@ class Program:
         return tuple(self.types[column] for column in columns)
 
     def check_queries(self) -> None:
-        relations = self.symbols.relations
+        relations, errors = self.symbols.relations, dict[str, Diagnostic]()
         for relation, span in self.symbols.queries.values():
             # An atom query is itself a use of its relation, which must not be the only one.
             known = relations.get(relation)
-            if known is None or (known.span is span and not known.defined):
-                hint = suggest(
-                    relation, self.symbols.user_relations(), "declare it with `type` or define it with `rel`"
+            if (known is None or (known.span is span and not known.defined)) and len(errors) < MAX_ERRORS:
+                names = [name for name in self.symbols.user_relations() if name.isidentifier()]
+                hint = suggest(relation, names, "declare it with `type` or define it with `rel`")
+                errors.setdefault(
+                    relation, Diagnostic("unknown-relation", f"unknown relation `{relation}`", span, hint)
                 )
-                raise compile_error("unknown-relation", f"unknown relation `{relation}`", span, hint)
+        if errors:
+            raise CompileError(*errors.values())
 
     def _with(self, symbols: Symbols, given: Iterable[n.Item]) -> "Program":
         errors: list[Diagnostic] = []

@@ -9,19 +9,30 @@ from pecten.syntax.printer import atom_text
 
 
 def lower_rule(symbols: Symbols, item: n.Rule) -> None:
-    lowering = BodyLowering(symbols)
-    body = lowering.body(item.body, [*item.heads, *filter(None, [item.tag])]) if item.body else []
-    if item.tag:
-        tag = lowering.tag(item.tag, body)
-        body.append(ir.Coin(tag, item.tag.span))
+    lowering, rule_tag = BodyLowering(symbols), []
     if any(attribute.name == "tagged" for attribute in item.attributes):
         symbols.rule_tags.append(symbols.internal("tag", (), item.span))
-        body.append(ir.Atom(symbols.rule_tags[-1], (), item.span))
-    site, key = len(symbols.rules), ir.Terms()
+        rule_tag.append(ir.Atom(symbols.rule_tags[-1], (), item.span))
+    # An aggregate's groups depend on the head, so each head of a conjunction then needs a body of its own.
+    apart = len(item.heads) > 1 and not item.exclusive and item.body and scopes.has_aggregate(item.body)
+    for heads in [[head] for head in item.heads] if apart else [item.heads]:
+        body = lowering.body(item.body, heads, item.tag) if item.body else []
+        if item.tag:
+            tag = lowering.tag(item.tag, body)
+            body.append(ir.Coin(tag, item.tag.span))
+        _lower_heads(lowering, item, heads, [*body, *rule_tag])
+    for name, meant in slips([name for name, uses in lowering.uses.items() if uses == 1], lowering.scope):
+        span = symbols.variable_names[lowering.scope[name]].span
+        symbols.warn("near-miss", f"the variable `{name}` is used only once", span, f"did you mean `{meant}`?")
+
+
+def _lower_heads(lowering: BodyLowering, item: n.Rule, heads: list[n.Atom], body: list[ir.Part]) -> None:
+    symbols, key = lowering.symbols, list[str]()
+    site = len(symbols.rules)
     if item.exclusive:
-        named = {name for head in item.heads for name in scopes.mentioned(head)}
-        key = tuple(variable for name, variable in lowering.scope.items() if name in named)
-    for index, head in enumerate(item.heads):
+        named = [set(scopes.mentioned(head)) - symbols.named_constants.keys() for head in heads]
+        key = sorted(set.intersection(*named) | (set.union(*named) & lowering.scope.keys()))
+    for index, head in enumerate(heads):
         if head.type_args:
             raise foreign_misuse(head.name, head.span)
         steps = body.copy()
@@ -29,14 +40,15 @@ def lower_rule(symbols: Symbols, item: n.Rule) -> None:
             lowering.value(arg, steps) if isinstance(arg, n.Wildcard) else lowering.term(arg, steps)
             for arg in head.args
         ]
-        is_fact = not item.body and not any(isinstance(arg, n.Application) and not arg.prefix for arg in head.args)
         if item.exclusive:
-            steps.append(ir.Choice(site, index, len(item.heads), key, head.span))
+            steps.append(ir.Choice(site, index, len(heads), tuple(lowering.scope[name] for name in key), head.span))
         atom = lowering.relation_atom(head, tuple(terms), defining=True)
-        symbols.rules.append(ir.Rule(atom, steps, item.span, "fact" if is_fact else "rule"))
-    for name, meant in slips([name for name, uses in lowering.uses.items() if uses == 1], lowering.scope):
-        span = symbols.variable_names[lowering.scope[name]].span
-        symbols.warn("near-miss", f"the variable `{name}` is used only once", span, f"did you mean `{meant}`?")
+        symbols.rules.append(ir.Rule(atom, steps, item.span, "fact" if is_fact(item, head) else "rule"))
+
+
+def is_fact(item: n.Rule, head: n.Atom) -> bool:
+    """A head with a pattern is a rule even without a body."""
+    return not item.body and not any(isinstance(arg, n.Application) and not arg.prefix for arg in head.args)
 
 
 def lower_aggregate_rule(symbols: Symbols, item: n.AggregateRule) -> None:

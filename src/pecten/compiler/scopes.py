@@ -1,6 +1,7 @@
 """Which names a piece of syntax mentions and binds. Aggregates need this to find their groups."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
 
 from pecten.syntax import nodes as n
 
@@ -13,11 +14,37 @@ def mentioned(node: n.Expression | n.Formula) -> Iterator[str]:
         case n.Aggregate():
             for result in node.results or ():
                 yield from mentioned(result)
-            own = {name.text for name in node.args + node.binders}
-            yield from bound(node.domain) if node.domain else (name for name in mentioned(node.body) if name not in own)
+            own = own_names(node)
+            yield from (
+                mentioned(node.domain) if node.domain else (each for each in mentioned(node.body) if each not in own)
+            )
         case _:
             for child in _children(node):
                 yield from mentioned(child)
+
+
+def own_names(node: n.Aggregate) -> set[str]:
+    return {name.text for name in node.args + node.binders}
+
+
+def has_aggregate(node: n.Formula) -> bool:
+    if isinstance(node, n.Connective):
+        return any(map(has_aggregate, node.parts))
+    return has_aggregate(node.operand) if isinstance(node, n.Not) else isinstance(node, n.Aggregate)
+
+
+def rows_formula(node: n.Aggregate) -> n.Formula:
+    """What an aggregate ranges over. For `forall` that is its counterexamples."""
+    body = node.body
+    if node.operator.text == "forall" and isinstance(body, n.Connective) and body.operator == "implies":
+        return n.Connective("and", [body.parts[0], n.Not(body.parts[1], body.parts[1].span)], body.span)
+    return body
+
+
+def signs(node: n.Connective, holds: bool) -> tuple[bool, list[bool]]:
+    """With `not` pushed inward: whether `node` is a conjunction, and whether each part must hold."""
+    each = [not holds, holds] if node.operator == "implies" else [holds] * len(node.parts)
+    return (node.operator == "and") == holds, each
 
 
 def _children(node: n.Expression | n.Formula) -> list[n.Expression] | list[n.Formula]:
@@ -43,45 +70,70 @@ def _children(node: n.Expression | n.Formula) -> list[n.Expression] | list[n.For
     return []
 
 
-def bound(formula: n.Formula) -> list[str]:
-    """The names that every branch of `formula` binds, leaving aside implicit groups."""
-    match formula:
-        case n.Connective(operator="and"):
-            names = dict.fromkeys(name for part in formula.parts for name in bound(part))
-            sides = [part.condition.operands for part in formula.parts if _is_equation(part)]  # type: ignore[union-attr]
-            for _ in sides:
-                for known, other in (pair for left, right in sides for pair in ((left, right), (right, left))):
-                    if all(name in names for name in mentioned(known)):
-                        names.update(dict.fromkeys(mentioned(other)))
-            return list(names)
-        case n.Connective(operator="or"):
-            first, *others = [bound(part) for part in formula.parts]
-            return [name for name in first if all(name in other for other in others)]
-        case n.Constraint(condition=n.Chain(operators=["=="], operands=sides_of)):
-            left_names, right_names = (list(mentioned(side)) for side in sides_of)
-            return [] if left_names and right_names else left_names + right_names
-        case n.Aggregate():
-            results = [name for result in formula.results or () for name in mentioned(result)]
-            return results + (bound(formula.domain) if formula.domain else [])
-        case n.Not(operand=n.Aggregate(results=None)):
-            return bound(formula.operand)
-        case n.Atom() | n.Case() | n.InRange():
-            return list(dict.fromkeys(mentioned(formula)))
-    return []
+@dataclass(frozen=True, slots=True)
+class Binder:
+    """Finds the variables that every branch of a formula binds."""
+
+    constants: Container[str]
+    groups: bool = False  # Whether an aggregate binds whatever could become its implicit group.
+    constant_equations: bool = True  # Whether `x == 1` binds `x`.
+
+    def bound(self, formula: n.Formula, holds: bool = True, known: Mapping[str, None] = {}) -> dict[str, None]:
+        match formula:
+            case n.Not():
+                return self.bound(formula.operand, not holds, known)
+            case n.Connective():
+                return self._connective(formula, holds, known)
+            case n.Constraint(condition=n.Chain(operators=[sign], operands=sides)) if sign == ("==" if holds else "!="):
+                left, right = map(self._variables, sides)
+                usable = self.constant_equations or (left and right)
+                return left | right if usable and (left.keys() <= known.keys() or right.keys() <= known.keys()) else {}
+            case n.Aggregate() if holds or formula.results is None:
+                return self._aggregate(formula)
+            case n.Atom() | n.Case() | n.InRange() if holds:
+                return self._variables(formula)
+        return {}
+
+    def _variables(self, node: n.Expression | n.Formula) -> dict[str, None]:
+        return {name: None for name in mentioned(node) if name not in self.constants}
+
+    def _connective(self, node: n.Connective, holds: bool, known: Mapping[str, None]) -> dict[str, None]:
+        conjunction, each = signs(node, holds)
+        if not conjunction:
+            first, *others = [self.bound(part, sign, known) for part, sign in zip(node.parts, each)]
+            return {name: None for name in first if all(name in other for other in others)}
+        names, dependent = dict(known), []
+        for part, sign in zip(node.parts, each):
+            if isinstance(part, n.Constraint | n.Connective | n.Not):
+                dependent.append((part, sign))
+            else:
+                names |= self.bound(part, sign)
+        for _ in dependent:
+            before = len(names)
+            for part, sign in dependent:
+                names |= self.bound(part, sign, names)
+            if len(names) == before:
+                break
+        return names
+
+    def _aggregate(self, node: n.Aggregate) -> dict[str, None]:
+        names = {name: None for result in node.results or () for name in self._variables(result)}
+        if node.domain:
+            return names | dict.fromkeys(key.text for key in node.keys) | self.bound(node.domain)
+        own = own_names(node)
+        return names | {
+            name: None for name in (self.bound(rows_formula(node)) if self.groups else ()) if name not in own
+        }
 
 
-def _is_equation(formula: n.Formula) -> bool:
-    condition = formula.condition if isinstance(formula, n.Constraint) else None
-    return isinstance(condition, n.Chain) and condition.operators == ["=="]
-
-
-def only_tested(formula: n.Formula) -> set[str]:
+def only_tested(formula: n.Formula, constants: Container[str]) -> set[str]:
     """The names that the constraints of `formula` use, and that nothing outside its aggregates binds."""
     match formula:
         case n.Constraint():
-            return set(mentioned(formula)).difference(bound(formula))
+            return set(mentioned(formula))
         case n.Connective():
-            return set().union(*map(only_tested, formula.parts)).difference(bound(formula))
+            tested = set().union(*(only_tested(part, constants) for part in formula.parts))
+            return tested and tested.difference(Binder(constants, constant_equations=False).bound(formula))
         case n.Not():
-            return only_tested(formula.operand)
+            return only_tested(formula.operand, constants)
     return set()

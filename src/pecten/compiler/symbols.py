@@ -111,7 +111,8 @@ class Symbols:
         return [name for name in self.relations if not ir.is_internal(name)]
 
     def warn(self, code: str, message: str, span: Span, hint: str) -> None:
-        self.warnings.append(Diagnostic(code, message, span, hint))
+        if not any(each.span is span and each.message == message for each in self.warnings[-20:]):
+            self.warnings.append(Diagnostic(code, message, span, hint))
 
     def literal_of(self, cell: Any) -> n.Literal | None:
         """The value of a literal or of a constant's name."""

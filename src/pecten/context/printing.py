@@ -111,7 +111,7 @@ def _caption(relation: "Relation") -> str:
     return f"{relation.name} ({', '.join(filter(None, notes))})"
 
 
-def table_format(relations: Iterable["Relation"]) -> Iterator[str]:
+def table_format(relations: Iterable["Relation"], most_rows: int | None = None) -> Iterator[str]:
     from rich.cells import cell_len
 
     def padded(texts: list[str], right: bool) -> list[str]:
@@ -120,14 +120,17 @@ def table_format(relations: Iterable["Relation"]) -> Iterator[str]:
         return [" " * (width - n) + text if right else text + " " * (width - n) for text, n in zip(texts, lengths)]
 
     for number, relation in enumerate(relations):
-        names, columns, numeric = _for_people(relation)
+        shown = relation.part(slice(most_rows))
+        names, columns, numeric = _for_people(shown)
         cells = [padded([*column.texts, name], right) for name, column, right in zip(names, columns, numeric)]
         rules = ["─" * (cell_len(texts[-1]) + 2) for texts in cells]
         yield "\n" * bool(number) + f"{_caption(relation)}\n┌{'┬'.join(rules)}┐\n"
         yield f"│ {' │ '.join(texts[-1] for texts in cells)} │\n├{'┼'.join(rules)}┤\n"
         columns = [TextColumn(texts, column.places) for texts, column in zip(cells, columns)]
-        yield from joined_rows(columns, ["│ ", *[" │ "] * (len(columns) - 1), " │\n"], len(relation))
+        yield from joined_rows(columns, ["│ ", *[" │ "] * (len(columns) - 1), " │\n"], len(shown))
         yield f"└{'┴'.join(rules)}┘\n"
+        if len(shown) < len(relation):
+            yield f"and {len(relation) - len(shown):,} more\n"
 
 
 def html_table(relation: "Relation") -> str:

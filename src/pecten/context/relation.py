@@ -141,6 +141,11 @@ class Relation:
             table[:, place] = column
         return table
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        from pecten.context.printing import SHOWN_ROWS, table_format
+
+        printer.text("".join(table_format([self], SHOWN_ROWS)).rstrip())
+
     def _repr_html_(self) -> str:
         from pecten.context.printing import html_table
 

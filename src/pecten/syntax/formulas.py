@@ -99,7 +99,10 @@ class FormulaParser(ExpressionParser):
         low, inclusive = self.unit(), self.token == "..="
         if not self.take("..", "..="):
             self.unexpected("`..` or `..=`", "put a computed bound in parentheses")
-        return n.InRange(variable, low, self.unit(), inclusive, self.span(first))
+        high = self.unit()
+        if self.token in LEVELS or self.token == "as":
+            self.unexpected("the end of the range", "put a computed bound in parentheses")
+        return n.InRange(variable, low, high, inclusive, self.span(first))
 
     def _result(self) -> n.Name | n.Wildcard:
         return n.Wildcard(self.span(self.position - 1)) if self.take("_") else self.name("a variable")

@@ -1,5 +1,6 @@
 """Tokens, and the cursor over them that the parsers share."""
 
+import gc
 import re
 import sys
 import threading
@@ -28,7 +29,7 @@ LETTERS = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
 DIGITS = frozenset("0123456789")
 
 _TOKEN = re.compile(
-    r"""((?:\s+|//[^\n]*|/\*.*?\*/)*+)
+    r"""((?:\s+|//[^\r\n]*|/\*.*?\*/)*+)
     ( [(),;{}]
     | [std]"[^"]*+"
     | [A-Za-z][A-Za-z0-9_]*
@@ -45,6 +46,9 @@ _SLIPS = {
     "#": "comments start with `//`",
     "%": "comments start with `//`",
     "=": "write `==` to compare or assign",
+    "if": "put a conditional that is part of a larger expression in parentheses",
+    ";": "items end without `;`, and alternatives in a body are joined by `or`",
+    "\\": "negation is written `not`",
     "&": "write `and` between literals",
     "_": "a name starts with a letter, and `_` alone matches anything",
 } | dict.fromkeys("\u201c\u201d\u2018\u2019", "use straight quotes")
@@ -53,14 +57,17 @@ _STACK_LOCK = threading.RLock()
 
 @contextmanager
 def deep_stack() -> Iterator[None]:
-    """Make room to walk a tree that is nested MAX_NESTING deep."""
+    """Make room to walk a tree that is nested MAX_NESTING deep. Trees hold no cycles, so the collector can rest."""
     with _STACK_LOCK:
-        before = sys.getrecursionlimit()
+        before, collecting = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()
         sys.setrecursionlimit(before + 12 * MAX_NESTING)
         try:
             yield
         finally:
             sys.setrecursionlimit(before)
+            if collecting:
+                gc.enable()
 
 
 def is_name(token: str) -> bool:

@@ -11,7 +11,7 @@ Duration: TypeAlias = tuple[int, int]
 SECOND = 10**9
 EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _HOURS_FROM_UTC = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_ZONES = {name: hours * 3600 for name, hours in _HOURS_FROM_UTC.items()} | {"UTC": 0, "GMT": 0, "UT": 0, "Z": 0}
+_HOURS_FROM_UTC |= dict.fromkeys(("UTC", "GMT", "UT", "Z"), 0)
 
 # (full name, shortest prefix, months, nanoseconds); the first match wins.
 _UNITS = [
@@ -37,10 +37,9 @@ _UNITS = [
 _TERM = r"(-?\d{1,30}(?:\.\d{0,30})?(?:[eE][-+]?\d{1,2})?)\W*?([^\W\d_]+)"
 NUMBERED_DATE = re.compile(r"\s*(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d")
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_TIME = re.compile(
-    r"(?:(?<!\d)\d\d?(?::\d\d?(?::\d\d?(?:[.,]\d+)?)?|(?= ?[ap]\.?m))|(?<=\dT)\d{4,6})(?: ?[ap]\.?m\.?)?"
-    r"(?: ?[+-]\d\d?(?::?\d\d)?(?![-/\d]))?",
-    re.IGNORECASE,
+_TIME = re.compile(r"(?<!\d)\d\d?(?::\d\d?(?::\d\d?(?:[.,]\d+)?)?|(?= ?[ap]\.?m))|(?<=\dT)\d{4,6}", re.IGNORECASE)
+_ZONE = re.compile(
+    rf"(?:(?<![a-z])({'|'.join(_HOURS_FROM_UTC)}))?\s*(?:([+-])(\d\d?)(?::?([0-5]\d))?)?(?:\s*\(\w+\))?$", re.IGNORECASE
 )
 _FROM_CHINESE = str.maketrans("年月日时分秒", "-- :: ")
 _ISO_DURATION = r"(?:R(-?\d+)MO )?(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"
@@ -67,10 +66,25 @@ def _date_parser() -> Any:
     return parser.parser(FixedCentury())
 
 
-def _zone(name: str | None, offset: int | None) -> int:
-    if name and offset is None and name not in _ZONES:
+def _without_zone(text: str) -> tuple[str, int]:
+    """The text before its zone, and the zone's seconds from UTC. dateutil reads no zone after a bare date."""
+    zone = _ZONE.search(text)
+    assert zone is not None
+    name, sign, hours, minutes = zone.groups()
+    before = text[: zone.start()]
+    follows_time = re.search(r"(?::\d\d(?:[.,]\d+)?|[ap]m|T\d+)$", before, re.IGNORECASE)
+    if sign == "-" and not (name or follows_time or zone[0][0].isspace()):
+        return text, 0  # The end of a date, as in 2022-07-09.
+    if sign and int(hours) > 23:
+        raise ValueError(f"{text!r} has no valid zone")
+    offset = int(f"{sign}1") * (int(hours) * 3600 + int(minutes or 0) * 60) if sign else 0
+    return before, offset + 3600 * _HOURS_FROM_UTC[(name or "UTC").upper()]
+
+
+def _refuse_zone(name: str | None, offset: int | None) -> int:
+    if name or offset:
         raise ValueError(f"unknown time zone {name}")
-    return offset if offset is not None else _ZONES.get(name or "UTC", 0)
+    return 0
 
 
 def date_parts(text: str) -> list[str]:
@@ -96,19 +110,21 @@ def parse_datetime(text: str, day_first: bool = False) -> int:
     text = text.strip()
     if re.fullmatch(r"[0-9]{10}(?:[0-9]{3})?|[0-9]{19}", text):
         return int(text) * 10 ** (19 - len(text))
-    text = re.sub(r"(?:UTC|GMT)(?=[+-])", "", text.translate(_FROM_CHINESE))  # dateutil would reverse that offset.
+    if len(text) > 100:
+        raise ValueError("this is too long for a date")
+    text, offset = _without_zone(text.translate(_FROM_CHINESE).strip())
     numbered = NUMBERED_DATE.match(text)
-    if len(text) > 100 or not _is_whole(text) or (numbered and int(numbered[2 if day_first else 1]) > 12):
-        raise ValueError(f"{text[:100]!r} is not a date")
+    if not _is_whole(text) or (numbered and int(numbered[2 if day_first else 1]) > 12):
+        raise ValueError(f"{text!r} is not a date")
     # dateutil stops at microseconds.
     beyond = re.search(r":\d\d\.\d{6}(\d{1,3})", text)
     today = dt.datetime.combine(dt.datetime.now(dt.UTC).date(), dt.time())
     year_first = bool(re.match(r"\d{4}", text))
     try:
         moment = _date_parser().parse(
-            text, default=today, tzinfos=_zone, yearfirst=year_first, dayfirst=day_first and not year_first
+            text, default=today, tzinfos=_refuse_zone, yearfirst=year_first, dayfirst=day_first and not year_first
         )
-        instant = from_python(moment) + (int(beyond[1].ljust(3, "0")) if beyond else 0)
+        instant = from_python(moment) - offset * SECOND + (int(beyond[1].ljust(3, "0")) if beyond else 0)
         to_python(instant)
     except ArithmeticError as error:
         raise ValueError(f"{text!r} is out of range") from error

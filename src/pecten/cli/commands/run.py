@@ -1,22 +1,78 @@
 """`pecten run`."""
 
+import sys
+from typing import Any
+
 import click
 
+from pecten.cli import programs
+from pecten.cli.programs import flag
+from pecten.context import outputs
 from pecten.context.context import ScallopContext
-from pecten.context.printing import relation_line
-from pecten.provenance.registry import DEFAULT_K, DEFAULT_PROBABILISTIC
+from pecten.context.printing import FORMATS
+from pecten.errors import Diagnostic, warn
+from pecten.provenance.registry import DEFAULT_PROBABILISTIC
+from pecten.version import __version__
 
 
-@click.command("run")
-@click.argument("file")
-@click.option("-p", "--provenance", help="How tags combine.")
-@click.option("-k", "--top-k", type=int, default=DEFAULT_K, show_default=True, help="Proofs kept for each tuple.")
-def command(file: str, provenance: str | None, top_k: int) -> None:
+@click.command("run", context_settings=programs.WITH_PLUGINS)
+@programs.evaluation_options
+@click.option("-q", "--query", metavar="NAME", help="Print only this output.")
+@flag("--output-all", help="Print hidden and unqueried relations too.")
+@flag("--do-not-remove-unused-relations", "evaluate_all", help="Evaluate what no query needs.")
+@programs.format_option
+@click.option("--observe", metavar="ATOM", multiple=True, help='Condition on "wet()" or "not wet()". Repeatable.')
+@flag("--report-failures", help="Say which expressions failed, and so dropped derivations.")
+@programs.loading_options
+@flag("--dump-loaded-plugins", help="List the plugins.")
+@programs.debug_options
+@flag("--debug-tag", help="Print the inputs that tags are computed from.")
+@flag("--debug-runtime", help="Print the size of every relation.")
+@click.version_option(__version__, "-V", "--version", prog_name="pecten")
+def command(arguments: tuple[str, ...], **settings: Any) -> None:
     """Evaluate a program and print its output relations."""
-    ctx = ScallopContext(provenance or "unit", k=top_k)
-    ctx.import_file(file)
-    if provenance is None and ctx.knowledge.program.has_probabilities:
-        ctx = ctx.clone(DEFAULT_PROBABILISTIC)
+    file, others = programs.split_file(arguments)
+    if settings["dump_loaded_plugins"]:
+        programs.plugins_of(settings).dump_loaded_plugins()
+    if file is None and not settings["modules"] and settings["dump_loaded_plugins"]:
+        return
+    if file is None:
+        raise click.UsageError("no program is given\nhelp: write `pecten run FILE`, or start `pecten repl`")
+    ctx = programs.load(file, others, settings)
+    if settings["provenance"] is None:
+        ctx = ctx.clone(DEFAULT_PROBABILISTIC) if settings["observe"] else outputs.with_default_provenance(ctx)
+    names = _chosen_outputs(ctx, settings)
+    for observation in settings["observe"]:
+        ctx.observe(observation)
+    aside = settings["form"] in ("json", "csv")
+    programs.print_forms(ctx, settings, aside)
     ctx.run()
-    for name in ctx.output_relations():
-        click.echo(relation_line(ctx.relation(name)))
+    _report(ctx, settings, aside)
+    relations = outputs.deliver(ctx, names)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.writelines(FORMATS[settings["form"]](relations))
+    sys.stdout.flush()
+
+
+def _chosen_outputs(ctx: ScallopContext, settings: dict[str, Any]) -> list[str]:
+    everything, query = sorted(ctx.relations(include_hidden=True)), settings["query"]
+    names = everything if settings["output_all"] else ctx.output_relations()
+    if settings["output_all"] or settings["evaluate_all"]:
+        outputs.ask_for(ctx, everything)
+    if query is None:
+        return names
+    ctx.knowledge.arity(query)
+    if query not in names:
+        warn(Diagnostic("not-output", f"`{query}` is not an output of this program", None, "add `--output-all`"))
+    return [name for name in names if name == query or name in ctx.knowledge.program.symbols.output_files]
+
+
+def _report(ctx: ScallopContext, settings: dict[str, Any], aside: bool) -> None:
+    database = ctx._database
+    assert database is not None
+    for form, text in (("runtime", outputs.sizes_text), ("tag", outputs.inputs_text)):
+        if settings[f"debug_{form}"]:
+            click.echo(f"======== {form} ========\n{text(database)}", err=aside)
+    for note in outputs.failures(database) if settings["report_failures"] else ():
+        click.echo(f"[Warning] {note}", err=True)

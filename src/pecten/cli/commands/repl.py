@@ -1,0 +1,19 @@
+"""`pecten repl`."""
+
+from typing import Any
+
+import click
+
+from pecten.cli import programs
+from pecten.cli.prompt import converse
+from pecten.context.session import Session
+
+
+@click.command("repl", context_settings=programs.WITH_PLUGINS)
+@programs.evaluation_options
+@programs.format_option
+@programs.loading_options
+def command(arguments: tuple[str, ...], **settings: Any) -> None:
+    """Enter items and queries at a prompt, after loading FILE if one is given."""
+    ctx = programs.load(*programs.split_file(arguments), settings)
+    converse(Session(ctx, chooses_provenance=settings["provenance"] is None), settings["form"])
