@@ -13,7 +13,7 @@ ERRORS = [
     ("syntax", "e3", "rel a(1e3)"),
     ("syntax", ".", "rel a(.5)"),
     ("syntax", "x10", "rel a(0x10)"),
-    ("syntax", "_", "rel a(x) = b(x, _y)"),
+    ("syntax", "_y", "rel a(x) = b(x, _y)"),
     ("syntax", "type", "rel a(type) = b(1)"),
     ("syntax", "i32", "rel i32(1)"),
     ("syntax", ";", "rel a = {1, 2; 3}"),
@@ -172,7 +172,7 @@ def test_one_error_with_a_place_and_a_next_step(code, marked, program):
     [
         ("rel a(1\nrel b(1)\nrel c(1).", [2, 3]),
         ('rel a = {1, "x"}\nrel b(y) = a(x)\nrel c($nope())', [1, 2, 3]),
-        ("type a(int)\nrel b(y) = a(x)\ntype c(Foo)\nrel c(1, 2)", [1, 2, 3, 4]),
+        ("type a(int)\nrel b(y) = a(x)\ntype c(Foo)\nrel c(1)", [1, 2, 3]),
         ("rel a(true as i32)\nrel b(y) = a(x)\nrel c(3000000000)", [1, 2, 3]),
         ("rel a(1)\nquery b\nquery c", [2, 3]),
         ("rel a() = not a()\nrel b() = not b()", [1, 2]),

@@ -103,8 +103,9 @@ class Program:
         with deep_stack():
             items = [each for item in given for each in (expand_foreign(symbols, item) if item.attributes else [item])]
             declarations.declare_type_names(symbols, items)
-            _each(items, lambda item: _declare(symbols, item), errors)
-            if errors:
+            failed = _each(items, lambda item: _declare(symbols, item), errors)
+            # A relation without its declaration would show false errors wherever it relies on demand.
+            if any(map(_shapes_rules, failed)):
                 raise CompileError(*errors)
             collector = FactCollector(symbols)
             _each(
@@ -119,6 +120,7 @@ class Program:
             numbers = range(first, len(symbols.rules))
             _each(numbers, lambda i: clauses.extend(clauses_of(symbols, symbols.rules[i], i)), errors)
         if errors:
+            errors += _late_errors(Program(symbols, clauses), errors)
             raise CompileError(*sorted(errors, key=lambda error: error.span.start if error.span else 0))
         return Program(symbols, clauses)
 
@@ -126,21 +128,42 @@ class Program:
 _NAMING = (n.Constants, n.Enum)
 
 
+def _shapes_rules(item: n.Item) -> bool:
+    if isinstance(item, n.RelationTypes):
+        return any(column.adornment == "bound" for each in item.relations for column in each.columns)
+    return isinstance(item, n.DataType)
+
+
+def _late_errors(program: Program, earlier: list[Diagnostic]) -> list[Diagnostic]:
+    """The errors that defaults show, unless an earlier one may have left a type open."""
+    try:
+        _ = all(error.code == "unbound" for error in earlier) and program.types
+    except CompileError as error:
+        return list(error.diagnostics)
+    return []
+
+
 def _each(
     things: Iterable[Any],
     act: Callable[[Any], None],
     errors: list[Diagnostic],
     stop: Callable[[Any], bool] | None = None,
-) -> None:
-    """Act on each thing and collect one error for each cause. `stop` marks things whose failure would echo."""
+) -> list[Any]:
+    """Act on each thing, collect one error for each cause, and return the things that failed.
+
+    `stop` marks things whose failure would echo.
+    """
+    failed = []
     for thing in things:
         try:
             act(thing)
         except CompileError as error:
+            failed.append(thing)
             said = {(each.code, each.message, str(each.span)) for each in errors}
             errors += [each for each in error.diagnostics if (each.code, each.message, str(each.span)) not in said]
             if len(errors) >= MAX_ERRORS or (stop and stop(thing)):
-                return
+                break
+    return failed
 
 
 def _declare(symbols: Symbols, item: n.Item) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pecten.compiler import ir
 from pecten.errors import NOWHERE, CompileError, Diagnostic, Span
+from pecten.syntax.parser import MAX_ERRORS
 
 
 @dataclass(slots=True, eq=False)
@@ -53,7 +54,7 @@ def stratify(
     if goal:
         _merge_goal(edges, goal)
     by_result = {aggregation.result: aggregation for aggregation in aggregations}
-    strata = []
+    strata, cycles = [], dict[str, Diagnostic]()
     for members in _components(edges, [*wanted, *filter(None, [goal])]):
         inside, reads_outside, recursive = set(members), dict[str, None](), False
         for head in members:
@@ -61,11 +62,14 @@ def stratify(
                 if name not in inside:
                     reads_outside[name] = None
                 elif edge.through:
-                    raise _cycle_error(edges, head, name)
+                    if members[0] not in cycles:
+                        cycles[members[0]] = _cycle(edges, head, name)
                 else:
                     recursive = True
         own = [clause for name in members for clause in defining[name]]
         strata.append(Stratum(members, own, by_result.get(members[0]), list(reads_outside), recursive))
+    if cycles:
+        raise CompileError(*list(cycles.values())[:MAX_ERRORS])
     return strata
 
 
@@ -107,7 +111,7 @@ def _components(edges: Mapping[str, Mapping[str, _Edge]], roots: Iterable[str]) 
                     yield members
 
 
-def _cycle_error(edges: Mapping[str, Mapping[str, _Edge]], head: str, target: str) -> CompileError:
+def _cycle(edges: Mapping[str, Mapping[str, _Edge]], head: str, target: str) -> Diagnostic:
     came_from, queue = {target: head}, deque([target])
     while head not in came_from:
         name = queue.popleft()
@@ -127,7 +131,7 @@ def _cycle_error(edges: Mapping[str, Mapping[str, _Edge]], head: str, target: st
     edge = edges[head][target]
     message = f"{spoken(subject)} depends on itself through {edge.through}"
     hint = "a relation must be complete before it is negated or aggregated; break the cycle with a separate relation"
-    return CompileError(Diagnostic("not-stratified", message, edge.span, hint, notes))
+    return Diagnostic("not-stratified", message, edge.span, hint, notes)
 
 
 def spoken(relation: str) -> str:

@@ -58,14 +58,15 @@ class Relation:
             from pecten.context import autograd
 
             variables, tensors = autograd.tensor_tags(database.recording.inputs.objects)
-        evaluation = database.evaluate(
-            database.nodes_of(self.name)[order], bool(tensors) and autograd.wants_gradient(tensors)
-        )
+        samples = database.tables[self.name].columns[0][order] if self.name in database.plan.keyed else None
+        gradient = bool(tensors) and autograd.wants_gradient(tensors)
+        evaluation = database.answer(database.nodes_of(self.name)[order], gradient, samples=samples)
         kept = np.flatnonzero(evaluation.kept[0] | (order < database.tables[self.name].given))
         self._values, self.method = evaluation.values[0][kept], evaluation.method
         if tensors:
             model = autograd.result_model(tensors)
-            self._tensor = autograd.attach(evaluation, tensors, lambda found: [found[0, variables]], model)[0][kept]
+            attached = autograd.attach(evaluation, tensors, lambda found: [found[0, variables]], model)
+            self._tensor = autograd.gathered(attached[0], kept)
         if evaluation.proofs:
             self._proofs = [with_ids(evaluation.proofs[0][root], database.recording.inputs) for root in kept]
         return order[kept]

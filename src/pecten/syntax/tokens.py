@@ -32,7 +32,7 @@ _TOKEN = re.compile(
     r"""((?:\s+|//[^\r\n]*|/\*.*?\*/)*+)
     ( [(),;{}]
     | [std]"[^"]*+"
-    | [A-Za-z][A-Za-z0-9_]*
+    | [A-Za-z_][A-Za-z0-9_]*
     | [0-9]+(?:\.[0-9]+(?:e-?[0-9]+)?)?
     | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
     | "(?:[^"\\]++|\\.)*+"
@@ -123,7 +123,7 @@ class Cursor:
         if token.startswith("/*") or (token[0] in "\"'" and (len(token) == 1 or token[-1] != token[0])):
             closing = "*/" if token[0] == "/" else token[0]
             raise compile_error("incomplete", "this is never closed", self.here(), f"end it with `{closing}`")
-        remedy = _SLIPS.get(token) or hint or f"write {wanted} here"
+        remedy = _SLIPS.get("_" if token[0] == "_" else token) or hint or f"write {wanted} here"
         raise compile_error("syntax", f"expected {wanted}, found `{token[:40]}`", self.here(), remedy)
 
     def name(self, wanted: str = "a name") -> Name:
