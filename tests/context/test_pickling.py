@@ -86,6 +86,14 @@ def test_settings_groups_and_rule_tags_survive():
         assert (tags(other, "any"), rows(other, "both")) == (near({(): 0.15}), [])
 
 
+def test_observations_and_the_budget_survive():
+    ctx = context("rel 0.1::rain() rel 0.3::hose() rel wet() = rain() or hose()", "exact")
+    ctx.observe("wet()")
+    ctx.set_budget(1e6)
+    other = again(ctx)
+    assert tags(other, "rain") == near({(): 0.1 / 0.37}) and other.knowledge.options == ctx.knowledge.options
+
+
 def test_callbacks_and_provenances_of_a_script_open_in_another_process(tmp_path):
     offset = 10
 

@@ -94,6 +94,8 @@ def test_a_mapped_input_that_is_left_out_warns():
 def test_disjunctions_on_a_tensor_are_not_ignored_in_silence():
     with pytest.warns(pecten.PectenWarning, match="disjunctive=True"):
         layer()(item=X, disjunctions={"item": [[[0, 1]], []]})
+    with pytest.warns(pecten.PectenWarning, match="did you mean `item`"):
+        layer()(item=as_lists(X), disjunctions={"itme": [[[0, 1]], []]})
 
 
 def test_inferred_outputs_are_sorted():

@@ -163,6 +163,8 @@ def test_costs():
 def test_proofs_keeps_sets_that_are_not_minimal_and_drops_those_that_conflict():
     ctx = context("rel a = {0; 1} rel b(2) rel out() = a(0) or (a(0), b(2)) or (a(0), a(1))", "proofs")
     assert rows(ctx, "out") == [()] and ctx.relation("out").plain_tags == [[[0], [0, 2]]]
+    ctx.add_facts("b", [(5,)])
+    assert rows(ctx, "b") == [(2,), (5,)] and ctx.relation("b").plain_tags == [[[2]], [[3]]]
 
 
 @pytest.mark.parametrize("rule", ["rel out() = not a(0)", "rel out = count(x: a(x))"])

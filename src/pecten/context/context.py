@@ -75,6 +75,9 @@ class ScallopContext(Inference, Settings, Debugging):
     ) -> None:
         if not isinstance(provenance, str) and custom_provenance is None:
             custom_provenance = provenance
+        if provenance == "custom" and custom_provenance is None:
+            raise data_error("provenance", "`custom` needs a definition", "pass it as `custom_provenance`")
+        k = DEFAULT_K if k is None else k
         self.provenance = provenance if custom_provenance is None else "custom"
         self.custom_provenance, self.k, self.train_k, self.test_k = custom_provenance, k, train_k, test_k
         self._knowledge, self._history = Knowledge(), None

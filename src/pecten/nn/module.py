@@ -14,7 +14,7 @@ from pecten.context.batches import batch_size
 from pecten.context.context import ScallopContext
 from pecten.context.knowledge import Knowledge
 from pecten.context.pickling import check_format, stamped
-from pecten.errors import Diagnostic, data_error, warn
+from pecten.errors import Diagnostic, data_error, suggest, warn
 from pecten.nn.building import built_context, check_provenance
 from pecten.nn.outputs import Columns, Output, declared_outputs
 from pecten.nn.passes import Result, on_batch, on_grounding
@@ -145,19 +145,14 @@ class Module(torch.nn.Module):
         if is_tracing():
             raise data_error("traced", "a trace would hold this call's result as a constant", "use `torch.compile`")
         knowledge, tensors = self.ctx.knowledge, []
-        if disjunctions is not None and not (
-            isinstance(disjunctions, Mapping) and disjunctions.keys() <= inputs.keys()
-        ):
-            hint = (
-                "pass inputs by name, as in `layer(digit=x)`; `disjunctions` maps some of those names to their groups"
-            )
-            raise data_error("bad-input", "`disjunctions`, the first argument, does not match the inputs", hint)
         for name, given in inputs.items():
             if not isinstance(given, torch.Tensor):
                 given = inputs[name] = _as_tensor_if_dense(name, given)
             if isinstance(given, torch.Tensor):
-                _check_tensor(knowledge, name, given, disjunctions)
+                _check_tensor(knowledge, name, given)
                 tensors.append(given)
+        if disjunctions is not None:
+            _check_disjunctions(disjunctions, inputs)
         samples, outputs = batch_size(inputs), self._outputs
         if output_relations is not None or output_mappings is not None or not outputs:
             outputs = self._chosen_outputs(knowledge, samples, output_relations, output_mappings)
@@ -239,17 +234,25 @@ def _as_tensor_if_dense(name: str, given: Any) -> Any:
     return given
 
 
-def _check_tensor(
-    knowledge: Knowledge, name: str, tensor: torch.Tensor, disjunctions: Mapping[str, Any] | None
-) -> None:
+def _check_disjunctions(disjunctions: Any, inputs: Mapping[str, Any]) -> None:
+    if not isinstance(disjunctions, Mapping):
+        hint = "pass inputs by name, as in `layer(digit=x)`; `disjunctions` maps some of those names to their groups"
+        raise data_error("bad-input", "`disjunctions`, the first argument, is not a dictionary", hint)
+    for name in disjunctions:
+        if name not in inputs:
+            message = f"`disjunctions` names `{name}`, which is not an input of this call"
+            warn(Diagnostic("ignored", message, None, suggest(str(name), inputs, "leave it out")))
+        elif hasattr(inputs[name], "shape"):
+            message = f"`disjunctions` does not apply to `{name}`, which is a tensor"
+            warn(Diagnostic("ignored", message, None, "give its mapping `disjunctive=True` or `disjunctive_dim`"))
+
+
+def _check_tensor(knowledge: Knowledge, name: str, tensor: torch.Tensor) -> None:
     if name not in knowledge.mappings:
         knowledge.arity(name)
         hint = "set one with `input_mappings` or `set_input_mapping`, or pass a list of facts for each sample"
         raise data_error("bad-input", f"the input `{name}` is a tensor, but has no input mapping", hint)
     check_shape(name, knowledge.mappings[name], tensor.shape)
-    if disjunctions and name in disjunctions:
-        message = f"`disjunctions` does not apply to `{name}`, which is a tensor"
-        warn(Diagnostic("ignored", message, None, "give its mapping `disjunctive=True` or `disjunctive_dim`"))
 
 
 def _shaped(step: Step, result: Result, output: Output, columns: Columns) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence, Set
-from itertools import chain, groupby
+from itertools import chain, count, groupby
 from typing import Any
 
 import numpy as np
@@ -64,11 +64,10 @@ class Proofs(Algebra):
 
     def variables(self, inputs: Inputs, variables: list[int], weights: Sequence[float]) -> list[Any]:
         groups = np.where(np.bincount(inputs.groups)[inputs.groups] > 1, inputs.groups, ~inputs.groups).tolist()
-        ordinals = [inputs.label(variable).ordinal for variable in variables]
-        return [
-            frozenset([frozenset([(len(inputs) + variable if ordinal is None else ordinal, groups[variable])])])
-            for variable, ordinal in zip(variables, ordinals)
-        ]
+        ordinals = [inputs.label(variable).ordinal for variable in range(len(inputs))]
+        later = count(1 + max((each for each in ordinals if each is not None), default=-1))  # After those of the text.
+        numbers = [next(later) if each is None else each for each in ordinals]
+        return [frozenset([frozenset([(numbers[variable], groups[variable])])]) for variable in variables]
 
     def total(self, terms: list[Any]) -> Any:
         return _union(terms)
