@@ -33,7 +33,7 @@ def test_observations_survive_cloning_and_pickling():
     ctx = context(LAWN, observe=["not  wet()"], budget=1000)
     for other in (ctx.clone("auto"), pickle.loads(pickle.dumps(ctx))):
         other.run()
-        assert tags(other, "rain") == {} and other.knowledge.options.effort.budget == 1000
+        assert tags(other, "rain") == {(): 0} and other.knowledge.options.effort.budget == 1000
 
 
 @pytest.mark.parametrize(("count", "log10"), [(13, -13), (400, -400)])
