@@ -169,13 +169,13 @@ def our_sum(scales):
     return lambda chances: layer(**dict(zip(names, chances.unbind(1))))
 
 
-def klay_sum(scales):
+def klay_sum(scales, vtree):
     """One SDD for each sum, over one-hot digits whose negative literals weigh 1."""
     import klay
     import torch
-    from pysdd.sdd import SddManager
+    from pysdd.sdd import SddManager, Vtree
 
-    manager = SddManager(10 * len(scales))
+    manager = SddManager.from_vtree(Vtree(10 * len(scales), vtree_type=vtree))
     sums = {0: manager.true()}
     for place, scale in enumerate(scales):
         earlier, sums = sums, {}
@@ -208,16 +208,18 @@ def training():
     import torch
 
     torch.set_num_threads(1)
-    for name, scales in {"N=2": [1] * 2, "N=3": [1] * 3, "N=4": [1] * 4, "2x2": [10, 1, 10, 1]}.items():
+    for name, scales in {"N=2": [1] * 2, "N=3": [1] * 3, "N=4": [1] * 4, "2x2": [10, 10, 1, 1]}.items():
         logits = torch.randn(BATCH, len(scales), 10, requires_grad=True)
         labels = (torch.randint(10, (BATCH, len(scales))) * torch.tensor(scales)).sum(1)
 
         def loss(sums, labels=labels):
             return torch.nn.functional.nll_loss(sums.log(), labels)
 
-        (ours, theirs), gradients = step_times([our_sum(scales), klay_sum(scales)], logits, loss, 100)
-        torch.testing.assert_close(*gradients)
-        print(f"{name}: {ours:.2f} ms, KLay {theirs:.2f} ms: {theirs / ours:.1f}x")
+        layers = [our_sum(scales), *(klay_sum(scales, vtree) for vtree in ("balanced", "right"))]
+        (ours, *theirs), gradients = step_times(layers, logits, loss, 100)
+        for gradient in gradients[1:]:
+            torch.testing.assert_close(gradients[0], gradient)
+        print(f"{name}: {ours:.2f} ms, KLay with its better vtree {min(theirs):.2f} ms: {min(theirs) / ours:.1f}x")
 
 
 def carries():
