@@ -43,7 +43,8 @@ def random_graph(seed, variables=11):
     for _ in range(rng.randint(1, 2)):
         record.derive(np.array([rng.choice(cycle[:3])]), *rng.sample([*conditions, TRUE, TRUE], 2))
     top = gate(recording.OR, [(gate(NOT, [[cycle[0]]]), cycle[1]), (cycle[2], conditions[0])])
-    return arrange(record.kinds, record.derivations, np.array([top, *rng.sample(cycle, 3)])), record.inputs
+    roots = [top, *rng.sample(cycle, 3)] if seed % 7 < 4 else rng.sample(cycle, 4)
+    return arrange(record.kinds, record.derivations, np.array(roots)), record.inputs
 
 
 def enumerated(graph, inputs):
@@ -73,7 +74,7 @@ def test_graphs_and_networks_number_their_kinds_alike():
 
 
 def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
-    statuses, merged, solve = [], 0, builder.solve_linear
+    statuses, merged, summed, solve = [], 0, 0, builder.solve_linear
     monkeypatch.setattr(builder, "solve_linear", lambda *args: statuses.append(solve(*args)) or statuses[-1])
     for seed in seeds(150):
         monkeypatch.setattr(builder, "EASY_CYCLE", 0 if seed % 4 else 1000)
@@ -88,11 +89,12 @@ def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
         for order in (swept, orders.depth_first(part), np.random.default_rng(seed).permutation(swept)):
             assert sorted(order) == sorted(set(part.choices[part.kinds >= 0]))
             built = builder.build(part, order, builder.Allowance(part.sizes + 10**7, 10**7), 10**5, NEVER_STOP)
-            choices = to_circuit(compiler.Diagrams(built.nodes, built.roots), len(inputs))
+            summed += built.sums.count > 0
+            choices = to_circuit(compiler.Diagrams(built.nodes, built.roots, built.sums), len(inputs))
             found = choices.circuit.values(choices.leaves(inputs.weights[None]))[:, 0]
             assert found == pytest.approx(expected, abs=1e-12), seed
     assert statuses.count(builder.DONE) > len(seeds(150)) and builder.UNSUITED in statuses
-    assert merged > len(seeds(150)) / 4
+    assert min(merged, summed) > len(seeds(150)) / 4
 
 
 def test_gradients_equal_finite_differences():

@@ -122,6 +122,15 @@ def test_grids_whatever_their_names_and_order(n, budget, seed):
     assert goal(problems.grid(n, seed), budget=budget) == pytest.approx(problems.GRID[n], abs=1e-13)
 
 
+def test_every_node_of_a_grid_shares_one_pass():
+    found = tags(context(problems.grid(8), budget=3e6), "reach")
+    assert found[(63,)] == pytest.approx(problems.GRID[8], abs=1e-13)
+    assert [found[(8 * r + c,)] for r in range(8) for c in range(8)] == close(
+        [found[(8 * c + r,)] for r in range(8) for c in range(8)]
+    )
+    assert found[(20,)] == close(goal(problems.grid(8).replace("reach(63)", "reach(20)")))
+
+
 def test_grid_10():
     assert goal(problems.grid(10, 1), "auto") == pytest.approx(problems.GRID[10], abs=1e-13)
 

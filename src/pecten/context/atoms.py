@@ -31,3 +31,10 @@ def with_atoms(program: Program, atoms: Mapping[str, Observation]) -> Program:
         program, head = program.pinned(atom.name), n.Atom(name, [], [], atom.span)
         rules.append(n.Rule([], atom.span, None, [head], False, atom if stated.holds else n.Not(atom, atom.span)))
     return program.extended(rules)
+
+
+def check_atom(program: Program, atom: Observation) -> None:
+    """Raise whatever `with_atoms` would lead to, without checking the program's own facts and rules again."""
+    trial = with_atoms(program, {"#trial": atom})
+    trial.symbols.facts = []
+    _ = Program(trial.symbols, trial.clauses[len(program.clauses) :]).types

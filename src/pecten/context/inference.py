@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pecten.context.atoms import with_atoms
+from pecten.context.atoms import check_atom
 from pecten.context.knowledge import Knowledge
 from pecten.context.relation import Relation
 from pecten.context.worlds import Posterior, World
 from pecten.counting.karp_luby import check_tolerance
-from pecten.engine.database import Database, Observation, observation_table
+from pecten.engine.database import Database, Observation
 from pecten.errors import data_error
 from pecten.provenance.base import Provenance
 from pecten.provenance.registry import EXACTLY, IN_BOUNDS
@@ -58,7 +58,7 @@ class Inference:
         _check_text(atom)
         negation = re.match(r"\s*(not\b|~)", atom)
         observation = Observation(atom[negation.end() if negation else 0 :].strip(), bool(holds) != bool(negation))
-        _ = with_atoms(self._knowledge.program, {observation_table(0): observation}).types
+        check_atom(self._knowledge.program, observation)
         self._replace_options(observations=(*self._knowledge.options.observations, observation))
 
     def clear_observations(self) -> None:

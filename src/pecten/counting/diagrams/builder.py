@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.counting.diagrams import store as s
-from pecten.counting.diagrams.frontier import DONE, TOO_COSTLY, UNSUITED, solve_linear
+from pecten.counting.diagrams.frontier import DONE, TOO_COSTLY, UNSUITED
+from pecten.counting.diagrams.linear import AS_CHILD, AS_ROOT, Sums, solve_linear
 from pecten.counting.diagrams.network import FALSE, NOT, SATISFIABLE, TRUE, Cones
-from pecten.counting.diagrams.sorting import sort_descending
+from pecten.counting.diagrams.sorting import LOW_HALF, sort_descending
 from pecten.counting.diagrams.store import FAILED, Store, combine, field, make, opened, spend
 from pecten.runtime.jit import Array, int64, kernel, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, halves, words
 
 BYTES_PER_NODE = 64  # In the store, its tables, and the copy that is handed out.
 EASY_CYCLE = 24  # The work for each term within which plain iteration is tried before the frontier method.
-_LOW_HALF = (1 << 32) - 1
 _UNTRIED = -1
 _CHARGED, _WASTED, _FAILURES = range(3)  # Work that is charged to parts, that of the failed parts, and their number.
 
@@ -22,6 +22,7 @@ _CHARGED, _WASTED, _FAILURES = range(3)  # Work that is charged to parts, that o
 class Built(NamedTuple):
     nodes: Array  # int32 rows of (variable, high, low, otherwise), children first; rows 0 and 1 are the constants.
     roots: Array  # FAILED for those that were not finished.
+    sums: Sums  # What the roots from SUMMED on stand for.
     work: int
     progress: float  # The share of the network's nodes that were finished.
     full: bool  # Whether it ran out of room.
@@ -49,18 +50,19 @@ def build(cones: Cones, order: Array, allowed: Allowance, room: int, stop: Array
     scratch = (times, terms, np.zeros_like(limits), np.zeros(3, np.int64))
     _start(memory, gates, cones.roots, at_levels, values, wanted)
     first, status, settings = 2, _UNTRIED, (cones.parts, limits, total, patient, EASY_CYCLE)
+    variables, sums = cones.kinds[at_levels], Sums()
+    chooses = cones.free[variables].any()
     # The frontier method is called from here so that its kernels are compiled only once a cycle needs them.
     while first := _build(memory, gates, scratch, *settings, values, first, status):
-        end = int(cones.cycle_ends[first])
-        status = solve_linear(memory, group_starts, cones.starts, cones.left, cones.right, wanted, values, first, end)
+        status = solve_linear(memory, group_starts, cones, wanted, values, first, None if chooses else sums)
         status = TOO_COSTLY if linear_only and status == UNSUITED else status
-    roots, variables = values[cones.roots], cones.kinds[at_levels]
-    free = cones.free[variables]
-    if free.any():
+    roots = values[cones.roots]
+    if chooses:
         header[s.LIMIT] = min(total, header[s.WORK] + limits.sum())
-        _choose_freely(memory, roots, free)
+        _choose_freely(memory, roots, cones.free[variables])
     finished = np.count_nonzero(values >= 0) / len(values)
-    return Built(_compact(memory, roots, variables), roots, int(header[s.WORK]), finished, bool(header[s.FULL]))
+    nodes = sums.renaming(roots, lambda needed: _compact(memory, needed, variables))
+    return Built(nodes, roots, sums, int(header[s.WORK]), finished, bool(header[s.FULL]))
 
 
 @kernel
@@ -91,9 +93,9 @@ def _any_of(store: Store, terms: Pointer, count: int) -> int:
     # The front of `terms` becomes a stack of (how many were merged, their OR).
     height = 0
     for i in range(count):
-        diagram, merged = terms[i] & _LOW_HALF, 1
+        diagram, merged = terms[i] & LOW_HALF, 1
         while height:
-            other, others = terms[height - 1] & _LOW_HALF, terms[height - 1] >> 32
+            other, others = terms[height - 1] & LOW_HALF, terms[height - 1] >> 32
             if merged < others and i + 1 < count and field(store, diagram, s.LEVEL) >= field(store, other, s.LEVEL):
                 break
             diagram, merged, height = combine(store, int64(s.OR), diagram, other), merged + others, height - 1
@@ -101,7 +103,7 @@ def _any_of(store: Store, terms: Pointer, count: int) -> int:
                 return FAILED
         terms[height] = merged << 32 | diagram
         height += 1
-    return terms[0] & _LOW_HALF if count else FALSE
+    return terms[0] & LOW_HALF if count else FALSE
 
 
 @routine
@@ -153,13 +155,13 @@ def _start(
     for level in range(len(at_levels)):
         values[at_levels[level]] = make(store, level, int64(TRUE), int64(FALSE))
     for r in range(len(roots)):
-        wanted[roots[r]] = 1
+        wanted[roots[r]] = AS_ROOT
     first = 2
     while first < len(values):
         end = max(first + 1, cycle_ends[first])
         for term in range(starts[first], starts[end]):
-            wanted[left[term]] |= left[term] < first
-            wanted[right[term]] |= right[term] < first
+            wanted[left[term]] |= AS_CHILD * (left[term] < first)
+            wanted[right[term]] |= AS_CHILD * (right[term] < first)
         first = end
 
 

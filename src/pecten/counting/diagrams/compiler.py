@@ -5,8 +5,8 @@ and whatever a budget finishes, a larger one does too. Each attempt takes the ro
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from pecten.counting.diagrams import orders
 from pecten.counting.diagrams.builder import BYTES_PER_NODE, Allowance, Built, build
+from pecten.counting.diagrams.linear import SUMMED, Sums
 from pecten.counting.diagrams.network import TRUE, Cones, Network, cones
 from pecten.counting.diagrams.regions import with_linear_regions
 from pecten.counting.diagrams.store import FAILED
@@ -25,15 +26,17 @@ VARIABLE, HIGH, LOW, OTHERWISE = range(4)
 LINEAR_WORK = 16  # What every attempt allows for each node and term, on top of its limit.
 TRIAL_LIMITS = (1 << 16, 1 << 19)
 FIRST_FULL_LIMIT = 1 << 26
+MOST_COPIED = 1 << 22
 BRIEF_WORK = 1 << 21
 UNCHECKED_ROOM = 1 << 21
-MOST_ROOM = 1 << 30
+MOST_ROOM = SUMMED // 4
 
 
 @dataclass(eq=False)
 class Diagrams:
     nodes: Array  # int32 rows of (VARIABLE, HIGH, LOW, OTHERWISE), children first; rows 0 and 1 are the constants.
     roots: Array  # Negative for the roots that were not finished.
+    sums: Sums = field(default_factory=Sums)  # What the roots from SUMMED on stand for.
     work: int = 0
     out_of_memory: bool = False
 
@@ -45,53 +48,73 @@ class Diagrams:
 class _Attempt(NamedTuple):
     limit: int
     sweeps: bool
-    separate: bool  # Whether each root has an order of its own, and shares nothing.
+    separate: bool = False  # Whether each root has an order of its own, and shares nothing.
     in_regions: bool = False
 
 
 def compile_network(network: Network, budget: int) -> Diagrams:
-    result = Diagrams(np.zeros((2, 4), np.int32), np.where(network.roots > TRUE, FAILED, network.roots))
-    progress: dict[bool, float] = {}
-    regions = cache(lambda: with_linear_regions(network))
-    for number, attempt in enumerate(_attempts(bool(network.cycle_ends.any()), progress)):
-        waiting = np.flatnonzero(result.roots < 0)
-        if not len(waiting) or result.work >= budget or result.out_of_memory:
-            break
-        source = regions() if attempt.in_regions else network
+    return _Compilation(network, budget).run()
+
+
+class _Compilation:
+    def __init__(self, network: Network, budget: int) -> None:
+        self.network, self.budget = network, budget
+        self.result = Diagrams(np.zeros((2, 4), np.int32), np.where(network.roots > TRUE, FAILED, network.roots))
+        self.cyclic, self.first, self.spent = bool(network.cycle_ends.any()), True, budget <= 0
+        self.progress: dict[bool, float] = {}  # How far the last shared attempt got, with and without sweeping.
+
+    @cached_property
+    def regions(self) -> Network | None:
+        return with_linear_regions(self.network)
+
+    def run(self) -> Diagrams:
+        for attempt in self._attempts():
+            # Roots are separated a few at a time, and more while that works.
+            terms = min(attempt.limit // 2, MOST_COPIED) * attempt.separate
+            while not self.spent and not self.result.finished.all() and self._try(attempt, terms) and terms:
+                terms = min(2 * terms, MOST_COPIED)
+            if self.spent or self.result.finished.all():
+                break
+        return self.result
+
+    def _attempts(self) -> Iterator[_Attempt]:
+        """Short trials of every way, and then long runs of the order that got furthest."""
+        likely = self.cyclic
+        for limit in TRIAL_LIMITS:
+            yield from (_Attempt(limit, likely), _Attempt(limit, not likely), _Attempt(limit, True, in_regions=True))
+            best = self.cyclic or self.progress[True] > self.progress[False]
+            if limit == TRIAL_LIMITS[-1] and np.count_nonzero(~self.result.finished) > 8:
+                yield _Attempt(8 * limit, best)  # So many roots would cost more than this one by one.
+            yield from (_Attempt(limit, likely, separate=True), _Attempt(limit, not likely, separate=True))
+        for step in count():
+            limit = FIRST_FULL_LIMIT << 3 * min(step, 4)
+            yield from (_Attempt(limit // 8, True, in_regions=True), _Attempt(limit, best))
+            yield from (_Attempt(limit, best, separate=True), _Attempt(limit, not best))
+
+    def _try(self, attempt: _Attempt, most_terms: int) -> bool:
+        """Returns whether most of the roots that it took were finished."""
+        result, source = self.result, self.regions if attempt.in_regions else self.network
         if source is None:
-            continue
+            return False
+        waiting = np.flatnonzero(~result.finished)
         roots, places = source.roots[waiting], np.arange(len(waiting))
         if attempt.separate:
             roots, places = np.unique(roots, return_inverse=True)
-            if len(roots) == 1:
-                continue
-        part = cones(source, roots, attempt.separate, attempt.separate * min(8 * attempt.limit, 1 << 23))
+            if len(source.roots) == 1:
+                return False
+        part = cones(source, roots, attempt.separate, most_terms)
         limits = attempt.limit + LINEAR_WORK * part.sizes
-        total = min(budget - result.work, int(limits.sum()))
-        built = _run(part, attempt, Allowance(limits, total, number == 0, attempt.in_regions))
-        found = np.append(built.roots, FAILED)[np.minimum(places, len(built.roots))]
-        result.roots[waiting] = _append(result, built.nodes, found)
+        total = min(self.budget - result.work, int(limits.sum()))
+        built = _run(part, attempt, Allowance(limits, total, self.first, attempt.in_regions))
+        _append(result, built)
+        result.roots[waiting] = np.append(built.roots, FAILED)[np.minimum(places, len(built.roots))]
+        result.work += built.work + (0 if self.first else int(part.sizes.sum()))
+        result.out_of_memory, self.first = built.full, False
         cut_short = total < limits.sum() and total - built.work < limits.max()
-        result.work += built.work + int(part.sizes.sum()) * (number > 0)
-        result.out_of_memory = built.full
+        self.spent = cut_short or built.full or result.work >= self.budget
         if not attempt.separate and not attempt.in_regions:
-            progress[attempt.sweeps] = built.progress
-        if cut_short:
-            break
-    return result
-
-
-def _attempts(cyclic: bool, progress: dict[bool, float]) -> Iterator[_Attempt]:
-    """Short trials of every way, and then long runs of the order that got furthest."""
-    for limit in TRIAL_LIMITS:
-        yield from (_Attempt(limit, cyclic, False), _Attempt(limit, not cyclic, False))
-        yield from (_Attempt(limit, True, False, in_regions=True), _Attempt(limit, cyclic, True))
-        yield _Attempt(limit, not cyclic, True)
-    sweeps = cyclic or bool(progress[True] > progress[False])
-    for step in count():
-        limit = FIRST_FULL_LIMIT << 3 * min(step, 4)
-        yield _Attempt(limit // 8, True, False, in_regions=True)
-        yield from (_Attempt(limit, sweeps, False), _Attempt(limit, sweeps, True), _Attempt(limit, not sweeps, False))
+            self.progress[attempt.sweeps] = float(built.progress)
+        return 2 * np.count_nonzero(built.roots >= 0) > len(built.roots)
 
 
 def _run(part: Cones, attempt: _Attempt, allowed: Allowance) -> Built:
@@ -111,13 +134,15 @@ def _run(part: Cones, attempt: _Attempt, allowed: Allowance) -> Built:
     return in_threads(work, [None], "Compiling", brief=total + size < BRIEF_WORK)[0]
 
 
-def _append(result: Diagrams, nodes: Array, roots: Array) -> Array:
-    """Add nodes to the result, and return the new numbers of `roots`."""
+def _append(result: Diagrams, built: Built) -> None:
+    """Add the nodes and sums to the result, and give `built.roots` their new numbers."""
     shift = len(result.nodes) - 2
-    if not shift:
-        result.nodes = nodes
-        return roots
-    children = nodes[2:, HIGH:]
-    children[children > TRUE] += shift
-    result.nodes = np.concatenate([result.nodes, nodes[2:]])
-    return np.where(roots > TRUE, roots + shift, roots)
+
+    def move(diagrams: Array) -> None:
+        diagrams[diagrams > TRUE] += shift
+
+    if shift:
+        move(built.nodes[:, HIGH:])
+        built.sums.renaming(built.roots, move)
+    result.nodes = np.concatenate([result.nodes, built.nodes[2:]]) if shift else built.nodes
+    built.roots[built.roots >= SUMMED] += result.sums.add(built.sums.rows, built.sums.count)

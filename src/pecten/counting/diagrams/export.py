@@ -11,6 +11,7 @@ import numpy as np
 
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.diagrams.compiler import HIGH, LOW, OTHERWISE, VARIABLE, Diagrams
+from pecten.counting.diagrams.linear import ONE, SUMMED
 from pecten.runtime.jit import Array, kernel
 
 # What is left of a group that sums to 1 but for rounding is 0, so that observing it is known to be impossible.
@@ -35,11 +36,19 @@ class ChoiceCircuit:
 
 
 def to_circuit(diagrams: Diagrams, variables: int) -> ChoiceCircuit:
-    """An unfinished root becomes FALSE."""
+    """An unfinished root becomes FALSE. This uses `diagrams` up."""
     roots = np.maximum(diagrams.roots, FALSE).astype(np.int32)
     rests, rest_of = _rests(diagrams.nodes, variables)
     leaves = variables + len(rests)
-    return ChoiceCircuit(Circuit(leaves, *_sums(diagrams.nodes, rest_of, variables, leaves, roots), roots), rests)
+    sums, summed = diagrams.sums, roots >= SUMMED
+    starts, left, right = sums.renaming(roots, lambda named: _chains(diagrams.nodes, rest_of, variables, leaves, named))
+    if sums.count:
+        first = FIRST_LEAF + leaves + len(starts) - 1
+        heads, earlier, slots = sums.rows[np.argsort(sums.rows[:, 0], kind="stable")].T
+        starts = np.append(starts, len(left) + np.cumsum(np.bincount(heads))).astype(np.int32)
+        left, right = np.append(left, np.where(earlier == ONE, TRUE, first + earlier)), np.append(right, slots)
+        roots[summed] += first - SUMMED
+    return ChoiceCircuit(Circuit(leaves, starts, left, right, roots), rests)
 
 
 @kernel
@@ -68,7 +77,7 @@ def _rests(nodes: Array, variables: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _sums(nodes: Array, rest_of: Array, variables: int, leaves: int, roots: Array) -> tuple[Array, Array, Array]:
+def _chains(nodes: Array, rest_of: Array, variables: int, leaves: int, roots: Array) -> tuple[Array, Array, Array]:
     """A chain becomes one sum, except that a tail which is used elsewhere too gets a sum of its own."""
     size = len(nodes)
     as_whole, as_tail = np.zeros(size, np.int32), np.zeros(size, np.int32)

@@ -1,4 +1,4 @@
-"""Compiles a linear cycle, in which each term has at most one node of the cycle, from the top level down.
+"""Explores a linear cycle, in which each term has at most one node of the cycle, from the top level down.
 
 Such a cycle is a graph whose edges hold under conditions, and a node holds if the source reaches it. A node is
 live from the first level of its edges' conditions to their last. After each group of variables, all that matters
@@ -9,20 +9,15 @@ of the conditions that are under way. Equal states are merged, so no diagram lar
 import numpy as np
 
 from pecten.counting.diagrams.network import FALSE, TRUE
-from pecten.counting.diagrams.sorting import sort_descending
 from pecten.counting.diagrams.store import (
-    AND,
     BOTTOM,
-    DEEPEST,
     HIGH,
     LEVEL,
     LIMIT,
     LOW,
     OTHERWISE,
     WORK,
-    combine,
     field,
-    make,
     opened,
     spend,
 )
@@ -36,81 +31,7 @@ SOURCE = -1
 TAIL, HEAD, CONDITION, BEGIN, END, EDGE_WORDS = range(6)
 # A state. TARGET is one more than the target until that is live. Rows of bits follow, and then conditions.
 REACHED, LEADING, TARGET, ROWS = range(4)
-_AS_IF_NONE = -1
-_LOW_HALF = (1 << 32) - 1
-
-
-@kernel
-def _edges(
-    memory: tuple[Array, ...], starts: Array, left: Array, right: Array, values: Array, first: int, end: int
-) -> tuple[Array, int]:
-    """The edges, in the order in which they begin, and a status."""
-    store = opened(memory)
-    edges, count = np.empty((starts[end] - starts[first], EDGE_WORDS), np.int64), 0
-    begins = np.zeros(end - first, np.int64)
-    for node in range(end - first):
-        begins[node] = BOTTOM
-    for head in range(first, end):
-        for term in range(starts[head], starts[head + 1]):
-            a, b = int64(max(left[term], right[term])), int64(min(left[term], right[term]))
-            if b >= first and a != b:
-                return edges, UNSUITED
-            condition = TRUE if b >= first else int64(values[b])
-            if a < first:
-                condition = combine(store, int64(AND), int64(values[a]), condition)
-            if condition < 0:
-                return edges, TOO_COSTLY
-            if condition != FALSE and a != head:
-                edges[count, TAIL], edges[count, HEAD] = a - first if a >= first else SOURCE, head - first
-                edges[count, CONDITION], edges[count, BEGIN] = condition, BOTTOM
-                if condition != TRUE:
-                    edges[count, BEGIN] = store.group_ends[field(store, condition, LEVEL)]
-                    edges[count, END] = store.group_ends[field(store, condition, DEEPEST)]
-                    for node in (head - first, a - first if a >= first else head - first):
-                        begins[node] = min(begins[node], edges[count, BEGIN])
-                count += 1
-    # An edge that always holds may be taken at any level. It waits until both its nodes are live anyway.
-    for _ in range(4):
-        for e in range(count):
-            a, b = edges[e, TAIL], edges[e, HEAD]
-            if a != SOURCE and max(begins[a], begins[b]) == BOTTOM:
-                begins[a] = begins[b] = min(begins[a], begins[b])
-    keys, ordered = np.empty(count, np.int64), np.empty((count, EDGE_WORDS), np.int64)
-    for e in range(count):
-        if edges[e, CONDITION] == TRUE:
-            a, b = edges[e, TAIL], edges[e, HEAD]
-            begin = max(begins[b], begins[b if a == SOURCE else a])
-            edges[e, BEGIN] = edges[e, END] = store.group_ends[0] if begin == BOTTOM else begin
-        keys[e] = edges[e, BEGIN] << 32 | e
-    sort_descending(words(keys), count)
-    for e in range(count):
-        for i in range(EDGE_WORDS):
-            ordered[e, i] = edges[keys[count - 1 - e] & _LOW_HALF, i]
-    return ordered, DONE
-
-
-@kernel
-def _profile(edges: Array, size: int) -> tuple[Array, Array, Array]:
-    """When each node's incoming and outgoing edges end, and the live nodes at the last edge of each beginning."""
-    in_ends, out_ends = np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64)  # The source is last.
-    for e in range(len(edges)):
-        in_ends[edges[e, HEAD]] = max(in_ends[edges[e, HEAD]], edges[e, END])
-        out_ends[edges[e, TAIL]] = max(out_ends[edges[e, TAIL]], edges[e, END])
-    ends, seen, widths = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(len(edges), np.int64)
-    waiting = live = 0
-    for node in range(size):
-        ends[waiting] = max(in_ends[node], out_ends[node])
-        waiting += ends[waiting] > 0
-    sort_descending(words(ends), waiting)
-    seen[SOURCE] = 1
-    for e in range(len(edges)):
-        while ends[waiting - 1] < edges[e, BEGIN]:
-            waiting, live = waiting - 1, live - 1
-        for node in (edges[e, TAIL], edges[e, HEAD]):
-            live, seen[node] = live + 1 - seen[node], 1
-        if e + 1 == len(edges) or edges[e + 1, BEGIN] != edges[e, BEGIN]:
-            widths[e] = live
-    return in_ends, out_ends, widths
+AS_IF_NONE = _NO_TARGET = -1
 
 
 @kernel
@@ -164,47 +85,40 @@ def _hash(state: Pointer, at: int, size: int) -> int:
 
 
 @kernel
-def solve_linear(
+def explore(
     memory: tuple[Array, ...],
     group_starts: Array,
-    starts: Array,
-    left: Array,
-    right: Array,
+    edges: Array,
+    profile: tuple[Array, Array, Array],
     wanted: Array,
-    values: Array,
-    first: int,
-    end: int,
-) -> int:
-    """Write the diagrams of the `wanted` nodes among `first:end` to `values`, and return a status."""
-    store = opened(memory)
-    edges, status = _edges(memory, starts, left, right, values, first, end)
-    if status != DONE:
-        return status
-    in_ends, out_ends, widths = _profile(edges, end - first)
+    share: bool,
+) -> tuple[int, Array, Array, Array, int]:
+    """Returns (status, layers, children, spawns, states). States are numbered through all the layers.
+
+    A layer is (first level, end level, states). Each of its states has a child for each level and one for none:
+    FALSE, TRUE, AS_IF_NONE, or 2 more than a place in the next layer. The first layer has a state for each `wanted`
+    node. If they `share` their beginnings it has just one, without a target, and as a target becomes live each such
+    state spawns a copy for it: (target, state, copy).
+    """
+    store, (in_ends, out_ends, widths) = opened(memory), profile
     width, ahead = 0, np.zeros(MOST_LIVE + 1, np.int64)  # How many of the coming layers have each width.
     for live in widths:
-        if live > MOST_LIVE:
-            return UNSUITED
         width = max(width, live)
         ahead[live] += 1
     fixed = ROWS + width
-    slots, holders = np.zeros(end - first + 1, np.int64), np.zeros(width, np.int64)  # Each is stored plus one.
+    slots, holders = np.zeros(len(wanted) + 1, np.int64), np.zeros(width, np.int64)  # Each is stored plus one.
     active, scratch = np.zeros(len(edges), np.int64), np.zeros(fixed + len(edges), np.int64)
     cursors, tails, heads = np.zeros(len(edges), np.int64), np.zeros(len(edges), np.int64), active.copy()
     going_on = active.copy()
     count, stride = 0, fixed
-    for node in range(first, end):
-        count += wanted[node]
-    states, new_states = np.zeros(count * fixed, np.int64), np.zeros(0, np.int64)
-    count = 0
-    for node in range(first, end):
-        if wanted[node]:
-            states[count * fixed + TARGET] = node - first + 1
+    states, new_states = np.zeros(len(wanted) * fixed, np.int64), np.zeros(0, np.int64)
+    for node in range(len(wanted)):
+        if wanted[node] and not (share and count):
+            states[count * fixed + TARGET] = _NO_TARGET if share else node + 1
             count += 1
-    # For each layer (first level, end level, states), and for each of its states a child for each outcome.
     layers, children, table = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32)
-    layer_words = child_count = begun = pending = live = 0
-    most_states, next_end = count, BOTTOM
+    layer_words = child_count = spawn_words = explored = begun = pending = live = 0
+    spawns, next_end = np.zeros(0, np.int64), BOTTOM
     while count and (begun < len(edges) or pending):
         level_end = min(next_end, edges[begun, BEGIN]) if begun < len(edges) else next_end
         level_start, busy = int64(group_starts[level_end - 1]), pending
@@ -215,6 +129,15 @@ def solve_linear(
                     while holders[slot]:
                         slot += 1
                     slots[node], holders[slot] = slot + 1, node + 1
+                    for i in range(count if share and wanted[node] else 0):
+                        if states[i * stride + TARGET] == _NO_TARGET:
+                            states = _at_least(states, count * stride, (count + 1) * stride)
+                            spawns = _at_least(spawns, spawn_words, spawn_words + 3)
+                            for word in range(stride):
+                                states[count * stride + word] = states[i * stride + word]
+                            states[count * stride + TARGET], spawns[spawn_words] = node + 1, node
+                            spawns[spawn_words + 1], spawns[spawn_words + 2] = explored + i, explored + count
+                            count, spawn_words = count + 1, spawn_words + 3
             active[busy], live = begun, widths[begun]
             ahead[live] -= 1
             busy, begun = busy + 1, begun + 1
@@ -236,7 +159,7 @@ def solve_linear(
             as_wide += ahead[i]
         # Layers that are at least as wide will hardly have fewer states, so a hopeless case is given up early.
         if store.header[WORK] + count * as_wide > store.header[LIMIT] or not spend(store, cost):
-            return TOO_COSTLY
+            return TOO_COSTLY, layers, children, spawns, 0
         mask = 15
         while mask < 2 * count * outcomes:
             mask = 2 * mask + 1
@@ -244,14 +167,14 @@ def solve_linear(
         children = _at_least(children, child_count, child_count + count * outcomes)
         layers = _at_least(layers, layer_words, layer_words + 3)
         layers[layer_words], layers[layer_words + 1], layers[layer_words + 2] = level_start, level_end, count
-        layer_words += 3
+        layer_words, explored = layer_words + 3, explored + count
         for i in range(mask + 1):
             table[i] = 0
         old, new, state, new_count = words(states), words(new_states), words(scratch), 0
         sources_left, highest = out_ends[SOURCE] > level_end, BOTTOM
         for at in range(0, count * stride, stride):
             if store.stop[0]:
-                return TOO_COSTLY
+                return TOO_COSTLY, layers, children, spawns, 0
             for i in range(busy):
                 cursors[i] = old[at + fixed + i] if i < pending else edges[active[i], CONDITION]
             for level in range(level_start, level_end + 1):  # The last outcome is that no member holds.
@@ -260,11 +183,11 @@ def solve_linear(
                     mentioned |= field(store, cursors[i], LEVEL) == level
                 child_count += 1
                 if not mentioned:
-                    children[child_count - 1] = _AS_IF_NONE
+                    children[child_count - 1] = AS_IF_NONE
                     continue
                 for i in range(fixed):
                     state[i] = old[at + i]
-                if state[TARGET] and slots[state[TARGET] - 1]:
+                if state[TARGET] > 0 and slots[state[TARGET] - 1]:
                     state[LEADING], state[TARGET] = 1 << (slots[state[TARGET] - 1] - 1), 0
                 accepted = False
                 for i in range(busy):
@@ -308,26 +231,5 @@ def solve_linear(
             pending += going_on[i]
         next_end = next_end if highest == BOTTOM else min(next_end, store.group_ends[highest])
         states, new_states, count, stride = new_states, states, new_count, new_stride
-        most_states = max(most_states, count)
 
-    below, here = np.zeros(most_states + 2, np.int64), np.zeros(most_states + 2, np.int64)
-    below[TRUE] = here[TRUE] = TRUE
-    for layer in range(layer_words - 3, -1, -3):
-        level_start, level_end = layers[layer], layers[layer + 1]
-        for i in range(layers[layer + 2] + 1, 1, -1):
-            child_count -= level_end - level_start + 1
-            diagram = below[children[child_count + level_end - level_start]]
-            for level in range(level_end - 1, level_start - 1, -1):
-                child = children[child_count + level - level_start]
-                if child != _AS_IF_NONE:
-                    diagram = make(store, level, below[child], diagram)
-                    if diagram < 0 or store.stop[0]:
-                        return TOO_COSTLY
-            here[i] = diagram
-        below, here = here, below
-    count = 2
-    for node in range(first, end):
-        if wanted[node]:
-            values[node] = below[count]
-            count += 1
-    return DONE
+    return DONE, layers[:layer_words], children[:child_count], spawns[:spawn_words], explored + count

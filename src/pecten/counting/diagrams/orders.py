@@ -5,20 +5,20 @@ import math
 import numpy as np
 
 from pecten.counting.diagrams.network import TRUE, Cones
-from pecten.counting.diagrams.sorting import pop, push, sort_descending
+from pecten.counting.diagrams.sorting import LOW_HALF, pop, push, sort_descending
 from pecten.runtime.jit import Array, inline, kernel
 from pecten.runtime.pointers import is_set, words
 
 GATE_WEIGHT = 4  # What the sweep pays for opening a gate, where a variable costs 1.
 LOOK_AHEAD = 12
-LOW_HALF = (1 << 32) - 1
+MOST_ATTRACTED = 3  # A node that draws more groups than this to its side is a hub, and says nothing of their place.
 
 
 def depth_first(cones: Cones) -> Array:
     """The first node of each group, from the top of the diagram down.
 
     Variables that are used together stay together, and those used later lie higher, so that each step of a
-    dynamic programme only adds nodes on top. A later root's variables go next to those that it shares.
+    dynamic programme only adds nodes on top. A new variable goes next to those that it is used with.
     """
     arrays = cones.starts, cones.left, cones.right
     return _depth_first(cones.kinds, *arrays, cones.choices, cones.roots, _depths(*arrays))
@@ -45,8 +45,9 @@ def _depth_first(
 ) -> Array:
     size = len(kinds)
     uses, met = np.zeros(size, np.int32), np.zeros(size, np.int32)
-    # Groups form a list from the bottom up, which starts at node 0. `newest` is the last placed under a node.
-    above, newest, born = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.int32)
+    # Groups form a list from the bottom up, which starts at node 0. `heights` rise along it, and `highest` is the
+    # topmost group under a node.
+    above, highest, heights = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size)
     stack, keys = np.empty(2 * len(left) + size + 1, np.int64), np.empty(len(left), np.int64)
     for term in range(len(left)):
         uses[choices[left[term]]] += 1
@@ -55,7 +56,8 @@ def _depth_first(
     for r in range(len(roots)):
         ranked[r] = depths[roots[r]] << 32 | roots[r]
     sort_descending(words(ranked), len(ranked))
-    placed = top = 0
+    attracted = np.zeros(size, np.int32)
+    placed = top = anchor = 0
     for r in range(len(roots)):
         stack[0], height, cursor = choices[ranked[r] & LOW_HALF], 1, top
         while height:
@@ -65,18 +67,21 @@ def _depth_first(
                 node = -node
                 for term in range(starts[node], starts[node + 1]):
                     for child in (choices[left[term]], choices[right[term]]):
-                        if born[newest[child]] > born[newest[node]]:
-                            newest[node] = newest[child]
-                cursor = newest[node] if newest[node] else cursor
-            elif node <= TRUE or met[node] == r + 1:
+                        if highest[child] and heights[highest[child]] >= heights[highest[node]]:
+                            highest[node] = highest[child]
+                cursor = highest[node] if highest[node] else cursor
+            elif node <= TRUE or (met[node] == r + 1 and attracted[node] >= MOST_ATTRACTED):
                 continue
             elif met[node]:
-                met[node], cursor = r + 1, newest[node] if newest[node] else cursor
+                met[node], cursor, anchor = r + 1, highest[node] if highest[node] else cursor, node
             elif kinds[node] >= 0:
-                placed += 1
+                attracted[anchor] += 1
+                placed, anchor = placed + 1, 0
+                gap = heights[above[cursor]] - heights[cursor] if above[cursor] else 32.0
+                heights[node] = heights[cursor] + gap / 32  # Near the lower end, since more will follow this one.
                 above[node], above[cursor] = above[cursor], node
                 top = node if cursor == top else top
-                met[node], newest[node], born[node], cursor = r + 1, node, placed, node
+                met[node], highest[node], cursor = r + 1, node, node
             else:
                 met[node], stack[height], count = r + 1, -node, starts[node + 1] - starts[node]
                 height += 1

@@ -3,6 +3,8 @@
 from pecten.runtime.jit import routine
 from pecten.runtime.pointers import Pointer
 
+LOW_HALF = (1 << 32) - 1  # A key is `rank << 32 | item`.
+
 
 @routine
 def push(heap: Pointer, size: int, key: int) -> None:
