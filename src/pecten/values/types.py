@@ -64,10 +64,10 @@ _FAMILY_NAMES = {
     ANY: "any value",
     NUMBER: "a number",
     INTEGER: "an integer",
+    SIGNED | FLOAT: "a signed number",
     SIGNED: "a signed integer",
     UNSIGNED: "an unsigned integer",
     FLOAT: "a float",
-    SIGNED | FLOAT: "a signed number",
 }
 
 
@@ -83,7 +83,7 @@ def describe(mask: int) -> str:
     """A set of types in words: "a number or `String`"."""
     parts = []
     for family, name in _FAMILY_NAMES.items():
-        if mask & family == family and (family != SIGNED or not mask & FLOAT):
+        if mask & family == family:
             parts.append(name)
             mask &= ~family
     parts += [f"`{each.name}`" for each in ALL_TYPES if mask & each.bit]
