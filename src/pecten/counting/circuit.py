@@ -18,6 +18,9 @@ __all__ = ["FALSE", "FIRST_LEAF", "TRUE", "Circuit"]
 # In edges times passes over them.
 THREADED_WORK = 200_000
 BRIEF_WORK = 50_000_000
+NONE_FIXED = np.zeros(0)
+# Where no slot and no slope exceeds 1, whatever underflows is negligible beside a value above this.
+SAFELY_ABOVE_ZERO = 1e-250
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,22 +58,46 @@ class Circuit:
         edges = starts[kept]
         return Circuit(self.leaves, starts[: kept + 1].copy(), left[:edges].copy(), right[:edges].copy(), roots)
 
-    def values(self, weights: Array) -> Array:
-        """The roots' values [roots, batch] under `weights` [leaves, batch], in float64."""
-        return self._sweep(np.ascontiguousarray(weights, np.float64), None)[0]
+    def values(self, weights: Array, fixed: Array = NONE_FIXED) -> Array:
+        """The roots' values [roots, batch] under `weights` [leaves, batch], in float64.
 
-    def gradient(self, weights: Array, seeds: Array) -> tuple[Array, Array]:
+        The last leaves may instead be `fixed`: one weight each for the whole batch, and no gradient.
+        """
+        return self._sweep(np.ascontiguousarray(weights, np.float64), None, fixed)[0]
+
+    def gradient(self, weights: Array, seeds: Array, fixed: Array = NONE_FIXED) -> tuple[Array, Array]:
         """The roots' values, and the gradient [leaves, batch] of their sum weighted by `seeds` [roots, batch]."""
-        return self._sweep(np.ascontiguousarray(weights, np.float64), np.ascontiguousarray(seeds, np.float64))
+        return self._sweep(np.ascontiguousarray(weights, np.float64), np.ascontiguousarray(seeds, np.float64), fixed)
 
-    def wide_values(self, weights: Array | Wide) -> Wide:
+    def wide_values(self, weights: Array | Wide, fixed: Array = NONE_FIXED) -> Wide:
         """`values` without underflow or overflow."""
-        return Wide.unpack(self._sweep(Wide.of(weights).pack(), None)[0])
+        return Wide.unpack(self._sweep(Wide.of(weights).pack(), None, Wide.of(fixed).pack())[0])
 
-    def wide_gradient(self, weights: Array | Wide, seeds: Array | Wide) -> tuple[Wide, Wide]:
+    def wide_gradient(self, weights: Array | Wide, seeds: Array | Wide, fixed: Array = NONE_FIXED) -> tuple[Wide, Wide]:
         """`gradient` without underflow or overflow. Seeds divided by the values give the gradient of logarithms."""
-        values, gradient = self._sweep(Wide.of(weights).pack(), Wide.of(seeds).pack())
+        values, gradient = self._sweep(Wide.of(weights).pack(), Wide.of(seeds).pack(), Wide.of(fixed).pack())
         return Wide.unpack(values), Wide.unpack(gradient)
+
+    def value_and_log_gradient(
+        self, weights: Array, bounded: bool, fixed: Array = NONE_FIXED, gradient: bool = True
+    ) -> tuple[Wide, Array]:
+        """The only root's values [batch], and if asked the gradient [leaves, batch] of their logarithms (0 at 0).
+
+        `bounded` promises that no slot or slope exceeds 1. Wide numbers then redo only the samples that need them.
+        """
+        ones = np.ones((1, weights.shape[1]))
+        if not bounded:
+            if not gradient:
+                return self.wide_values(weights, fixed)[0], ones
+            wide, wide_slopes = self.wide_gradient(weights, ones, fixed)
+            return wide[0], (wide_slopes / wide).floats()
+        values, slopes = self.gradient(weights, ones, fixed) if gradient else (self.values(weights, fixed), ones)
+        result, unsafe = Wide.of(values[0]), np.abs(values[0]) < SAFELY_ABOVE_ZERO
+        slopes /= np.where(unsafe, 1, values[0])
+        if unsafe.any():
+            again, slopes[:, unsafe] = self.value_and_log_gradient(weights[:, unsafe], False, fixed, gradient)
+            result.mantissa[unsafe], result.exponent[unsafe] = again.mantissa, again.exponent
+        return result, slopes
 
     def best(self, weights: Array | Wide, root: int = 0) -> tuple[Wide, Array]:
         """The heaviest product of a root under `weights` [leaves], none negative: its weight and a mask of leaves."""
@@ -91,11 +118,11 @@ class Circuit:
         value = sweeps.choose(self.starts, self.left, self.right, int(self.roots[root]), packed, best, chosen, random)
         return Wide.unpack(np.array(value)), chosen
 
-    def _sweep(self, weights: Array, seeds: Array | None) -> tuple[Array, Array]:
+    def _sweep(self, weights: Array, seeds: Array | None, fixed: Array) -> tuple[Array, Array]:
         leaves, batch = weights.shape
         kind, slots = weights.dtype, self.slots
         results = np.empty((len(self.roots), batch), kind)
-        if leaves != self.leaves or (seeds is not None and seeds.shape != results.shape):
+        if leaves + len(fixed) != self.leaves or (seeds is not None and seeds.shape != results.shape):
             raise ValueError(f"this circuit takes {self.leaves} weights and {len(self.roots)} seeds for each sample")
         wide = kind.char == "D"
         lanes = 1 if wide or batch == 1 else LANES
@@ -105,7 +132,7 @@ class Circuit:
         def work(tiles: range, stop: Array) -> None:
             sweeps.sweep(
                 *(self.starts, self.left, self.right, self.roots),
-                *(weights, results if seeds is None else seeds, results, gradient),
+                *(weights, fixed, results if seeds is None else seeds, results, gradient),
                 *(np.empty((slots, *row), kind), np.empty((0 if seeds is None else slots, *row), kind)),
                 *(WIDE_ZERO if wide else 0.0, tiles.start * lanes, min(batch, tiles.stop * lanes), stop),
             )

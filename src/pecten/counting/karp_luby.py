@@ -29,7 +29,7 @@ def karp_luby(
     term_starts: Array,
     literals: Array,
     choice_starts: Array,
-    probabilities: Array,
+    probabilities: Array | Wide,
     epsilon: float,
     delta: float,
     seed: int | np.random.Generator | None = None,
@@ -47,10 +47,10 @@ def karp_luby(
     term_starts, literals, choice_starts = (
         np.ascontiguousarray(array, np.int64) for array in (term_starts, literals, choice_starts)
     )
-    probabilities = np.ascontiguousarray(probabilities, np.float64)
+    chances = Wide.of(probabilities)
     choice_of = np.repeat(np.arange(len(choice_starts) - 1), np.diff(choice_starts))
-    formula = (term_starts, literals, choice_starts, choice_of, probabilities)
-    logs = _term_logs(*formula)
+    formula = (term_starts, literals, choice_starts, choice_of, chances.floats())
+    logs = _term_logs(*formula, chances.log())
     order = np.argsort(-logs, kind="stable")[: np.count_nonzero(logs > -np.inf)]  # Likely terms end a trial soonest.
     if not len(order):
         return Wide.of(0.0)
@@ -71,7 +71,9 @@ def karp_luby(
 
 
 @kernel
-def _term_logs(starts: Array, literals: Array, choice_starts: Array, choice_of: Array, chances: Array) -> Array:
+def _term_logs(
+    starts: Array, literals: Array, choice_starts: Array, choice_of: Array, chances: Array, log_chances: Array
+) -> Array:
     logs = np.zeros(len(starts) - 1)
     choices = len(choice_starts) - 1
     taken, left = np.full(choices, -1), np.ones(choices)
@@ -89,8 +91,10 @@ def _term_logs(starts: Array, literals: Array, choice_starts: Array, choice_of: 
         for literal in own:
             choice = choice_of[max(literal, ~literal)]
             outcome = taken[choice]
-            chance = left[choice] if outcome < 0 else 0.0 if barred[outcome] else chances[outcome]
-            logs[term] += math.log(chance) if chance > 0 else -np.inf
+            if outcome >= 0:
+                logs[term] += -np.inf if barred[outcome] else log_chances[outcome]
+            else:
+                logs[term] += math.log(left[choice]) if left[choice] > 0 else -np.inf
             taken[choice], left[choice] = -1, 1.0
         for literal in own:
             barred[max(literal, ~literal)] = False

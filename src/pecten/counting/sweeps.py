@@ -45,6 +45,7 @@ def sweep(
     right: Array,
     roots: Array,
     weights: Array,
+    fixed: Array,
     seeds: Array,
     results: Array,
     gradient: Array,
@@ -57,6 +58,7 @@ def sweep(
 ) -> None:
     """Fill columns `begin:end` of `results` [roots, batch] and, if `slopes` has room, of `gradient` [leaves, batch].
 
+    `fixed` holds the last leaves' weights, which every sample shares.
     `values` and `slopes` are scratch space with a row for each slot, of any kind that `numbers.py` knows.
     """
     lanes = values.size // len(values)
@@ -64,6 +66,8 @@ def sweep(
     for lane in range(lanes):
         flat_values[FALSE * lanes + lane] = zero
         flat_values[TRUE * lanes + lane] = 1
+        for leaf in range(len(fixed)):
+            flat_values[(FIRST_LEAF + len(weights) + leaf) * lanes + lane] = fixed[leaf]
     for slot in range(len(slopes)):
         store(slopes, slot, load(values, FALSE))
     for column in range(begin, end, lanes):

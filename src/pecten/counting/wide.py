@@ -2,9 +2,8 @@
 
 import decimal
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -41,14 +40,12 @@ class Wide:
         return Wide.of(np.exp2(bits - whole), whole.astype(np.int64))
 
     @staticmethod
-    def of_fractions(values: Iterable[Fraction | int]) -> "Wide":
-        mantissas, exponents = [], []
-        for value in values:
-            above, below = value.numerator, value.denominator
-            shift = above.bit_length() - below.bit_length()
-            mantissas.append(above / (below << shift) if shift >= 0 else (above << -shift) / below)
-            exponents.append(shift)
-        return Wide.of(mantissas, np.array(exponents, np.int64))
+    def of_decimals(values: Sequence[decimal.Decimal]) -> "Wide":
+        floats, exponents = np.array([float(value) for value in values]), np.zeros(len(values), np.int64)
+        for at in np.flatnonzero((np.abs(floats) < 1e-300) | np.isinf(floats)).tolist():
+            exponents[at] = shift = round(values[at].adjusted() * math.log2(10))
+            floats[at] = DECIMALS.multiply(values[at], DECIMALS.power(2, -shift))
+        return Wide.of(floats, exponents)
 
     @staticmethod
     def unpack(packed: Array) -> "Wide":
@@ -80,6 +77,16 @@ class Wide:
         other = Wide.of(other)
         divisor = np.where(other.mantissa == 0, np.inf, other.mantissa)
         return Wide.of(self.mantissa / divisor, self.exponent - other.exponent)
+
+    def product(self) -> "Wide":
+        """The product of all the numbers."""
+        left = self.reshape(-1)
+        while True:  # A thousand mantissas cannot underflow.
+            cuts = np.arange(0, len(left.mantissa) + 1, 1000)
+            mantissas = np.multiply.reduceat(np.append(left.mantissa, 1), cuts)
+            left = Wide.of(mantissas, np.add.reduceat(np.append(left.exponent, 0), cuts))
+            if len(cuts) == 1:
+                return left[0]
 
     def floats(self) -> Array:
         """The nearest float64 values, which may be 0 or infinite."""

@@ -1,0 +1,53 @@
+"""Reading and writing the field's files. A file's contents tell its format, whatever its name."""
+
+import os
+import re
+
+from pecten.counting.compiled import CompiledFormula
+from pecten.counting.formats import bif, dimacs, nnf, saved, uai
+from pecten.counting.formats.text import decoded, read_bytes
+from pecten.counting.formula import Formula
+from pecten.counting.network import Network
+from pecten.errors import data_error
+from pecten.runtime.files import atomic_write
+
+PROJECTIONS = ("show", "ind", "none")
+_FIRST_WORD = re.compile(r"^[^\S\n]*([^c#\s]\S*)", re.MULTILINE)
+
+
+def load(
+    path: str | os.PathLike[str], projection: str = "show", variables: int | None = None
+) -> Formula | Network | CompiledFormula:
+    """Read a formula (DIMACS), a network (BIF, UAI) or a circuit (c2d, d4, saved), plain or compressed.
+
+    `projection` says which lines of a formula project it: `c p show` and `vp` ("show"), those and `c ind` ("ind"),
+    or "none". `variables` is the number of variables of a d4 circuit, which does not state it.
+    """
+    if projection not in PROJECTIONS:
+        raise data_error("bad-option", f"unknown projection {projection!r}", f"use one of {', '.join(PROJECTIONS)}")
+    data = read_bytes(path)
+    if data.startswith(saved.MAGIC):
+        loaded: Formula | Network | CompiledFormula = saved.read_saved(str(path), data)
+    else:
+        source = decoded(str(path), data)
+        first = match[1] if (match := _FIRST_WORD.search(source.text)) else ""
+        if first in ("o", "a", "t", "f"):
+            loaded = nnf.read_d4(source, variables)
+        elif first == "nnf":
+            loaded = nnf.read_c2d(source)
+        elif first.upper() in ("BAYES", "MARKOV"):
+            loaded = uai.read_uai(source)
+        elif first.startswith(("network", "variable", "probability", "//", "/*")):
+            loaded = bif.read_bif(source)
+        else:
+            loaded = dimacs.read_dimacs(source, projection)
+    if projection != "show" and not isinstance(loaded, Formula):
+        raise data_error("bad-option", f"{path} is not a formula, so it has no projection to choose")
+    if variables is not None and (isinstance(loaded, Network) or loaded.variables != variables):
+        raise data_error("bad-option", f"{path} states its own variables", "give their number only for a d4 circuit")
+    return loaded
+
+
+def save(compiled: CompiledFormula, path: str | os.PathLike[str]) -> None:
+    with atomic_write(path) as file:
+        (nnf.write_c2d if str(path).lower().endswith(".nnf") else saved.write_saved)(compiled, file)

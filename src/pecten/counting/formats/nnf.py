@@ -1,0 +1,184 @@
+"""Circuits in the text formats of c2d and d4. They are smoothed as they are read."""
+
+import re
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+
+from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
+from pecten.counting.compiled import CompiledFormula
+from pecten.counting.formats.text import malformed, truncated, whole_number
+from pecten.counting.weights import MOST_VARIABLES, literals_of
+from pecten.errors import Source
+
+# A slot, and the variables under it as bits above a lowest one, which keeps a leaf small.
+Node: TypeAlias = tuple[int, int, int]
+NEVER, ALWAYS = (FALSE, 0, 0), (TRUE, 0, 0)
+
+
+class _Builder:
+    def __init__(self, source: Source, variables: int) -> None:
+        if not 0 <= variables <= MOST_VARIABLES:
+            raise malformed(source, 0, f"a circuit has 0 to {MOST_VARIABLES:,} variables, not {variables:,}")
+        self.source, self.variables = source, variables
+        self.starts, self.factors = [0], list[int]()
+        self.anything: dict[tuple[int, int], int] = {}
+
+    def _add(self, *factors: int) -> int:
+        self.factors += factors
+        self.starts.append(len(self.factors) // 2)
+        return FIRST_LEAF + 2 * self.variables + len(self.starts) - 2
+
+    def _any_value(self, low: int, bits: int) -> int:
+        """The slot of all assignments to some variables."""
+        if not bits:
+            return TRUE
+        skipped = (bits & -bits).bit_length() - 1
+        low, bits = low + skipped, bits >> skipped
+        if (low, bits) not in self.anything:
+            half, leaf = bits.bit_length() // 2, FIRST_LEAF + 2 * low
+            self.anything[low, bits] = (
+                self._add(self._any_value(low, bits & ((1 << half) - 1)), self._any_value(low + half, bits >> half))
+                if half
+                else self._add(leaf, TRUE, leaf + 1, TRUE)
+            )
+        return self.anything[low, bits]
+
+    def literal(self, offset: int, literal: int) -> Node:
+        if not 0 < abs(literal) <= self.variables:
+            raise malformed(self.source, offset, f"there is no variable {abs(literal)} among {self.variables:,}")
+        return FIRST_LEAF + 2 * abs(literal) - 2 + (literal < 0), abs(literal) - 1, 1
+
+    def conjunction(self, offset: int, children: list[Node]) -> Node:
+        if NEVER in children:
+            return NEVER
+        children = [child for child in children if child != ALWAYS]
+        while len(children) > 1:
+            pairs = zip(children[::2], children[1::2])
+            children = [self._both(offset, *pair) for pair in pairs] + children[len(children) & ~1 :]
+        return children[0] if children else ALWAYS
+
+    def _both(self, offset: int, first: Node, second: Node) -> Node:
+        low = min(first[1], second[1])
+        one, other = first[2] << (first[1] - low), second[2] << (second[1] - low)
+        if one & other:
+            message = f"two parts of this conjunction share variable {low + (one & other).bit_length()}"
+            raise malformed(self.source, offset, message, "only a decomposable circuit (d-DNNF) can be counted")
+        return self._add(first[0], second[0]), low, one | other
+
+    def disjunction(self, offset: int, children: list[Node]) -> Node:
+        children = [child for child in children if child != NEVER]
+        if len(children) < 2:
+            return children[0] if children else NEVER
+        if ALWAYS in children or len(set(children)) < len(children):
+            hint = "only a deterministic circuit (d-DNNF) can be counted"
+            raise malformed(self.source, offset, "two parts of this disjunction share a model", hint)
+        low, union = min(child[1] for child in children), 0
+        for _, own_low, bits in children:
+            union |= bits << (own_low - low)
+        terms = [(slot, self._any_value(low, union ^ bits << (own_low - low))) for slot, own_low, bits in children]
+        return self._add(*(factor for term in terms for factor in term)), low, union
+
+    def finish(self, root: Node) -> CompiledFormula:
+        slot = self._add(root[0], self._any_value(0, ((1 << self.variables) - 1) ^ root[2] << root[1]))
+        left, right = np.array(self.factors[::2], np.int32), np.array(self.factors[1::2], np.int32)
+        starts, roots = np.array(self.starts, np.int32), np.array([slot], np.int32)
+        return CompiledFormula(Circuit(2 * self.variables, starts, left, right, roots))
+
+
+def _lines(source: Source) -> Iterator[tuple[int, str, list[int]]]:
+    """Each line's offset, its opening letters, and its numbers."""
+    for line in re.finditer(r"^[^\S\n]*(?!c)([A-Za-z]+|(?=\S))(.*)", source.text, re.MULTILINE):
+        yield line.start(1), line[1], [whole_number(source, line.start(), word) for word in line[2].split()]
+
+
+def read_c2d(source: Source) -> CompiledFormula:
+    lines = _lines(source)
+    offset, _, header = next(lines)
+    if len(header) != 3 or header[0] < 1:
+        raise malformed(source, offset, "expected the header `nnf NODES EDGES VARIABLES`")
+    builder, nodes = _Builder(source, header[2]), list[Node]()
+    for offset, kind, numbers in lines:
+        if len(nodes) == header[0]:
+            raise malformed(source, offset, f"the header promises only {header[0]:,} nodes")
+        if kind == "L" and len(numbers) == 1:
+            nodes.append(builder.literal(offset, numbers[0]))
+            continue
+        numbers = numbers[kind == "O" :]
+        if kind not in ("A", "O") or not numbers or numbers[0] != len(numbers) - 1:
+            hint = "write `L LITERAL`, `A COUNT CHILDREN...` or `O VARIABLE COUNT CHILDREN...`"
+            raise malformed(source, offset, "this node is incomplete or of no known kind", hint)
+        if not all(0 <= child < len(nodes) for child in numbers[1:]):
+            raise malformed(source, offset, "a node's children must come before it")
+        combine = builder.conjunction if kind == "A" else builder.disjunction
+        nodes.append(combine(offset, [nodes[child] for child in numbers[1:]]))
+    if len(nodes) < header[0]:
+        raise truncated(source, f"the header promises {header[0]:,} nodes, but the file has {len(nodes):,}")
+    return builder.finish(nodes[-1])
+
+
+def read_d4(source: Source, variables: int | None) -> CompiledFormula:
+    """The file does not state its variables: they are `variables`, or else up to the largest that it names."""
+    kinds: dict[int, tuple[int, str]] = {}
+    arcs: dict[int, list[tuple[int, int, list[int]]]] = {}
+    largest = 0
+    for offset, kind, numbers in _lines(source):
+        if numbers[-1:] != [0] or kind not in ("", "o", "a", "t", "f") or (len(numbers) == 2) != bool(kind):
+            hint = "write a node as `o|a|t|f NUMBER 0` and an edge as `PARENT CHILD LITERALS... 0`"
+            raise malformed(source, offset, "this line is incomplete or of no known kind", hint)
+        if kind and kinds.setdefault(numbers[0], (offset, kind))[0] != offset:
+            raise malformed(source, offset, f"node {numbers[0]} is declared twice")
+        if not kind:
+            arcs.setdefault(numbers[0], []).append((offset, numbers[min(1, len(numbers) - 1)], numbers[2:-1]))
+            largest = max([largest, *map(abs, numbers[2:])])
+    for parent, leaving in arcs.items():
+        for offset, child, _ in leaving:
+            if child not in kinds or kinds.get(parent, (0, "t"))[1] in "tf":
+                raise malformed(source, offset, "an edge must go from a declared `o` or `a` node to a declared node")
+    children = {node: [child for _, child, _ in arcs.get(node, ())] for node in kinds}
+    if 1 not in kinds:
+        raise truncated(source, "there is no node 1, which is the root")
+    reached = {1}.union(*children.values())
+    for node, (offset, kind) in kinds.items():
+        if kind in "oa" and (node not in reached or node not in arcs):
+            message = f"node {node} has no {'children' if node in reached else 'parent'}"
+            raise malformed(source, offset, message, "the file may have been cut short")
+    try:
+        order = list(TopologicalSorter(children).static_order())
+    except CycleError as error:
+        raise malformed(source, kinds[error.args[1][0]][0], "this node is its own descendant") from None
+    builder, nodes = _Builder(source, largest if variables is None else variables), dict[int, Node]()
+    for node in order:
+        offset, kind = kinds[node]
+        parts = [
+            builder.conjunction(at, [nodes[child], *(builder.literal(at, literal) for literal in literals)])
+            for at, child, literals in arcs.get(node, ())
+        ]
+        nodes[node] = (builder.conjunction if kind in "at" else builder.disjunction)(offset, parts)
+    return builder.finish(nodes[1])
+
+
+def write_c2d(compiled: CompiledFormula, file: BinaryIO) -> None:
+    """The format has no weights. It has no projection either, so a hidden variable is written as false."""
+    circuit = compiled.circuit.with_roots(compiled.circuit.roots)
+    lines = ["O 0 0", "A 0", *(f"L {literal}" for literal in literals_of(np.arange(circuit.leaves)).tolist())]
+    line_of, edges = list(range(len(lines))), 0
+    left, right = circuit.left.tolist(), circuit.right.tolist()
+
+    def add(kind: str, children: list[int]) -> int:
+        nonlocal edges
+        edges += len(children)
+        lines.append(" ".join(map(str, [kind, len(children), *children])))
+        return len(lines) - 1
+
+    for begin, end in pairwise(circuit.starts.tolist()):
+        products = [[line_of[slot] for slot in (left[e], right[e]) if slot != TRUE] for e in range(begin, end)]
+        terms = [factors[0] if len(factors) == 1 else add("A", factors) for factors in products]
+        decides = len(terms) == 2 and left[begin] ^ 1 == left[begin + 1] < FIRST_LEAF + circuit.leaves
+        line_of.append(terms[0] if len(terms) == 1 else add(f"O {left[begin] // 2 if decides else 0}", terms))
+    hidden = [] if compiled.shown is None else (FIRST_LEAF + 2 * np.flatnonzero(~compiled.shown) + 1).tolist()
+    add("A", [line_of[circuit.roots[0]], *hidden])
+    file.write("\n".join([f"nnf {len(lines)} {edges} {compiled.variables}", *lines, ""]).encode())

@@ -1,0 +1,140 @@
+"""Everything that one run of the command asks of a file, and the answers as text or JSON."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from pecten.counting.budget import Budget
+from pecten.counting.compiled import CompiledFormula
+from pecten.counting.formats import load
+from pecten.counting.formats.uai import load_evidence
+from pecten.counting.formula import Formula
+from pecten.counting.network import Network
+from pecten.counting.result import Count
+from pecten.errors import DataError, data_error
+
+SIGNS = {"true": 1, "1": 1, "false": -1, "0": -1}
+
+
+@dataclass(slots=True)
+class Report:
+    """A model is a list of literals, or for a network a state for each variable."""
+
+    count: Count
+    marginals: dict[str, Any] | None = None
+    best: tuple[Any, Decimal] | None = None
+    samples: list[Any] | None = None
+
+    def json(self) -> str:
+        more: dict[str, Any] = {"marginals": self.marginals, "samples": self.samples}
+        if self.best:
+            more["best"] = {"model": self.best[0], "log10": Count(self.best[1], "", True).log10}
+        return self.count.json(**{name: value for name, value in more.items() if value is not None})
+
+    def text(self) -> str:
+        lines = self.count.competition_lines()
+        for name, share in (self.marginals or {}).items():
+            lines.append(f"c m {name} {_spelled(share) if isinstance(share, dict) else share}")
+        if self.best:
+            lines += [f"c o best weight {Count(self.best[1], '', True)}", f"c o best {_spelled(self.best[0])}"]
+        return "\n".join([*lines, *(f"v {_spelled(model)}" for model in self.samples or ())])
+
+
+def _spelled(model: dict[str, Any] | list[int]) -> str:
+    if isinstance(model, dict):
+        return " ".join(f"{name}={value}" for name, value in model.items())
+    return " ".join(map(str, [*model, 0]))
+
+
+def _bad_option(message: str, hint: str | None = None) -> DataError:
+    return data_error("bad-option", message, hint)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The command's options."""
+
+    file: str
+    projection: str
+    evidence: Sequence[str]
+    evidence_file: str | None
+    marginals: bool
+    best: bool
+    samples: int
+    save: str | None
+    variables: int | None
+    approximate: bool
+    epsilon: float | None
+    delta: float | None
+    seed: int
+    seconds: float | None
+    megabytes: float | None
+
+    @property
+    def needs_circuit(self) -> bool:
+        return self.marginals or self.best or self.samples > 0 or self.save is not None
+
+    def answer(self) -> Report:
+        if self.approximate and self.needs_circuit:
+            raise _bad_option("--approximate gives only a count", "leave it out for marginals, models or a circuit")
+        if not self.approximate and (self.epsilon is not None or self.delta is not None):
+            raise _bad_option("--epsilon and --delta belong to an estimate", "add --approximate")
+        if self.save and all(map(os.path.exists, (self.save, self.file))) and os.path.samefile(self.save, self.file):
+            raise _bad_option(f"--save would overwrite the input, {self.file}", "choose another name")
+        Budget(self.seconds, self.megabytes)
+        loaded = load(self.file, self.projection, self.variables)
+        if self.approximate and not isinstance(loaded, Formula):
+            raise _bad_option("--approximate is for CNF and DNF formulas", "leave it out to get the exact answer")
+        return self._of_network(loaded) if isinstance(loaded, Network) else self._of_formula(loaded)
+
+    def _observed(self) -> dict[str, str]:
+        observed = load_evidence(self.evidence_file) if self.evidence_file else {}
+        for text in self.evidence:
+            variable, equals, state = (part.strip() for part in text.partition("="))
+            if not equals:
+                raise _bad_option(f"the evidence `{text}` has no `=`", "write --evidence VARIABLE=STATE")
+            if observed.setdefault(variable, state) != state:
+                raise _bad_option(f"`{variable}` is observed as both `{observed[variable]}` and `{state}`")
+        return observed
+
+    def _of_network(self, network: Network) -> Report:
+        if self.save:
+            raise _bad_option("--save is for formulas", "a network is compiled afresh each time")
+        if not self.needs_circuit:
+            return Report(network.count(self._observed(), self.seconds, self.megabytes))
+        compiled = network.given(self._observed(), self.seconds, self.megabytes)
+        return Report(
+            compiled.count(),
+            compiled.posteriors() if self.marginals else None,
+            compiled.most_probable() if self.best else None,
+            compiled.sample(self.samples, seed=self.seed) if self.samples else None,
+        )
+
+    def _of_formula(self, formula: Formula | CompiledFormula) -> Report:
+        literals = []
+        for variable, state in self._observed().items():
+            if not variable.isdecimal() or len(variable) > 18 or state.lower() not in SIGNS:
+                raise _bad_option(f"`{variable}={state}` is no evidence for a formula", "write 3=true or 3=false")
+            literals.append(SIGNS[state.lower()] * int(variable))
+        if literals:
+            formula = formula.condition(literals)
+        if isinstance(formula, Formula):
+            if self.approximate:
+                delta = 0.05 if self.delta is None else self.delta
+                return Report(formula.approximate(self.epsilon, delta, self.seed, self.seconds))
+            if not self.needs_circuit:
+                return Report(formula.count(self.seconds, self.megabytes))
+            formula = formula.compile(self.seconds, self.megabytes)
+        if self.save:
+            formula.save(self.save)
+        report = Report(formula.count())
+        if self.marginals:
+            shares = formula.marginals()
+            report.marginals = {str(v + 1): float(shares[v]) for v in np.flatnonzero(~np.isnan(shares))}
+        report.best = formula.best() if self.best else None
+        report.samples = formula.sample(self.samples, self.seed).tolist() if self.samples else None
+        return report

@@ -1,0 +1,179 @@
+import bz2
+import gzip
+import lzma
+from fractions import Fraction
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+
+from pecten.counting import Formula, load, load_evidence
+from pecten.errors import DataError
+from tests.counting.brute_force import models, random_rows, random_show, random_weights, total
+
+SAMPLE = Path(__file__).with_name("version-1.circuit")
+DIALECTS = ["plain", "competition", "2020 weights", "2020 projection", "cachet", "minic2d", "ind", "hint", "dnf"]
+BIF = """variable a { type discrete [ 2 ] { y, n }; }
+variable b { type discrete [ 2 ] { y, n }; }
+probability ( a ) { table 0.3, 0.7; }
+probability ( b | a ) {
+  (y) 0.9, 0.1;
+  (n) 0.2, 0.8;
+}
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "file").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load(tmp_path / "file", **options)
+
+    return read
+
+
+def written(dialect, random, variables, rows):
+    """A file's text, and the weights and projection that it means."""
+    kind, lines, weights, show = "cnf", [], random_weights(random, variables), None
+    names = range(1, variables + 1)
+    listed = random.sample(names, random.randint(1, variables))
+    if dialect in ("competition", "dnf"):
+        kind, show = "dnf" if dialect == "dnf" else "cnf", random_show(random, variables)
+        lines = [f"c p weight {x} {random.choice([w, float(w), f'{float(w):e}'])} 0" for x, w in weights.items()]
+        if -1 not in weights:
+            lines.append("c p weight -1 0.25 0")
+            weights |= {1: Fraction(3, 4), -1: Fraction(1, 4)}
+        if show is not None:
+            lines += [f"c p show {' '.join(map(str, part))} 0" for part in (show[:2], show[2:])]
+    elif dialect == "2020 weights":
+        weights = {x: w for x, w in weights.items() if random.random() < 0.8}
+        kind, lines = "wcnf", [f"w {x} {float(w)}{random.choice(['', ' 0'])}" for x, w in weights.items()]
+    elif dialect == "cachet":
+        given = {v: random.choice([-1, 0, Fraction(3, 10), 1]) for v in listed}
+        lines = [f"w\t{v}\t{float(p):g} " for v, p in given.items()]
+        chances = {v: given.get(v, Fraction(1, 2)) for v in names if given.get(v) != -1}
+        weights = chances | {-v: 1 - p for v, p in chances.items()}
+    elif dialect == "minic2d":
+        lines = ["c weights " + " ".join(str(float(weights.get(sign * v, 1))) for v in names for sign in (1, -1))]
+    else:
+        weights, show = None, listed if dialect in ("2020 projection", "ind") else None
+        if dialect != "plain":
+            kind, opening = ("pcnf", "vp") if dialect == "2020 projection" else ("cnf", "c ind")
+            lines = [f"{opening} {' '.join(map(str, listed))} 0"]
+    lines += [" ".join(map(str, [*row, 0])) for row in rows]
+    random.shuffle(lines)
+    return "\n".join(["c a comment", f"p {kind} {variables} {len(rows)}", *lines, ""]), weights, show
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_dialect_equals_enumeration(dialect, read):
+    for seed in range(40):
+        random = Random(seed)
+        variables = random.randint(1, 9)
+        rows = random_rows(random, variables) + [[]] * (seed == 7)
+        text, weights, show = written(dialect, random, variables, rows)
+        count = read(text, projection="ind" if dialect == "ind" else "show").count()
+        expected = total(models(rows, variables, dialect == "dnf", show), weights)
+        assert float(count) == pytest.approx(expected, rel=1e-10, abs=0), text
+
+
+def test_files_as_people_save_them(read):
+    text = "c café\np cnf 3 2\n1 2 0\n-1 3 0\n"
+    variants = [pack(text.encode()) for pack in (gzip.compress, bz2.compress, lzma.compress)]
+    variants += [text.replace("\n", ending) for ending in ("\r\n", "\r", " \n\n  ")]
+    variants += [text.encode("utf-8-sig"), text.encode("cp1252"), text.strip(), text + "%\n0\n"]
+    variants += ["p cnf 3 2\n1\n2 0 -1 3 0 c why\n", "p cnf 3 2\n" + text]
+    assert [read(variant).count().value for variant in variants] == [4] * len(variants)
+
+
+def test_the_headers_of_cachets_encoders(read):
+    grid = "p cnf 4 4\nw 1 0.3\nw 2 -1\n-1 2 0\n1 -2 0\n2 0\n"
+    assert float(read(grid).count()) == pytest.approx(0.3)
+    assert float(read(grid.replace("4 4", "4 2")).count()) == pytest.approx(0.3)
+    with pytest.raises(DataError, match="promises 4 clauses"):
+        read(grid.removesuffix("2 0\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("", 1, "empty"),
+        ("1 2 0\n", 1, "no header"),
+        ("p cnf 1000000000 1\n1 0\n", 1, "limit is 20,000,000"),
+        ("p cnf 2 2\n1 2 0\n", 2, "promises 2 clauses"),
+        ("p cnf 2 1\n1 2 0\n-1 2 0\n", 3, "promises 1 clause"),
+        ("p cnf 2 1\n1 2", 2, "no closing 0"),
+        ("p cnf 2 1\n1 3 0\n", 2, "beyond the 2"),
+        ("p cnf 2 1\n1 2x 0\n", 2, "found `2x`"),
+        ("p cnf 2 1\nx 1 2 0\n", 2, "parity"),
+        ("p wcnf 2 1 10\n10 1 2 0\n", 1, "MaxSAT"),
+        ("p cnf 2 1\n1 0\nc p weight 1 0,5 0\n", 3, "not a weight"),
+        ("p cnf 2 1\n1 0\nc p weight 1 0.5", 3, "ends inside a weight"),
+        ("p cnf 2 1\n1 0\nc p weight 3 0.5 0\n", 3, "no variable 3"),
+        ("p cnf 2 1\n1 0\nc p show 1", 3, "must end with 0"),
+        ("p cnf 2 1\nw 1 0.5\nw 1 0.6\n1 0\n", 3, "already has"),
+        ("p cnf 1 0\n".encode("utf-16"), 1, "not UTF-8"),
+        (BIF[:-3], 6, "ends inside a block"),
+        (BIF[: BIF.index("probability ( b")], 2, "has no table"),
+        (BIF.replace("(n)", "(m)"), 6, "not a state"),
+        (BIF.replace("  (n) 0.2, 0.8;\n", ""), 4, r"no row \(n\)"),
+        (BIF.replace("0.8", "0.5"), 6, "sum to 0.7"),
+        (BIF.replace("a ) { table 0.3, 0.7", "a | b ) { default 0.3, 0.7"), 1, "cycle"),
+        ("BAYES\n1\n2\n1\n1 0\n2\n0.5", 7, "ends before"),
+        ("BAYES\n1\n2\n1\n1 0\n2\n0.5 x\n", 7, "found `x`"),
+        ("MARKOV\n1000000000\n", 2, "number of variables"),
+        ("nnf 3 2 2\nL 1\nL 2\n", 3, "promises 3 nodes"),
+        ("nnf 3 2 2\nL 1\nL -1\nA 2 0 1\n", 4, "share variable 1"),
+        ("nnf 2 2 2\nL 1\nA 2 0 1\n", 3, "come before"),
+        ("o 1 0\nt 2 0\n1 2 -1", 3, "incomplete"),
+        ("o 1 0\nt 2 0\n", 1, "no children"),
+    ],
+)
+def test_a_bad_file_gets_its_line_and_the_cause(read, text, line, cause):
+    with pytest.raises(DataError, match=cause) as caught:
+        read(text)
+    assert caught.value.diagnostics[0].span.line == line
+
+
+def test_a_cut_archive_is_refused(read):
+    with pytest.raises(DataError, match="truncated or damaged"):
+        read(gzip.compress(b"p cnf 1 1\n1 0\n")[:-9])
+
+
+def test_foreign_circuits_are_smoothed(read):
+    c2d = read("nnf 5 4 3\nL 1\nL -1\nL 2\nA 2 1 2\nO 1 2 0 3\n")
+    d4 = read("o 1 0\nt 2 0\n1 2 1 0\n1 2 -1 2 0\n", variables=3)
+    for circuit in (c2d, d4):
+        assert circuit.count().value == 6
+        assert circuit.marginals() == pytest.approx([2 / 3, 2 / 3, 1 / 2])
+    assert read("f 1 0\n").count().value == 0
+
+
+def test_circuits_survive_both_formats(tmp_path):
+    for seed in range(40):
+        random = Random(seed)
+        rows, show, weights = random_rows(random, 8), random_show(random, 8), random_weights(random, 8)
+        compiled = (Formula.dnf if seed % 2 else Formula.cnf)(rows, 8, weights, show).compile()
+        compiled.save(tmp_path / "whole")
+        compiled.save(tmp_path / "c2d.nnf")
+        assert load(tmp_path / "whole").count() == compiled.count()
+        assert load(tmp_path / "c2d.nnf").count().value == len(models(rows, 8, seed % 2 == 1, show))
+
+
+def test_the_stored_sample_and_damage_to_it(read, tmp_path):
+    assert float(load(SAMPLE).count()) == pytest.approx(0.44)
+    with pytest.raises(DataError, match="damaged"):
+        read(SAMPLE.read_bytes()[:-100])
+    with np.load(SAMPLE) as archive:
+        fields = dict(archive)
+    for change, cause in [({"pecten_circuit_version": 2}, "version 2"), ({"left": fields["left"] + 99}, "damaged")]:
+        np.savez(tmp_path / "changed.npz", **fields | change)
+        with pytest.raises(DataError, match=cause):
+            load(tmp_path / "changed.npz")
+
+
+def test_evidence_files(tmp_path):
+    for text in ("2 0 1 3 0\n", "1\n2 0 1 3 0\n"):
+        (tmp_path / "evidence").write_text(text)
+        assert load_evidence(tmp_path / "evidence") == {"0": "1", "3": "0"}
