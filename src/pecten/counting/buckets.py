@@ -25,7 +25,7 @@ def eliminate(
     A circuit that will have many `uses` is worth a longer search for a good order.
     """
     graph = Graph(*graph_of_cliques(len(sizes), scope_starts, scopes))
-    found = best_elimination(graph, np.log2(sizes), np.zeros(len(sizes), np.bool_), 2.0 * uses, 60_000_000)
+    found = best_elimination(graph, np.log2(sizes), np.zeros(len(sizes), np.bool_), 2.0 * uses, 60_000_000, budget)
     too_wide = limit_error(
         "network-too-wide", f"exact inference on this network needs tables of about 2^{found.cost:.0f} entries", REMEDY
     )

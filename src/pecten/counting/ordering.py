@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.counting.cnf.heap import drop_top, settle
+from pecten.counting.budget import Budget
+from pecten.counting.heap import drop_top, settle
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import halves, reals
 
@@ -33,7 +34,7 @@ class Elimination(NamedTuple):
     ticks: int
 
 
-def best_elimination(graph: Graph, bits: Array, late: Array, ticks_per_entry: float, most_ticks: int) -> Elimination:
+def best_elimination(graph: Graph, bits: Array, late: Array, ticks_per_entry: float, most_ticks: int, budget: Budget) -> Elimination:
     """The cheapest of several greedy orders, tried for as long as a better one could repay the search.
 
     Vertex v has `2 ** bits[v]` values. Those marked `late` go after all the others.
@@ -47,6 +48,7 @@ def best_elimination(graph: Graph, bits: Array, late: Array, ticks_per_entry: fl
         size_weight = (0.1, 0.1, 1.0, 0.1, 4.0)[attempt % 5]
         found = Elimination(*_eliminate(*graph, bits, bias, late, size_weight, best.cost if best else np.inf))
         spent, attempt = spent + found.ticks + 20_000, attempt + 1
+        budget.check_time("ordering the variables", "try a smaller problem")
         if best is None or found.cost < best.cost:
             best = found
     return best

@@ -6,8 +6,8 @@ from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.cnf import components, search, simplify
 from pecten.counting.cnf.clauses import HIDDEN, SHOWN, Clauses, image_of_order, occurrences
-from pecten.counting.cnf.decomposition import decompose
-from pecten.counting.cnf.simplify import REMEDY, TICKS_PER_CALL, Simplified, T
+from pecten.counting.cnf.decomposition import Decomposition, decompose
+from pecten.counting.cnf.simplify import REMEDY, TICKS_PER_CALL, Simplified
 from pecten.counting.cnf.solver import new_solver
 from pecten.counting.cnf.workspace import Workspace
 from pecten.errors import limit_error
@@ -15,7 +15,10 @@ from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
 MOST_EDGES = 2**31 - 2**27
-STATS = {}
+# Cheap preparation comes first. Each time that the search outlasts it, it is redone with this much more effort.
+ESCALATION = 6
+MOST_EFFORT = 2_000_000_000
+BITS_WORTH_A_RESTART = 1.0
 
 
 def compile_clauses(
@@ -26,9 +29,6 @@ def compile_clauses(
     `slots` gives each literal a leaf's slot, or TRUE if it weighs 1 for good; hidden variables have TRUE.
     Without `merge`, equal literals stay apart, so that every sum has a variable's two leaves on its left.
     """
-    import time
-
-    t0 = time.process_time()
     clauses = clauses.renamed(np.arange(2 * clauses.variables), clauses.variables)
     occurring = clauses.occurring()
     used, unused = np.flatnonzero(occurring), np.flatnonzero(shown & ~occurring)
@@ -39,17 +39,19 @@ def compile_clauses(
     if formula is None:
         nothing = np.zeros(0, np.int32)
         return Circuit(leaves, np.zeros(1, np.int32), nothing, nothing, np.array([FALSE], np.int32))
-    simplify.simplify(formula, merge, int(T("PT", 5e6)), budget)
-    t1 = time.process_time()
-    attempt = Search(formula, slots, leaves, int(T("DT", 5e6)))
-    STATS.update(pre=t1 - t0, td=time.process_time() - t1)
+    effort, cost, attempt = simplify.first_effort(clauses), np.inf, None
     with Progress("Compiling") as progress:
-        while not attempt.advance(budget):
-            STATS.update(dec=attempt.state["decisions"], confl=attempt.solver["conflicts"])
-            budget.check_time("compiling", REMEDY)
-            progress.update(detail=f"{attempt.state['decisions']:,} decisions, {attempt.state.nbytes >> 20:,} MB")
-    STATS.update(dec=attempt.state["decisions"], confl=attempt.solver["conflicts"])
-    return attempt.circuit()
+        while True:
+            simplify.simplify(formula, merge, min(effort, simplify.MOST_TICKS_PER_STEP), budget)
+            tree = decompose(formula.clauses, formula.roles, effort, budget)
+            if attempt is None or tree.cost < cost - BITS_WORTH_A_RESTART:
+                attempt, cost = Search(formula, tree, slots, leaves), tree.cost
+            effort *= ESCALATION
+            while attempt.solver["ticks"] < 3 * effort or effort > MOST_EFFORT:
+                if attempt.advance(budget):
+                    return attempt.circuit()
+                budget.check_time("compiling", REMEDY)
+                progress.update(detail=f"{attempt.state['decisions']:,} decisions, {attempt.state.nbytes >> 20:,} MB")
 
 
 def is_satisfiable(clauses: Clauses, budget: Budget) -> bool:
@@ -66,13 +68,8 @@ def _bits(mask: Array, words: int) -> Array:
 class Search:
     """The arrays of one search, which grow between calls of its kernel."""
 
-    def __init__(self, formula: Simplified, slots: Array, leaves: int, ordering_ticks: int) -> None:
-        used = np.flatnonzero(formula.clauses.occurring())
-        variables, everything = len(used), formula.clauses.variables
-        tree = decompose(
-            formula.clauses.renamed(image_of_order(used, everything), variables), formula.roles[used], ordering_ticks
-        )
-        order = used[tree.order]
+    def __init__(self, formula: Simplified, tree: Decomposition, slots: Array, leaves: int) -> None:
+        order, variables, everything = tree.order, len(tree.order), formula.clauses.variables
         number = image_of_order(order, everything)
         clauses, roles = formula.clauses.renamed(number, variables), formula.roles[order]
         solver = new_solver(clauses, formula.model.reshape(-1, 2)[order].ravel())
@@ -80,18 +77,11 @@ class Search:
         self.solver, self.leaves = solver, leaves
         self.state = Workspace(components.SEARCH)
         self._lay_out(clauses, roles)
-        STATS.update(
-            n=variables,
-            m=len(clauses.starts) - 1,
-            S=int((roles == SHOWN).sum()),
-            H=int((roles == HIDDEN).sum()),
-            w=tree.width,
-        )
-        depths = tree.depths[tree.order]
-        weight = min(1e7, T("TW", 100) * np.exp(min(50, variables / max(1, tree.width))) / max(1, variables))
-        weight = T("STEP", -1) if T("STEP", -1) >= 0 else weight / max(1, depths.max(initial=0))
-        self.state.set(priority=-weight * depths - np.arange(variables) / (variables + 1))
-        self.state._fields.view(np.float64)[components.SEARCH.places["activity_weight"]] = T("ACT", 1)
+        # The narrower the decomposition is for its size, the more it outweighs the other reasons to split
+        # (Korhonen and Järvisalo, "Integrating tree decompositions into decision heuristics", 2021).
+        weight = min(1e7, 100 * np.exp(min(50, variables / max(1, tree.width))) / max(1, variables))
+        step = weight / max(1, tree.depths.max(initial=0))
+        self.state.set(priority=-step * tree.depths - np.arange(variables) / (variables + 1))
         self.edge_margin = len(slots) + 8
         self.state.set(
             solver=solver.address,

@@ -24,7 +24,6 @@ MOST_PAIRS = 2500
 SEARCH = Layout(
     integers="""solver variable_words vertices first_node nodes edges edge_room parts_top parts_room factors_top
         depth entered cache_mask cached decisions result""",
-    reals="activity_weight",
     int32="starts left right slots either factors",
     int64="rows links clash_rows clashes open mine queue shown splittable droppable parts frames cache",
     float64="priority reach",

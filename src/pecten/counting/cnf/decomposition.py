@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.counting.cnf.clauses import HIDDEN, Clauses
+from pecten.counting.budget import Budget
+from pecten.counting.cnf.clauses import HIDDEN, Clauses, image_of_order
 from pecten.counting.ordering import Graph, best_elimination, graph_of_cliques
 from pecten.runtime.jit import Array, kernel
 
@@ -13,7 +14,7 @@ LONGEST_CLIQUE = 64
 
 
 class Decomposition(NamedTuple):
-    """The variables in depth-first order, which keeps a component's numbers close together, and their depths."""
+    """The variables that occur, depth first so that a component's lie close together, and their depths."""
 
     order: Array
     depths: Array
@@ -21,8 +22,10 @@ class Decomposition(NamedTuple):
     cost: float
 
 
-def decompose(clauses: Clauses, roles: Array, most_ticks: int) -> Decomposition:
-    variables, starts, literals = clauses
+def decompose(clauses: Clauses, roles: Array, most_ticks: int, budget: Budget) -> Decomposition:
+    used = np.flatnonzero(clauses.occurring())
+    variables, starts, literals = clauses.renamed(image_of_order(used, clauses.variables), len(used))
+    roles = roles[used]
     members = literals >> 1
     if np.diff(starts).max(initial=0) > LONGEST_CLIQUE:
         within = np.arange(len(members)) - np.repeat(starts[:-1], np.diff(starts))
@@ -33,9 +36,10 @@ def decompose(clauses: Clauses, roles: Array, most_ticks: int) -> Decomposition:
         members = np.repeat(members, copies)
     graph = Graph(*graph_of_cliques(variables, starts, members))
     late = (roles != HIDDEN) & (roles == HIDDEN).any()
-    found = best_elimination(graph, np.ones(variables), late, 1.0, most_ticks)
+    found = best_elimination(graph, np.ones(variables), late, 2.0, most_ticks, budget)
     width = max(int(np.diff(found.starts).max(initial=0)), variables + 1 - len(found.starts))
-    return Decomposition(*_from_the_centre(found.order, found.starts, found.bags, width), width, found.cost)
+    walk, depths = _from_the_centre(found.order, found.starts, found.bags, width)
+    return Decomposition(used[walk], depths[walk], width, found.cost)
 
 
 @kernel

@@ -104,6 +104,7 @@ def _mark_gates(
 ) -> None:
     """Grow a set of known variables: by gates over known ones while there are any, else by one of `inputs`."""
     variables = len(roles)
+    most_work = min(200_000_000, 1_000_000 + 400 * len(literals))
     clock = np.zeros(2, np.int64)  # A stamp, and the work done.
     scratch = (
         *(np.zeros(2 * variables, np.int64), np.zeros(variables, np.int64), np.zeros(variables, np.int64)),
@@ -112,7 +113,7 @@ def _mark_gates(
     unknowns, sums = np.zeros(len(starts) - 1, np.int64), np.zeros(len(starts) - 1, np.int64)
     could_be_gate, known, waiting = np.zeros(variables, np.int64), np.zeros(variables, np.int64), np.zeros_like(inputs)
     for variable in range(variables):
-        if roles[variable] == HIDDEN or removable[variable]:
+        if (roles[variable] == HIDDEN or removable[variable]) and 2 * clock[1] < most_work:
             could_be_gate[variable] = _is_gate(variable, starts, literals, begins, found, unknowns, scratch)
     for clause in range(len(starts) - 1):
         for at in range(starts[clause], starts[clause + 1]):
@@ -120,7 +121,7 @@ def _mark_gates(
             sums[clause] += literals[at] >> 1
     queue, head, tail = np.zeros(variables + 1, np.int64), 0, 0
     offered = 0
-    while clock[1] < 1_000_000 + 200 * len(literals):
+    while clock[1] < most_work:
         if head != tail and offered >= variables:
             variable, head = queue[head], (head + 1) % len(queue)
             waiting[variable] = False

@@ -7,6 +7,7 @@ from pecten.runtime.jit import Array, int64, kernel, routine
 
 MOST_PAIRS = 4096
 MOST_CLAUSES = 256
+LONGEST_FOR_DEFINED, LONGEST_FOR_HIDDEN = 4, 20
 
 
 @routine
@@ -26,10 +27,10 @@ def _gather(literal: int, heads: Array, links: Array, owners: Array, dead: Array
 
 
 @kernel
-def eliminate(old_starts: Array, old_literals: Array, roles: Array, longest: int, ticks: int) -> tuple[Array, Array]:
+def eliminate(old_starts: Array, old_literals: Array, roles: Array, ticks: int) -> tuple[Array, Array]:
     """The clauses after elimination, which has the same models over the variables that are left.
 
-    A DEFINED variable is worth splitting on, so it goes only if no resolvent outgrows `longest` and its parents.
+    A DEFINED variable is worth splitting on, so it goes only if no resolvent outgrows both its parents and a few literals.
     """
     variables, room = len(roles), 4 * len(old_literals) + 10_000
     starts, dead = np.zeros(room, np.int32), np.zeros(room, np.int32)
@@ -75,7 +76,7 @@ def eliminate(old_starts: Array, old_literals: Array, roles: Array, longest: int
                             marks[literal], literals[top] = stamp, literal
                             top += 1
                 if not holds:
-                    allowed = max(up_size, down_size, longest if roles[variable] != HIDDEN else 20)
+                    allowed = max(up_size, down_size, LONGEST_FOR_HIDDEN if roles[variable] == HIDDEN else LONGEST_FOR_DEFINED)
                     fits = made - count < ups + downs and top - starts[made] <= allowed
                     if not fits:
                         break

@@ -128,7 +128,7 @@ def _choose(c: Struct, s: Struct, part: int) -> int:
     """The variable with the best sum of its place in the decomposition, its open clauses and its recent conflicts."""
     parts, opened, links, rows = c.parts, c.open, c.links, c.rows
     _open(c, part, -1)
-    best, best_score, per_activity = 0, -np.inf, c.activity_weight / s.bump
+    best, best_score, per_activity = 0, -np.inf, 1 / s.bump
     for at in range(part + PART_HEADER, part + PART_HEADER + 2 * parts[part], 2):
         mask = parts[at + 1] & c.splittable[parts[at]]
         while mask:

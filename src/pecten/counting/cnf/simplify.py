@@ -15,9 +15,8 @@ from pecten.runtime.progress import Progress
 # A tick is a few nanoseconds of a kernel's work. Counting them, not seconds, makes every run the same.
 TICKS_PER_CALL = 20_000_000
 REMEDY = "count approximately"
-import os
-
-T = lambda k, d: float(os.environ.get(k, d))
+MOST_TICKS_PER_STEP = 60_000_000
+ROUNDS = 4
 
 
 @dataclass(slots=True)
@@ -53,9 +52,12 @@ class Simplified:
 
     def eliminate(self, ticks: int) -> None:
         variables, starts, literals = self.clauses
-        self.clauses = Clauses(
-            variables, *elimination.eliminate(starts, literals, self.roles, int(T("LONG", 4)), ticks)
-        )
+        self.clauses = Clauses(variables, *elimination.eliminate(starts, literals, self.roles, ticks))
+
+
+def first_effort(clauses: Clauses) -> int:
+    """The ticks that a step of simplification gets before anything is known about how hard the formula is."""
+    return min(MOST_TICKS_PER_STEP, 3_000_000 + 100 * len(clauses.literals))
 
 
 def solved(clauses: Clauses, budget: Budget) -> Workspace | None:
@@ -77,22 +79,22 @@ def start(clauses: Clauses, roles: Array, removable: Array, merge: bool, budget:
     if solver is None:
         return None
     formula = Simplified(clauses, np.arange(2 * clauses.variables, dtype=np.int32), roles, removable, solver["model"])
-    formula.substitute(solver, merge, TICKS_PER_CALL)
+    formula.substitute(solver, merge, first_effort(clauses))
     return formula
 
 
 def simplify(formula: Simplified, merge: bool, ticks: int, budget: Budget) -> None:
     """Shrink the formula in place, with about `ticks` of work for each step."""
     definitions.mark_gates(formula.clauses, formula.roles, formula.removable)
-    for round_ in range(int(T("ROUNDS", 4))):
+    for round_ in range(ROUNDS):
         size = len(formula.clauses.literals)
         formula.eliminate(ticks)
         budget.check_time("simplifying", REMEDY)
-        if T("VIV", 1):
-            formula.vivify(ticks)
+        formula.vivify(ticks)
         budget.check_time("simplifying", REMEDY)
-        if round_ == 0 and T("PADOA", 1):
+        if round_ == 0:
             definitions.mark_defined(formula.clauses, formula.model, formula.roles, formula.removable, ticks)
+            budget.check_time("simplifying", REMEDY)
         formula.substitute(formula.solver(), merge, ticks)
         if round_ and len(formula.clauses.literals) > 0.97 * size:
             break
