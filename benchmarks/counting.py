@@ -152,7 +152,9 @@ def main():
         return beside_ganak(((name, make()) for name, make in FAMILIES.items()), options.limit)
     if options.folder is None:
         parser.error("name the folder that holds expected.json")
-    instances = {options.folder / i["file"]: i for i in json.loads((options.folder / "expected.json").read_text())["instances"]}
+    instances = {
+        options.folder / i["file"]: i for i in json.loads((options.folder / "expected.json").read_text())["instances"]
+    }
     if options.suite == "formulas":
         cnfs = {path: "ind" if i["dialect"] == "ind" else "show" for path, i in instances.items() if i["task"] != "bn"}
         beside_ganak(((path.name.split(".")[0], load(path, lines)) for path, lines in cnfs.items()), options.limit)

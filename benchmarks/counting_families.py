@@ -1,6 +1,6 @@
 """Generated formulas in the manner of the public families, for timing the counter on inputs that it has not seen."""
 
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from random import Random
 
 from pecten.counting import Formula
@@ -130,7 +130,7 @@ def planning(facts, actions, steps, seed=0):
     rules = [[g.sign(f) for f in g.random.sample(range(1, facts + 1), 3)] for _ in range(actions)]
     states = [{f: g.new() for f in range(1, facts + 1)} for _ in range(steps + 1)]
     states = [state | {-f: -v for f, v in state.items()} for state in states]
-    for now, then in zip(states, states[1:]):
+    for now, then in pairwise(states):
         taken = [(g.new(), rule) for rule in rules]
         for action, (needed, *changed) in taken:
             g.clauses += [[-action, now[needed]], [-action, now[-changed[0]]], *([-action, then[f]] for f in changed)]
@@ -148,7 +148,7 @@ def independent_sets(side):
 
 FAMILIES = {
     "grid network 20, 50% certain": lambda: grid_network(20, 0.5),
-    "grid network 34, 70% certain": lambda: grid_network(34, 0.7, 1),
+    "grid network 34, 70% certain": lambda: grid_network(34, 0.7, 2),
     "diagnosis 70": lambda: diagnosis(70, 45),
     "circuit with parities, 40 inputs": lambda: circuit_with_parities(40, 400, 9),
     "circuit, projected": lambda: circuit_with_parities(32, 240, 3, 1, True),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from pecten.counting import Formula
+from pecten.counting.cnf import compiler, simplify
 from pecten.errors import DataError, LimitError
 from tests.counting.brute_force import models, random_rows, random_show, random_weights, signed, total, weight_of
 
@@ -32,6 +33,16 @@ def test_counts_equal_enumeration(is_dnf):
                 assert count.value == len(found), seed
             else:
                 assert float(count) == pytest.approx(total(found, weights), rel=1e-10, abs=0), seed
+
+
+def test_counts_do_not_depend_on_where_the_work_is_cut_short(monkeypatch):
+    monkeypatch.setattr(compiler, "TICKS_PER_CALL", 40)
+    for seed in range(1200):
+        random = Random(seed)
+        monkeypatch.setattr(simplify, "first_effort", lambda _, random=random: random.choice((1, 1, 30, 300, 3000)))
+        variables = random.randint(4, 13)
+        rows, show = random_rows(random, variables), random_show(random, variables)
+        assert Formula.cnf(rows, variables, show=show).count().value == len(models(rows, variables, False, show)), seed
 
 
 def test_formulas_that_need_many_conflicts_match_a_sat_solver():

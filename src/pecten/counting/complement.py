@@ -4,7 +4,7 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
-from pecten.runtime.jit import Array, kernel
+from pecten.runtime.jit import Array, int64, kernel
 
 
 def complement(circuit: Circuit, budget: Budget) -> Circuit:
@@ -43,7 +43,7 @@ def _negate(starts: Array, left: Array, right: Array, first: int) -> tuple[Array
         whole[leaf + 1] = whole[leaf]
     for node in range(nodes):
         edge = starts[node]
-        one, other = np.int64(left[edge]), np.int64(right[edge])
+        one, other = int64(left[edge]), int64(right[edge])
         count, whole[first + node] = add(count, (whole[one], whole[other], FALSE, FALSE))
         otherwise = whole[other] if starts[node + 1] == edge + 1 else opposite[right[edge + 1]]
         count, opposite[first + node] = add(count, (one, opposite[other], opposite[one], otherwise))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pecten.counting.budget import Budget
-from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
+from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE
 from pecten.counting.cnf.clauses import NEVER, Clauses
 from pecten.counting.cnf.compiler import compile_clauses, is_satisfiable
 from pecten.counting.compiled import CompiledFormula, task_name, weighted_value
@@ -133,8 +133,8 @@ class Formula:
             return self._compile(budget).count()
         if self.weights is None:
             circuit = compile_clauses(self.rows, self.counted, np.full(2 * self.variables, TRUE, np.int32), 0, budget)
-            value = exact_count(circuit, budget)
-            return Count(value, self.task, value > 0)
+            models = exact_count(circuit, budget)
+            return Count(models, self.task, models > 0)
         weights, counted = leaf_weights(self.weights, self.variables), self.counted.repeat(2)
         pairs = weights.reshape(-1, 2)
         even = (pairs.mantissa[:, 0] == pairs.mantissa[:, 1]) & (pairs.exponent[:, 0] == pairs.exponent[:, 1])

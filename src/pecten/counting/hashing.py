@@ -61,7 +61,7 @@ def hashed_count(
     rows = [literals[begin:end] for begin, end in pairwise(small.starts.tolist())]
     support = int((independent & occurring).sum())
     limit = math.ceil(1 + 9.84 * (1 + epsilon / (1 + epsilon)) * (1 + 1 / epsilon) ** 2)
-    rounds, estimates, level = rounds_for(delta), [], 0
+    rounds, estimates, level = rounds_for(delta), list[tuple[int, int]](), 0
     with Progress("Hashing", total=rounds) as progress:
 
         def pause() -> None:

@@ -19,13 +19,13 @@ _UP, _DOWN = 2.0**STEP, 2.0**-STEP
 _LARGE, _SMALL = 2.0 ** (STEP // 2), 2.0 ** -(STEP // 2)
 
 
-class _Vector(types.Type):  # type: ignore[name-defined]
+class _Vector(types.Type):
     def __init__(self) -> None:
         super().__init__(name="pecten.lanes")
 
 
 @register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[name-defined]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), LANES))
 

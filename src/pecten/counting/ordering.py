@@ -34,7 +34,9 @@ class Elimination(NamedTuple):
     ticks: int
 
 
-def best_elimination(graph: Graph, bits: Array, late: Array, ticks_per_entry: float, most_ticks: int, budget: Budget) -> Elimination:
+def best_elimination(
+    graph: Graph, bits: Array, late: Array, ticks_per_entry: float, most_ticks: int, budget: Budget
+) -> Elimination:
     """The cheapest of several greedy orders, tried for as long as a better one could repay the search.
 
     Vertex v has `2 ** bits[v]` values. Those marked `late` go after all the others.

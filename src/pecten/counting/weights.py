@@ -74,7 +74,7 @@ def leaf_weights(weights: Weights | None, variables: int) -> Wide:
 
 
 def leaf_matrix(positive: Any, negative: Any, variables: int) -> Array:
-    """[leaves, batch] from the weights [..., variables] of the two kinds of literal. `negative` defaults to the rest."""
+    """[leaves, batch] from the weights [..., variables] of the two kinds of literal. None stands for the rest."""
     positive = np.asarray(positive, np.float64)
     negative = 1 - positive if negative is None else np.asarray(negative, np.float64)
     if positive.shape[-1:] != (variables,) or negative.shape != positive.shape:

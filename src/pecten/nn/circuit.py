@@ -78,7 +78,7 @@ class CircuitLayer(torch.nn.Module):
             slopes[:, odd] = self.formula.circuit.wide_gradient(leaves[:, odd], np.ones((1, odd.sum())))[1].floats()
         return counts, slopes
 
-    def of_logits(self, logits: Array, _: None, gradient: bool) -> tuple[Array, Array]:
+    def of_logits(self, logits: Array, _: Array | None, gradient: bool) -> tuple[Array, Array]:
         """The slopes are such that the true literal's less the false one's is the derivative by the logit."""
         logs = -np.logaddexp(0, leaf_matrix(-logits, logits, self.formula.variables))
         chances, circuit = np.exp(logs), self.formula.circuit

@@ -72,9 +72,9 @@ def link(
     others = np.zeros(len(found), np.int64)  # The vertex that stands for each occurrence.
     for literal in range(2 * variables):
         for at in range(begins[literal], begins[literal + 1]):
-            first = starts[found[at]]
+            first, last = literals[starts[found[at]]], literals[starts[found[at] + 1] - 1]
             long = vertex_of[found[at]]
-            others[at] = long if long >= 0 else (literals[first] ^ literals[first + 1] ^ literal) >> 1
+            others[at] = long if long >= 0 else (last if first == literal else first) >> 1
     top = int64(0)
     for row in range(len(rows) - 1):
         if row < variables:

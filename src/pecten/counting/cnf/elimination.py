@@ -30,7 +30,7 @@ def _gather(literal: int, heads: Array, links: Array, owners: Array, dead: Array
 def eliminate(old_starts: Array, old_literals: Array, roles: Array, ticks: int) -> tuple[Array, Array]:
     """The clauses after elimination, which has the same models over the variables that are left.
 
-    A DEFINED variable is worth splitting on, so it goes only if no resolvent outgrows both its parents and a few literals.
+    A DEFINED variable is worth splitting on, so it stays if a resolvent outgrows both its parents and a few literals.
     """
     variables, room = len(roles), 4 * len(old_literals) + 10_000
     starts, dead = np.zeros(room, np.int32), np.zeros(room, np.int32)
@@ -76,7 +76,9 @@ def eliminate(old_starts: Array, old_literals: Array, roles: Array, ticks: int) 
                             marks[literal], literals[top] = stamp, literal
                             top += 1
                 if not holds:
-                    allowed = max(up_size, down_size, LONGEST_FOR_HIDDEN if roles[variable] == HIDDEN else LONGEST_FOR_DEFINED)
+                    allowed = max(
+                        up_size, down_size, LONGEST_FOR_HIDDEN if roles[variable] == HIDDEN else LONGEST_FOR_DEFINED
+                    )
                     fits = made - count < ups + downs and top - starts[made] <= allowed
                     if not fits:
                         break

@@ -87,13 +87,15 @@ def find_fixed_and_equal(address: int, merge: bool, ticks: int) -> Array:
 def vivify(address: int, starts: Array, literals: Array, ticks: int) -> tuple[Array, Array]:
     """Shorten clauses, and drop those that the rest imply, as far as propagation shows. Needs a fresh solver."""
     s = solver_at(address)
-    new_starts, kept_literals = np.zeros(len(starts), np.int32), np.empty(len(literals), np.int32)
-    kept, deadline = 0, s.ticks + ticks
+    new_starts, kept_literals = np.zeros(len(starts) + s.height, np.int32), np.empty(len(literals) + s.height, np.int32)
+    kept, deadline = s.height, s.ticks + ticks
+    for at in range(kept):  # What is already implied becomes a unit, as the clause that implied it will be dropped.
+        kept_literals[at], new_starts[at + 1] = s.trail[at], at + 1
     for clause in range(len(starts) - 1):
         begin, size = new_starts[kept], starts[clause + 1] - starts[clause]
         for at in range(size):
             kept_literals[begin + at] = literals[starts[clause] + at]
-        redundant = False
+        redundant = size == 1
         if size > 1 and s.ticks < deadline:
             s.arena[original(s, clause) + GLUE] = IGNORED
             for at in range(begin, begin + size):

@@ -12,7 +12,7 @@ from pecten.runtime.pointers import address_of
 Struct: TypeAlias = Any
 
 
-class _Record(types.Record):  # type: ignore[name-defined]
+class _Record(types.Record):
     """A record whose fields may be pointers, which NumPy has no type for."""
 
     @property

@@ -7,11 +7,17 @@ import lzma
 import os
 import sys
 import zlib
+from typing import Any
 
 from pecten.errors import DataError, Source, Span, data_error
 
 MOST_BYTES = 1 << 30
-_OPENERS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open, b"\x5d\x00\x00": lzma.open}
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x5d\x00\x00": lzma.open,
+}
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:

@@ -40,7 +40,7 @@ class _Words:
         return int(word)
 
     def weights(self, count: int) -> Array:
-        values = []
+        values: list[float] = []
         for word in self.take(count, "the end of a table"):
             try:
                 value = float(word)
