@@ -22,9 +22,41 @@ class FactCollector:
         if not item.rows:
             known = self.symbols.relations.get(name, Relation(None, item.span))
             self.symbols.relations[name] = known._replace(defined=True)
+        if len(item.spans) > 1 and len(set(map(len, item.rows))) == 1:
+            return self._add_literal_rows(item)
         group = self.symbols.fact_count if item.exclusive else -1
-        for row, tag in zip(item.rows, item.tags):
-            self._add(name, row, tag, group, row[0].span.to(row[-1].span) if row else item.span)
+        spans = item.spans or (row[0].span.to(row[-1].span) if row else item.span for row in item.rows)
+        for row, tag, span in zip(item.rows, item.tags, spans):
+            self._add(name, row, tag, group, span)
+
+    def _add_literal_rows(self, item: n.FactSet) -> None:
+        name, symbols = item.name.text, self.symbols
+        columns = symbols.columns_of(name, len(item.rows[0]), item.spans[0], defining=True)
+        for place, column in enumerate(columns):
+            types = [row[place].types for row in item.rows]  # type: ignore[union-attr]
+            for first in map(types.index, dict.fromkeys(types)):
+                literal = self._named(item.rows[first][place])
+                span = literal.span if literal.span.start >= item.spans[first].start else item.spans[first]
+                self._constrain(name, place + 1, column, n.Literal(literal.value, literal.types, span))
+        block, count = self._block(name), len(item.rows)
+        block.rows += item.rows  # type: ignore[arg-type]
+        block.tags += [tag and float(tag.value) for tag in item.tags]  # type: ignore[union-attr, misc]
+        block.groups += [-1] * count
+        block.ordinals += range(symbols.fact_count, symbols.fact_count + count)
+        block.spans += item.spans
+        symbols.fact_count += count
+
+    def _constrain(self, name: str, place: int, column: int, literal: n.Literal) -> None:
+        if (column, literal.types) not in self._seen:
+            found = self.symbols.solver.fresh(literal.types, literal.span)
+            self.symbols.solver.unify(column, found, literal.span, f"column {place} of `{name}`")
+            self._seen.add((column, literal.types))
+
+    def _block(self, name: str) -> TextFacts:
+        if name not in self._blocks:
+            self._blocks[name] = TextFacts(name)
+            self.symbols.facts.append(self._blocks[name])
+        return self._blocks[name]
 
     def add_if_literal(self, item: n.Rule) -> bool:
         """Take a fact that needs no evaluation, and say whether it was one."""
@@ -42,15 +74,9 @@ class FactCollector:
         columns = symbols.columns_of(name, len(cells), span, defining=True)
         row = [cell if isinstance(cell, n.Literal) else self._named(cell) for cell in cells]
         for place, (column, literal) in enumerate(zip(columns, row), 1):
-            if (column, literal.types) not in self._seen:
-                found = symbols.solver.fresh(literal.types, literal.span)
-                symbols.solver.unify(column, found, literal.span, f"column {place} of `{name}`")
-                self._seen.add((column, literal.types))
+            self._constrain(name, place, column, literal)
         weight = _tag_value(self._named(tag)) if tag else None
-        block = self._blocks.get(name)
-        if block is None:
-            block = self._blocks[name] = TextFacts(name)
-            symbols.facts.append(block)
+        block = self._block(name)
         block.rows.append(row)
         block.tags.append(weight)
         block.groups.append(group)

@@ -59,10 +59,11 @@ class Program:
         errors: list[Diagnostic] = []
         literals = [(literal, types[variable]) for variable, literal in self.symbols.constants.items()]
         for block in self.symbols.facts:
-            for column, cells in zip(self.symbols.relations[block.relation].columns or (), zip(*block.rows)):
-                if types[column].bit & t.INTEGER:
-                    values = [cell.value for cell in cells]
-                    literals += [(cells[values.index(end)], types[column]) for end in {min(values), max(values)}]
+            for place, column in enumerate(self.symbols.relations[block.relation].columns or ()):
+                if (kind := types[column]).bit & t.INTEGER:
+                    values = [row[place].value for row in block.rows]
+                    ends = [end for end in (min(values), max(values)) if not kind.low <= end <= kind.high]
+                    literals += [(block.rows[values.index(end)][place], kind) for end in ends]
         _each(literals, lambda pair: check_range(*pair), errors)
         steps = (step for clause in self.clauses for step in clause.body if isinstance(step, ir.Compute))
         _each(steps, lambda step: _check_step(step, types), errors)

@@ -25,25 +25,13 @@ class ExpressionParser(Cursor):
     def literal(self) -> n.Literal | None:
         """The literal that starts here, if one does."""
         first, token = self.position, self.token
-        negative = token == "-" and self.peek()[:1] in DIGITS
-        if negative:
+        if token == "-" and self.peek()[:1] in DIGITS:
             self.advance()
-            token = self.token
-        if token[:1] in DIGITS:
-            self.advance()
-            span = self.span(first)
-            if "." in token:
-                return n.Literal(-float(token) if negative else float(token), t.FLOAT, span)
-            if len(token) > _WIDEST_DIGITS and len(token := token.lstrip("0") or "0") > _WIDEST_DIGITS:
-                raise compile_error("literal-range", "this integer has more than 128 bits", span, "write a float")
-            value = -int(token) if negative else int(token)
-            return n.Literal(value, t.SIGNED | t.FLOAT if value < 0 else t.NUMBER, span)
-        if token == "true" or token == "false":
-            return n.Literal(self.advance() == "true", t.BOOL.bit, self.span(first))
-        if len(token) < 2 or token[-1] not in "\"'" or (token[0] != token[-1] and token[0] not in _QUOTED):
+            token += self.token
+        elif not (token[:1] in DIGITS or token == "true" or token == "false" or _is_quoted(token)):
             return None
         self.advance()
-        return _quoted(token, self.span(first))
+        return literal_of_token(token, self.span(first))
 
     def term(self) -> n.Expression:
         """An expression or a pattern."""
@@ -127,6 +115,24 @@ class ExpressionParser(Cursor):
             args = self.listed(self.expression, ")")
             return n.Application("$" if token == "$" else "new ", name, args, self.span(first))
         return self.literal() or self.unexpected("a value")
+
+
+def _is_quoted(token: str) -> bool:
+    return len(token) > 1 and token[-1] in "\"'" and (token[0] == token[-1] or token[0] in _QUOTED)
+
+
+def literal_of_token(token: str, span: Span) -> n.Literal:
+    if token[-1] not in DIGITS:
+        return n.Literal(token == "true", t.BOOL.bit, span) if token[-1] == "e" else _quoted(token, span)
+    if "." in token:
+        return n.Literal(float(token), t.FLOAT, span)
+    if len(token) > _WIDEST_DIGITS:
+        digits = token.lstrip("-0") or "0"
+        if len(digits) > _WIDEST_DIGITS:
+            raise compile_error("literal-range", "this integer has more than 128 bits", span, "write a float")
+        token = "-" * (token[0] == "-") + digits
+    value = int(token)
+    return n.Literal(value, t.SIGNED | t.FLOAT if value < 0 else t.NUMBER, span)
 
 
 def _quoted(token: str, span: Span) -> n.Literal:

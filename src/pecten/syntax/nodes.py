@@ -1,6 +1,6 @@
 """The syntax tree. Nothing changes a node after the parser has built it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from pecten.errors import Span
@@ -206,6 +206,7 @@ class FactSet(Item):
     rows: list[list[Literal | Name]]
     tags: list[Literal | Name | None]
     exclusive: bool
+    spans: list[Span] = field(default_factory=list)  # Given if the rows are all literals, which rows then share.
 
 
 @dataclass(slots=True, eq=False)

@@ -1,9 +1,12 @@
 """The parser of whole programs."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pecten.errors import CompileError, Diagnostic, Source, compile_error, suggest
+from pecten.syntax import bulk
 from pecten.syntax import nodes as n
 from pecten.syntax.formulas import AND, FormulaParser
 from pecten.syntax.tokens import END, deep_stack, is_name
@@ -11,6 +14,7 @@ from pecten.values import types as t
 from pecten.values.text import text_of
 
 MAX_ERRORS = 20
+BULK_CHARACTERS = 4000
 _DEFINES = ("=", ":-")
 _ITEM_WORDS = ("rel", "relation", "type", "const", "query", "import", "extern")
 
@@ -18,6 +22,9 @@ _ITEM_WORDS = ("rel", "relation", "type", "const", "query", "import", "extern")
 def parse(source: Source) -> list[n.Item]:
     """The items of a program. After a syntax error it reads on from the next item, to report several."""
     with deep_stack():
+        if len(source.text) > BULK_CHARACTERS:
+            with suppress(CompileError, bulk.NotPlain):  # The ordinary parser finds the better message.
+                return _ItemParser(source, bulk.RUN).program()
         return _ItemParser(source).program()
 
 
@@ -44,11 +51,14 @@ def parse_atom(source: Source) -> n.Atom:
 
 class _ItemParser(FormulaParser):
     def program(self) -> list[n.Item]:
-        items, errors = [], list[Diagnostic]()
+        items, errors = list[n.Item](), list[Diagnostic]()
         while self.token != END and len(errors) < MAX_ERRORS:
             first = self.position
             try:
-                items.append(self.item())
+                if bulk.is_run(self.token):
+                    items += self._run(None)
+                else:
+                    items.append(self.item())
             except CompileError as error:
                 errors += error.diagnostics
                 self.depth = 0
@@ -57,6 +67,14 @@ class _ItemParser(FormulaParser):
         if errors:
             raise CompileError(*errors)
         return items
+
+    def _run(self, name: n.Name | None) -> list[n.FactSet]:
+        is_set = self.token[0] == "{"
+        sets = list(bulk.fact_sets(self.here(), name))
+        if is_set != bool(name) or not all(is_name(each.name.text) for each in sets):
+            raise bulk.NotPlain
+        self.advance()
+        return sets
 
     def _at_item(self) -> bool:
         return self.token in _ITEM_WORDS and self.peek() not in ("(", ")", ",", ":", "=")
@@ -174,6 +192,9 @@ class _ItemParser(FormulaParser):
         if self.peek() in _DEFINES:
             name = self.name("a relation")
             self.advance()
+            if bulk.is_run(self.token):
+                (whole,) = self._run(name)
+                return replace(whole, attributes=attributes, span=self.span(first))
             if self.take("{"):
                 return self._fact_set(attributes, first, name)
             if not self.at_aggregate():

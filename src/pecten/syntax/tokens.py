@@ -28,9 +28,8 @@ RESERVED = KEYWORDS | BUILTIN_TYPES.keys()
 LETTERS = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
 DIGITS = frozenset("0123456789")
 
-_TOKEN = re.compile(
-    r"""((?:\s+|//[^\r\n]*|/\*.*?\*/)*+)
-    ( [(),;{}]
+_TOKEN = r"""((?:\s+|//[^\r\n]*|/\*.*?\*/)*+)
+    ( [(),;}] | SPECIAL | \{
     | [std]"[^"]*+"
     | [A-Za-z_][A-Za-z0-9_]*
     | [0-9]+(?:\.[0-9]+(?:e-?[0-9]+)?)?
@@ -38,9 +37,7 @@ _TOKEN = re.compile(
     | "(?:[^"\\]++|\\.)*+"
     | '(?:[^'\\\n]++|\\.)*+'
     | :[-=:] | <: | -> | => | \.\.=? | /\\ | \\/ | && | \|\| | [=!<>]= | &str\b
-    | /\*.* | ["'].* | . | \Z )""",
-    re.VERBOSE | re.DOTALL,
-)
+    | /\*.* | ["'].* | . | \Z )"""
 _SLIPS = {
     ".": "items end without a full stop, and a float has digits on both sides of its point",
     "#": "comments start with `//`",
@@ -71,15 +68,17 @@ def deep_stack() -> Iterator[None]:
 
 
 def is_name(token: str) -> bool:
-    return token[:1] in LETTERS and token[-1] != '"' and token not in RESERVED
+    return token[:1] in LETTERS and token.isidentifier() and token not in RESERVED
 
 
 class Cursor:
     """A position in a source's tokens. `token` is the next one, or END."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, special: str = "(?!)") -> None:
+        """Whatever matches the pattern `special` is one token."""
         self.source = source
-        pieces = list(chain.from_iterable(_TOKEN.findall(source.text)))
+        pattern = re.compile(_TOKEN.replace("SPECIAL", special), re.VERBOSE | re.DOTALL)
+        pieces = list(chain.from_iterable(pattern.findall(source.text)))
         self.offsets = list(accumulate(map(len, pieces)))  # Token i spans offsets[2i] to offsets[2i + 1].
         self.tokens = pieces[1::2] + [END] * 4
         self.position = self.depth = 0
