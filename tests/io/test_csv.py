@@ -4,7 +4,7 @@ import pytest
 
 import pecten
 from pecten.cli import main
-from tests.programs import errors_of, evaluated, warnings_of
+from tests.programs import errors_of, evaluated
 
 TYPES = "type r(id: i32, name: String, weight: f64, ok: bool)"
 CLEAN = 'id,name,weight,ok\n1,"eel, smoked",2.5,true\n1200,café,1000.5,false\n'
@@ -88,8 +88,13 @@ def test_an_unannounced_header_suggests_the_option():
     assert "header=true" in errors_of(program(CLEAN, options=""))[0].hint
 
 
-def test_a_header_in_another_order_is_reported():
-    assert [each.code for each in warnings_of(program("b,a\n1,2\n", "type r(a: i32, b: i32)"))] == ["column-order"]
+@pytest.mark.parametrize("text", ["a,b\n1,2", "b,a\n2,1", "note,B,a\nx,2,1", "x,y\n1,2"])
+def test_a_header_with_the_declared_names_decides_the_order(text):
+    assert rows(text, "type r(a: i32, b: i32)") == [(1, 2)]
+
+
+def test_cells_beyond_the_header_are_refused():
+    assert "line 2" in errors_of(program("a,b\n1,2,5\n", "type r(a: i32, b: i32)"))[0].message
 
 
 @pytest.mark.parametrize("text", ["", "\n", "id,name,weight,ok", "id,name,weight,ok\n,,,\n"])

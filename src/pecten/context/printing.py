@@ -36,13 +36,21 @@ def _plain(tag: Any) -> str:
     return str(tag).lower() if isinstance(tag, bool) else str(tag)
 
 
+def _scallop_tags(relation: "Relation") -> TextColumn | None:
+    text = relation.provenance.tag_text
+    if relation.provenance.probabilistic and len(columns := list(relation.tag_columns().values())) == 1:
+        return _tag_column(columns[0], lambda tag, _: text(tag), str)
+    tags = relation.plain_tags
+    return None if tags is None else TextColumn(list(map(text, tags)), np.arange(len(tags)))
+
+
 def scallop_format(relations: Iterable["Relation"]) -> Iterator[str]:
     """The lines that Scallop's interpreter prints: `name: {0.5::(1, "a"), …}`."""
     for relation in relations:
-        columns, tags = _columns(relation, printed), relation.plain_tags
+        columns, tags = _columns(relation, printed), _scallop_tags(relation)
         around = ["(", *[", "] * (len(columns) - 1), ")"] if columns else ["()"]
         if tags is not None:
-            columns.insert(0, TextColumn(list(map(relation.provenance.tag_text, tags)), np.arange(len(tags))))
+            columns.insert(0, tags)
             around = ["", f"::{around[0]}", *around[1:]]
         yield f"{relation.name}: {{"
         yield from joined_rows(columns, around, len(relation), ", ")

@@ -167,8 +167,6 @@ class CsvFile:
         """Spreadsheets save columns that were once in use."""
         wanted = self._wanted if self._wanted is not None else self.header.width if self.header else 0
         if any(pc.max(pc.binary_length(column)).as_py() for column in columns[wanted:]):
-            if self._wanted is None:
-                return columns
             self._find_fault()
         return columns[:wanted]
 
@@ -180,9 +178,10 @@ class CsvFile:
     def _find_fault(self) -> None:
         for number, record in enumerate(each for each in self._records(self._delimiter, strict=True) if each.width):
             self._check_encoding(record)
-            too_wide = self._wanted is not None and record.width > self._wanted
+            most = self.header.width if self._wanted is None and self.header else self._wanted or 0
+            too_wide = record.width > most
             if too_wide or len(record.cells) != self._width:
-                wanted = self._wanted if too_wide and self._wanted is not None else self._width
+                wanted = most if too_wide else self._width
                 if len(record.cells) > wanted:
                     hint = f"quote cells that hold `{self._delimiter}`, or choose columns with `fields=[…]`"
                 elif number == 0 and not self.header:

@@ -1,6 +1,7 @@
 """The facts in a CSV or Parquet file."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from pecten.compiler.files import TableFile
 from pecten.engine.facts import FactBlock, check_tags
 from pecten.engine.table import stacked
-from pecten.errors import DataError, Diagnostic, data_error, plural, suggest, warn
+from pecten.errors import DataError, data_error, plural, suggest
 from pecten.io.cells import TEXT, cell_weights, cell_words, reads_as
 from pecten.io.columns import flags_of, typed_weights, typed_words
 from pecten.io.csv_file import CsvFile, folded
@@ -123,24 +124,43 @@ class _Reader:
 
 class _CsvReader(_Reader):
     def load(self, data: bytes) -> None:
-        by_name = self.file.fields is not None or self.file.keys is not None
-        self.csv = CsvFile(self.file, data, None if by_name else self.first + len(self.kinds))
-        self.names, self.columns = self.csv.names, self.csv.columns
-        if not by_name and self.csv.header:
-            self._check_header(self.csv.header.line)
-
-    def _check_header(self, line: int) -> None:
-        """Under a title, the row that was taken for the header might be data."""
-        names, declared = self.names[self.first :], [folded(name or "") for name in self.file.declared_names]
-        place = f"{self.file.path}, line {line}"
-        if list(map(folded, names)) == declared:
+        file = self.file
+        if file.fields is not None or file.keys is not None:
+            return self._adopt(CsvFile(file, data, None))
+        try:
+            self._adopt(CsvFile(file, data, self.first + len(self.kinds)))
+        except DataError:
+            if not self._by_declared_names(data):
+                raise
             return
-        if all(declared) and sorted(map(folded, names)) == sorted(declared):
-            message = f"{place}: the header has the names of `{self.relation}` in another order; columns go by position"
-            warn(Diagnostic("column-order", message, self.file.span, "list them in `fields=[…]` to go by name"))
-        elif self.csv.has_title and all(reads_as(name, kind, self.entities) for name, kind in zip(names, self.kinds)):
+        names, declared = list(map(folded, self.names[self.first :])), [folded(n or "") for n in file.declared_names]
+        if self.csv.header is None or names == declared:
+            return
+        if sorted(names) == sorted(declared) and self._by_declared_names(data):
+            return
+        cells = zip(self.names[self.first :], self.kinds)
+        if self.csv.has_title and all(reads_as(name, kind, self.entities) for name, kind in cells):
+            message = f"{file.path}, line {self.csv.header.line}, column 1: this row could be the header or data"
             hint = "remove the lines above the header, or name its columns in `fields=[…]` or in the declaration"
-            raise self.error(f"{place}, column 1: this row could be the header under a title, or data", hint)
+            raise self.error(message, hint)
+
+    def _adopt(self, csv: CsvFile) -> None:
+        self.csv, self.names, self.columns = csv, csv.names, csv.columns
+
+    def _by_declared_names(self, data: bytes) -> bool:
+        """Choose the columns by name, if the header has every name of the declaration."""
+        file = replace(self.file, fields=tuple(filter(None, self.file.declared_names)))
+        if not file.header or len(file.named_columns) < max(len(self.kinds), 1):
+            return False
+        try:
+            csv = CsvFile(file, data, None)
+        except DataError:
+            return False
+        if not set(map(folded, file.named_columns)) <= set(map(folded, csv.names[self.first :])):
+            return False
+        self.file = file
+        self._adopt(csv)
+        return True
 
     def where(self, row: int, column: int) -> str:
         return self.csv.where(row, column)

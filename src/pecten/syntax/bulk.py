@@ -63,6 +63,6 @@ def fact_sets(run: Span, name: n.Name | None = None) -> Iterator[n.FactSet]:
         add_span(Span(source, literals.position, stop))
         add_row(list(map(literals.__getitem__, cells(values))))
         literals.position, position = row.start(1), row.end()
-        add_tag(tag and literals[tag])
+        add_tag(literals[tag] if tag else None)
     if current:
         yield current
