@@ -15,6 +15,9 @@ Kernel: TypeAlias = Callable[..., Any]
 int64: Any = np.int64
 uint64: Any = np.uint64
 
+# With bounds checks, pointers are arrays, and only code that counts references may return an array.
+_COUNT_REFERENCES = bool(numba.config.BOUNDSCHECK)
+
 
 def _cached(function: Kernel, **options: Any) -> Kernel:
     try:
@@ -30,18 +33,20 @@ def kernel(function: Kernel) -> Kernel:
 
 def lean_kernel(function: Kernel) -> Kernel:
     """A kernel that allocates nothing, and so pays for no reference counts."""
-    return _cached(function, _nrt=False)
+    return _cached(function, _nrt=_COUNT_REFERENCES)
 
 
 def routine(function: Kernel) -> Kernel:
     """A piece of a kernel that allocates nothing. Only kernels can call it."""
-    return numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return numba.njit(error_model="numpy", _nrt=_COUNT_REFERENCES, no_cpython_wrapper=True, no_cfunc_wrapper=True)(
+        function
+    )
 
 
 def inline(function: Kernel) -> Kernel:
     """A routine that is so short or so hot that a call would cost more than its body."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return numba.njit(error_model="numpy", _nrt=False, **options)(function)
+    return numba.njit(error_model="numpy", _nrt=_COUNT_REFERENCES, **options)(function)
 
 
 class _CompilationNotice(event.Listener):
