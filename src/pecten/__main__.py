@@ -1,5 +1,5 @@
 import sys
 
-from pecten.cli import main
+from pecten.cli import start
 
-sys.exit(main())
+sys.exit(start())

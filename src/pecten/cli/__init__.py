@@ -1,5 +1,6 @@
 """The `pecten` command. A subcommand is imported only when it is needed."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -64,3 +65,13 @@ def main(arguments: list[str] | None = None) -> int:
     for problem in problems:
         click.echo(f"[Error] {problem}", err=True)
     return 1
+
+
+def start() -> int:
+    """`main` for a process of its own."""
+    # Loading kernels makes many objects that never die, and a short run would spend a fifth of its time on them.
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()

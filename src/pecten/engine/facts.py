@@ -96,8 +96,8 @@ def text_blocks(program: Program, entities: Entities) -> Iterator[FactBlock]:
     for facts in program.symbols.facts:
         kinds, count = program.kinds_of(facts.relation), len(facts.rows)
         columns = []
-        for kind, cells in zip(kinds, zip(*facts.rows)):
-            values = [cell.value for cell in cells]
+        for place, kind in enumerate(kinds):
+            values = [row[place].value for row in facts.rows]
             columns.append(
                 entities.pool.encode(list(map(entities.build, values)) if kind is t.ENTITY else values, kind)
             )
