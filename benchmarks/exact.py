@@ -111,8 +111,7 @@ def paired_problems():
             prolog_facts("x", zip(range(24)), 0.2) + terms + "goal :- term(A, B, C), x(A), x(B), x(C). query(goal).",
         ),
         "every sum of 2 digits": (
-            "".join(f"rel d = {{{'; '.join(each)}}}\n" for each in digits)
-            + "rel goal(x + y) = d(0, x) and d(1, y)",
+            "".join(f"rel d = {{{'; '.join(each)}}}\n" for each in digits) + "rel goal(x + y) = d(0, x) and d(1, y)",
             "".join("; ".join(each).replace("::", "::d") + ".\n" for each in digits)
             + "goal(S) :- d(0, X), d(1, Y), S is X + Y. query(goal(_)).",
         ),

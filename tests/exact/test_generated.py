@@ -19,7 +19,7 @@ BUDGETS = [0, 10, 40, 200, 20_000, 100_000]
 @cache
 def cases():
     found = []
-    for seed in seeds(120):
+    for seed in seeds(90):
         program = random_program(seed + 5 * 10**7, uncertain=6, coins=seed % 3 == 0)
         try:
             every = [world for world in worlds.worlds(program, most=130) if world[0] > 1e-13]

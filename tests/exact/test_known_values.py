@@ -101,6 +101,27 @@ def test_possible_worlds(text, expected):
     assert goal(text) == close(expected)
 
 
+def test_the_disjunction_flag_changes_nothing():
+    ctx = context(DIE + "rel goal() = die(_)", "topkproofs", k=1000, wmc_with_disjunctions=True)
+    assert (tags(ctx, "goal")[()], tags(ctx, "die")[(1,)]) == close((1, 0.25))
+
+
+@pytest.mark.parametrize("weights", [[1.5], [0.8, 0.7], [-2.0], [math.nan]])
+def test_what_is_no_probability_is_refused(weights):
+    ctx = context("type a(i32)")
+    with pytest.raises(pecten.PectenError, match="`a`, fact 0"):
+        ctx.add_facts("a", [(weight, (i,)) for i, weight in enumerate(weights)], [range(len(weights))])
+    ctx.add_facts("a", [(1 + 1e-7, (0,))])
+
+
+def test_tags_that_no_provenance_reads_are_warned_of():
+    ctx = pecten.ScallopContext()
+    with pytest.warns(pecten.PectenWarning):
+        ctx.add_program("rel 0.0::a()")
+        ctx.run()
+    assert list(ctx.relation("a")) == [()]
+
+
 def test_an_implicit_group_keeps_its_count_of_zero():
     found = tags(context("rel a = {0.5::(7, 1), 0.5::(7, 2)}\nrel c(g, n) = n := count(x: a(g, x))"), "c")
     assert found == close({(7, 0): 0.25, (7, 1): 0.5, (7, 2): 0.25})

@@ -1,13 +1,22 @@
 """An explanation as data."""
 
 import json
+import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from pecten.errors import Span
+from pecten.errors import Source, Span
 
 JSON_VERSION = 1
+
+
+@lru_cache(16)
+def _line_ends(source: Source) -> list[int]:
+    """`Span.line` reads the text up to the span, which is too slow for every fact of a long program."""
+    return [found.start() for found in re.finditer("\n", source.text)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +26,7 @@ class Place:
 
     @staticmethod
     def of(span: Span | None) -> "Place | None":
-        return span and Place(span.source.name, span.line)
+        return Place(span.source.name, bisect_left(_line_ends(span.source), span.start) + 1) if span else None
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

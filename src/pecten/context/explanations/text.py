@@ -48,7 +48,7 @@ def remark(line: Line) -> str:
     step = line.step
     if line.repeated:
         return "proved above"
-    return ", ".join(filter(None, [step.rule or step.kind, step.place and str(step.place)]))
+    return (step.rule or step.kind) + (f", {step.place}" if step.place else "")
 
 
 def first_lines(proof: Proof) -> tuple[list[Line], str]:

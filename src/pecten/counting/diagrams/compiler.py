@@ -114,7 +114,7 @@ class _Compilation:
         self.spent = cut_short or built.full or result.work >= self.budget
         if not attempt.separate and not attempt.in_regions:
             self.progress[attempt.sweeps] = float(built.progress)
-        return 2 * np.count_nonzero(built.roots >= 0) > len(built.roots)
+        return 2 * int(np.count_nonzero(built.roots >= 0)) > len(built.roots)
 
 
 def _run(part: Cones, attempt: _Attempt, allowed: Allowance) -> Built:

@@ -12,7 +12,7 @@ import numpy as np
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.diagrams.compiler import HIGH, LOW, OTHERWISE, VARIABLE, Diagrams
 from pecten.counting.diagrams.linear import ONE, SUMMED
-from pecten.runtime.jit import Array, kernel
+from pecten.runtime.jit import Array, int64, kernel
 
 # What is left of a group that sums to 1 but for rounding is 0, so that observing it is known to be impossible.
 ROUNDING = 1e-14
@@ -63,7 +63,7 @@ def _rests(nodes: Array, variables: int) -> tuple[Array, Array]:
         variable, low = nodes[node, VARIABLE], nodes[node, LOW]
         if nodes[node, OTHERWISE] == FALSE:
             continue
-        earlier, place = -1, np.int64(variable)
+        earlier, place = -1, int64(variable)
         if low != nodes[node, OTHERWISE]:
             earlier = rest_of[low]
             place = variables + (variable * 40503 + earlier * 2654435761) % (2 * chained)
@@ -92,7 +92,7 @@ def _chains(nodes: Array, rest_of: Array, variables: int, leaves: int, roots: Ar
     for node in range(2, size):
         if not as_whole[node] and as_tail[node] == 1:
             continue
-        link, otherwise = np.int64(node), nodes[node, OTHERWISE]
+        link, otherwise = int64(node), nodes[node, OTHERWISE]
         if nodes[node, HIGH] == TRUE and nodes[node, LOW] == FALSE:
             wholes[node] = tails[node] = FIRST_LEAF + nodes[node, VARIABLE]
             continue

@@ -11,11 +11,13 @@ import numpy as np
 from pecten.counting.diagrams.network import FALSE, TRUE
 from pecten.counting.diagrams.store import (
     BOTTOM,
+    FULL,
     HIGH,
     LEVEL,
     LIMIT,
     LOW,
     OTHERWISE,
+    ROOM,
     WORK,
     field,
     opened,
@@ -26,6 +28,7 @@ from pecten.runtime.pointers import Pointer, words
 
 DONE, TOO_COSTLY, UNSUITED = range(3)
 MOST_LIVE = 62
+WORDS_PER_NODE = 4  # What the states may take, for each node that the store has room for.
 SOURCE = -1
 # An edge. BEGIN and END are the first levels after the groups of its condition's first and last variables.
 TAIL, HEAD, CONDITION, BEGIN, END, EDGE_WORDS = range(6)
@@ -159,6 +162,9 @@ def explore(
             as_wide += ahead[i]
         # Layers that are at least as wide will hardly have fewer states, so a hopeless case is given up early.
         if store.header[WORK] + count * as_wide > store.header[LIMIT] or not spend(store, cost):
+            return TOO_COSTLY, layers, children, spawns, 0
+        if count * outcomes * (new_stride + 2) + child_count > WORDS_PER_NODE * store.header[ROOM]:
+            store.header[FULL] = 1
             return TOO_COSTLY, layers, children, spawns, 0
         mask = 15
         while mask < 2 * count * outcomes:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pecten.counting.diagrams.network import TRUE, Cones
 from pecten.counting.diagrams.sorting import LOW_HALF, pop, push, sort_descending
-from pecten.runtime.jit import Array, inline, kernel
+from pecten.runtime.jit import Array, inline, int64, kernel
 from pecten.runtime.pointers import is_set, words
 
 GATE_WEIGHT = 4  # What the sweep pays for opening a gate, where a variable costs 1.
@@ -98,7 +98,7 @@ def _depth_first(
                     height += 2
     order, node = np.empty(placed, np.int32), 0
     for i in range(placed):
-        node = order[placed - 1 - i] = above[node]
+        order[placed - 1 - i] = node = int64(above[node])
     return order
 
 
@@ -176,7 +176,7 @@ def _sweep(
                 own_untaken[node] = starts[node + 1] - starts[node]
                 untaken[node], node = firsts[node + 1] - firsts[node], earlier_member[node]
             if not untaken[start]:
-                order[placed], count = start, np.int64(kinds[start] >= 0)
+                order[placed], count = start, int64(kinds[start] >= 0)
                 break
             age = height = live = count = 0
             score = depth_total = depth_moment = 0.0
