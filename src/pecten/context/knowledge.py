@@ -15,8 +15,8 @@ from pecten.context.mappings import InputMapping
 from pecten.engine.database import Database, Options, observation_table
 from pecten.engine.facts import FactBlock, bad_tag, check_tags, text_blocks
 from pecten.engine.run import Engine
-from pecten.errors import data_error, suggest, warn
-from pecten.provenance.base import Provenance
+from pecten.errors import Diagnostic, data_error, suggest, warn
+from pecten.provenance.base import Provenance, Tracking
 from pecten.values import types as t
 from pecten.values.entities import Entities
 from pecten.values.pool import Pool
@@ -118,12 +118,21 @@ class Knowledge:
         blocks = list(text_blocks(self.program, entities))
         for block in blocks:
             check_tags(block, provenance, lambda _, name=block.relation: f"a fact of `{name}`")  # type: ignore[misc]
+            if provenance.tracking is Tracking.NOTHING:
+                _warn_of_zero(block, provenance)
         for relation, file in self.program.symbols.input_files.items():
             if relation in plan.kinds or t.ENTITY in self.program.kinds_of(relation):
                 from pecten.io.tables import read_table
 
                 blocks.append(read_table(file, relation, self.program.kinds_of(relation), entities, provenance))
         return blocks + [refreshed(block, provenance) for block in self.blocks]
+
+
+def _warn_of_zero(block: FactBlock, provenance: Provenance) -> None:
+    if block.weights is not None and block.spans and (block.weights == 0).any():
+        message = f"this fact has the tag 0, but `{provenance.name}` ignores tags, so it holds"
+        span = block.spans[int((block.weights == 0).argmax())]
+        warn(Diagnostic("ignored", message, span, "choose a provenance that reads probabilities, such as `auto`"))
 
 
 def refreshed(block: FactBlock, provenance: Provenance) -> FactBlock:
