@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,7 +144,7 @@ class Predictor:
             path = stack.pop()
             if len(path) > len(chain):
                 names = graph.entities.take(path).to_pylist()
-                pairs = zip(chain, zip(names, names[1:]))
+                pairs = zip(chain, pairwise(names))
                 yield tuple(
                     Atom(graph.relations[label >> 1], *(ends[::-1] if label & 1 else ends)) for label, ends in pairs
                 )

@@ -7,7 +7,7 @@ from itertools import combinations
 from pecten.rules.files.anyburl import rule_lines
 from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.streams import FilePath, suffix_of, write_text
-from pecten.rules.files.triples import Triples, read_triples
+from pecten.rules.files.triples import Triples, distinct_triples
 from pecten.rules.options import choose
 from pecten.rules.ruleset import Rule, RuleSet, Variable
 from pecten.values.text import printed
@@ -48,13 +48,14 @@ def _clauses(number: int, rule: Rule, identity: bool) -> Iterator[str]:
 def program_lines(rules: RuleSet, train: Triples | None = None, weights: bool = True) -> Iterator[str]:
     yield DECLARATIONS
     for number, (rule, weight) in enumerate(zip(rules, rules.confidences().tolist())):
-        yield f"\n// {json.dumps(str(rule).rstrip(), ensure_ascii=False)[1:-1]}  (support {rule.support} of {rule.predicted})\n"
+        one_line = " ".join(str(rule).split())
+        yield f"\n// {one_line}  (support {rule.support} of {rule.predicted})\n"
         if weights:
             yield f"rel {weight:.12f}::weight({number})\n"
         yield from _clauses(number, rule, rules.object_identity)
     if train is not None:
         yield "\nrel triple = {\n"
-        for triple in dict.fromkeys(zip(*(column.to_pylist() for column in read_triples(train).columns))):
+        for triple in distinct_triples(train):
             yield f"  ({', '.join(map(_term, triple))}),\n"
         yield "}\nrel ask_tail(h, r) = triple(h, r, _)\nrel ask_head(r, t) = triple(_, r, t)\n"
     yield "\nquery predicted_tail\nquery predicted_head\n"

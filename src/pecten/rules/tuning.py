@@ -8,7 +8,7 @@ import torch
 from pecten.errors import limit_error, plural
 from pecten.nn.module import Module
 from pecten.rules.files.store import RuleSource, as_rules
-from pecten.rules.files.triples import Triples, read_triples
+from pecten.rules.files.triples import Triples, distinct_triples, read_triples
 from pecten.rules.options import require
 from pecten.rules.programs import program_lines
 from pecten.rules.ruleset import RuleSet
@@ -19,26 +19,22 @@ from pecten.runtime.progress import Progress
 MAX_RULES = 20_000
 
 
-def _rows(triples: Triples) -> list[tuple[str, str, str]]:
-    return list(dict.fromkeys(zip(*(column.to_pylist() for column in read_triples(triples).columns))))
-
-
 class RuleModule(torch.nn.Module):
     """The rules as a `pecten.Module`, with one parameter for each, over the tail and head queries of `queries`.
 
-    Calling it gives the predicted triples and their noisy-or probabilities, first for tail queries, then for head queries.
+    Calling it gives the predicted triples and their noisy-or probabilities: for tail queries, then for head queries.
     """
 
     def __init__(self, rules: RuleSource, train: Triples, queries: Triples) -> None:
         super().__init__()
-        self.rules, asked = as_rules(rules), _rows(queries)
+        self.rules, asked = as_rules(rules), distinct_triples(queries)
         if not 0 < len(self.rules) <= MAX_RULES:
             message = (
                 f"a program to tune takes from 1 to {MAX_RULES:,} rules, and this has {plural(len(self.rules), 'rule')}"
             )
             raise limit_error("many-rules", message, "choose some with `rules.best(top=…)`, or use `fit`")
         facts = {
-            "triple": _rows(train),
+            "triple": distinct_triples(train),
             "ask_tail": list(dict.fromkeys(triple[:2] for triple in asked)),
             "ask_head": list(dict.fromkeys(triple[1:] for triple in asked)),
         }
@@ -65,7 +61,11 @@ def tune(rules: RuleSource, train: Triples, valid: Triples, steps: int = 50, rat
     require("steps", steps, 1, whole=True)
     require("rate", rate, 0)
     train, valid = read_triples(train), read_held_out(valid, "validation")
-    module, known, held_out = RuleModule(rules, train, valid), set(_rows(train)), set(_rows(valid))
+    module, known, held_out = (
+        RuleModule(rules, train, valid),
+        set(distinct_triples(train)),
+        set(distinct_triples(valid)),
+    )
     triples = module()[0]
     new = np.flatnonzero([tuple(triple) not in known for triple in triples])
     targets = torch.tensor([tuple(triples[i]) in held_out for i in new], dtype=torch.float64)

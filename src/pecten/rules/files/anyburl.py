@@ -27,7 +27,7 @@ def _atom(text: str, variable: str | None = None) -> tuple[str, str, str]:
     relation, inside = relation.strip(), inside[:-1]
     if relation and text.endswith(")"):
         options = [(inside[:1], inside[2:])] if inside[1:2] == "," and inside[0] in _VARIABLES else []
-        if inside[-2:-1] == "," and inside[-1] in _VARIABLES and len(inside) > 3:
+        if inside[-2:-1] == "," and inside[-1] in _VARIABLES and (len(inside) > 3 or not options):
             options.append((inside[:-2], inside[-1]))
         if len(options) == 2:
             options = [pair for pair in options if variable in pair or (variable is None and {"X", "Y"} & {*pair})]
@@ -135,7 +135,7 @@ def _refuse_unwritable(rules: RuleSet) -> None:
     bad = [name for name in relations if re.search(r"[(),\t\r\n]|^\s|\s$", name)]
     for name in rules.entities.take(constants[constants >= 0]).to_pylist():
         plain = not re.search(r"[(),\t\r\n]", name)
-        if name in _VARIABLES or name == REFLEXIVE_NAME or not (plain or _reads_back(name)):
+        if re.search(r"^[A-Z](,|$)|,[A-Z]$", name) or name == REFLEXIVE_NAME or not (plain or _reads_back(name)):
             bad.append(name)
     if bad:
         hint = "rename it, or use the rule store, JSON or .scl, which take any name"

@@ -46,9 +46,11 @@ def line_error(path: FilePath, line: int, problem: str, hint: str) -> DataError:
 
 
 def write_bytes(path: FilePath, pieces: Iterable[bytes | memoryview]) -> None:
-    with atomic_write(path) as file:
-        with gzip.GzipFile("", "wb", 3, file, mtime=0) if is_gzipped(path) else nullcontext(file) as stream:
-            stream.writelines(pieces)
+    with (
+        atomic_write(path) as file,
+        gzip.GzipFile("", "wb", 3, file, mtime=0) if is_gzipped(path) else nullcontext(file) as stream,
+    ):
+        stream.writelines(pieces)
 
 
 def write_text(path: FilePath, pieces: Iterable[str]) -> None:

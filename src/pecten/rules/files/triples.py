@@ -43,6 +43,10 @@ def read_triples(source: Triples) -> pa.Table:
     return _from_table(table, str(source))
 
 
+def distinct_triples(source: Triples) -> list[tuple[str, str, str]]:
+    return list(dict.fromkeys(zip(*(column.to_pylist() for column in read_triples(source).columns))))
+
+
 def _as_table(source: Any) -> pa.Table:
     try:
         if hasattr(source, "iloc"):

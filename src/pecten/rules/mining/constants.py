@@ -56,8 +56,9 @@ class Heads:
         forward = np.arange(0, graph.labels, 2, dtype=np.int32)
         weights = np.minimum(graph.degrees, HUB_DEGREE).astype(np.int64) + 20
         chosen = np.flatnonzero(graph.group_sizes >= settings.min_support)
+        ranges = (g.group_starts[chosen], g.group_starts[chosen + 1])
         rows = np.concatenate([
-            np.stack([g.group_labels[chosen] ^ 1, graph.owners[chosen], g.group_starts[chosen], g.group_starts[chosen + 1]], 1),
+            np.stack([g.group_labels[chosen] ^ 1, graph.owners[chosen], *ranges], 1),
             np.stack([forward, np.full_like(forward, SELF), loop_starts[forward], loop_starts[forward + 1]], 1),
         ])  # fmt: skip
         sizes = rows[:, 3] - rows[:, 2]
@@ -120,7 +121,7 @@ def _count_features(
 
 @routine
 def _only_through(g: Edges, constant: int, label: int, head: int) -> tuple[int, int]:
-    """The entities that satisfy p(X,A) but not once X and A must differ from `constant`; and those with a `head` fact."""
+    """How many entities p(X,A) loses once X and A must differ from `constant`; and those with a `head` fact."""
     first, stop = step(g, constant, label)
     lost = 1 if stop - first > 1 or (first < stop and g.targets[first] != constant) else 0
     asked = lost * (group_of(g, constant, head) >= 0)
@@ -247,7 +248,8 @@ class CountHeads:
             graph.edges, graph.links, heads.rows, heads.loops, heads.loop_starts, heads.free_sizes, self.walkable,
             (s.grounded_length > 0, s.acyclic_length > 0, s.zero_rules), s.object_identity, s.min_support,
             float(s.min_confidence), np.zeros(features, np.int32), np.empty(features, np.int32),
-            np.zeros((features, 2), np.int32), np.empty(MOST_RULES_PER_HEAD), np.empty(MOST_RULES_PER_HEAD, np.int32), out,
+            np.zeros((features, 2), np.int32), np.empty(MOST_RULES_PER_HEAD),
+            np.empty(MOST_RULES_PER_HEAD, np.int32), out,
         )  # fmt: skip
         return Table(out[:rules].copy(), np.append(np.arange(graph.labels), NONE).astype(np.int32)[:, None]), steps
 

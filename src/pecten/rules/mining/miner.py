@@ -84,7 +84,7 @@ class _Miner:
         self.rules = self.steps = 0
 
     def load_kernels(self) -> None:
-        """Run each kind of task on nothing, so that compiling is not charged to the budget."""
+        """Run each kind of task on nothing, so that no round has to wait for the compiler."""
         self._walks(1, True, 0, 0).run(self.graph)
         CountPaths(np.empty((0, 1), np.int32), self.wanted, self.settings, (0,)).run(self.graph)
         self._head_task(0, 0).run(self.graph)
@@ -178,7 +178,10 @@ def mine(
     miner = _Miner(graph, settings.adapted_to(graph), earlier.checkpoint if earlier else None)
     kept = [earlier.table_over(graph)[0]] if earlier else []
     miner.rules = sum(map(len, kept))
+    started = time.monotonic()
     miner.load_kernels()
+    if seconds is not None:  # The first run ever compiles, and should still end near its time and have good rules.
+        seconds = max(seconds / 2, seconds - (time.monotonic() - started))
     stopped = _run(miner, np.inf if seconds is None else seconds, np.inf if work is None else work * 1e6)
     table = Table.joined(kept + miner.found if miner.continues else miner.found + kept)  # The first count stays.
     table = table.without_repeats() if kept else table

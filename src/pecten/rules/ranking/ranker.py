@@ -47,7 +47,7 @@ class Answers:
 
 @dataclass(frozen=True)
 class Queries:
-    """A task: queries (entity, label, ?) with one label. Query i has the answers `held_out[starts[i]:starts[i + 1]]`."""
+    """A task: queries (entity, label, ?). Query i has the answers `held_out[starts[i]:starts[i + 1]]`."""
 
     label: int
     entities: Array

@@ -1,0 +1,64 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pecten.cli import main
+from tests.rules.oracle import family
+
+SPLITS = "--train train.tsv --valid valid.tsv"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, triples in zip(("train", "valid", "test"), family(couples=30)):
+        Path(f"{name}.tsv").write_text("".join("\t".join(triple) + "\n" for triple in triples))
+
+    def run(line, status=0):
+        assert main(line.split()) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    run("rules mine train.tsv --work 5 --out rules")
+    return run
+
+
+def test_mine_fit_and_eval(run):
+    figures = json.loads(run(f"rules eval rules {SPLITS} --test test.tsv --format json --by-relation"))
+    assert 0.7 < figures["hits@1"] <= figures["mrr"] <= figures["hits@10"] >= figures["hits@3"]
+    assert "mother" in figures["by_relation"]
+    assert "Calibration error" in run(f"rules fit rules {SPLITS} --out fitted --plot plot.svg")
+    assert "Calibration error" in run(f"rules eval fitted {SPLITS} --test test.tsv --rankings rankings.txt")
+    assert "(all)" in run(f"rules eval rankings.txt --from-rankings {SPLITS} --test test.tsv")
+
+
+def test_predict_explain_show_and_export(run):
+    head, relation, tail = next(triple for triple in family(couples=30)[2] if triple[1] == "father")
+    found = json.loads(run(f"rules predict rules --train train.tsv --head {head} --relation {relation} --format json"))
+    assert found[0]["tail"] == tail
+    assert "because " in run(f"rules explain rules {head} {relation} {tail} --train train.tsv")
+    assert json.loads(run(f"rules explain rules {head} {relation} {tail} --train train.tsv --format json"))["rank"] == 1
+    assert "sibling(X,Y) <= " in run("rules show rules --relation sibling")
+    assert len(json.loads(run("rules show rules --top 3 --format json"))) == 3
+    run("rules export rules --top 5 --train train.tsv --out rules.scl")
+    assert "predicted_tail" in run("run rules.scl")
+
+
+def test_rnnlogic(run):
+    line = f"rules rnnlogic {SPLITS} --test test.tsv --rules 5 --max-length 2 --rounds 0 --out chains --weights w.json"
+    assert json.loads(run(f"{line} --format json")).keys() >= {"mrr", "baseline", "rnnlogic"}
+    assert "<=" in json.loads(Path("w.json").read_text())[0]["rule"] and "<=" in run("rules show chains")
+
+
+def test_inputs_are_never_overwritten(run):
+    assert "also an input" in run("rules mine train.tsv --out ./train.tsv", status=1)
+    assert "cannot write" in run("rules mine train.tsv --out nowhere/rules", status=1)
+
+
+def test_importing_needs_no_torch():
+    subprocess.run(
+        [sys.executable, "-c", "import sys, pecten.rules.rnnlogic; assert 'torch' not in sys.modules"], check=True
+    )

@@ -1,0 +1,107 @@
+import gzip
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from pecten import DataError, PectenWarning, rules
+from tests.rules.oracle import ACADEMIC, random_triples, rows_of
+
+ROWS = [("007", "r", "NA"), ("é", "s", "007")]
+SAMPLE = Path(__file__).parent / "data" / "version-1.rules"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.tsv", "007\tr\tNA\né\ts\t007"),
+        ("a.txt", "\ufeff\r\n007\tr\tNA \r\n\t\t\r\n \r\né\ts\t007\r\n"),
+        ("a.txt", "007 r  NA\n é s 007 \n"),
+        ("a.tsv", '"007"\t"r"\t"NA"\n"é"\t"s"\t"007"\n'),
+        ("a.csv", 'head,relation,tail\n007,r,"NA"\n,,\né, s, 007\n'),
+        ("a.csv", ";Subject;Object;Predicate\n0;007;NA;r\n1;é;007;s\n"),
+        ("a.csv.gz", "007,r,NA,\né,s,007,\n"),
+    ],
+)
+def test_text_as_people_save_it(tmp_path, name, text):
+    (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
+    assert rows_of(tmp_path / name) == ROWS
+
+
+def test_tables(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=["h", "r", "t"])
+    frame[["t", "h", "r"]].to_parquet(tmp_path / "a.parquet")
+    for source in (frame, pl.DataFrame(ROWS, orient="row"), np.array(ROWS), tmp_path / "a.parquet"):
+        assert rows_of(source) == ROWS
+    with pytest.raises(DataError, match="row 2 has no tail"):
+        rules.read_triples([ROWS[0], ("a", "b", None)])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a\tr\tb\n\nc\tr\n", "line 3: expected 3 fields, found 2"),
+        (b"a\tr\tb\tx\n", "line 1: expected 3 fields, found 4"),
+        (b"a\tr\tb\nc\t\td\n", "line 2: the relation is empty"),
+        (b"a\tr\tb\n\xe9\tr\td\n", "line 2: this is not UTF-8"),
+    ],
+)
+def test_a_malformed_line_is_named(tmp_path, content, message):
+    (tmp_path / "a.tsv").write_bytes(content)
+    with pytest.raises(DataError, match=message):
+        rules.read_triples(tmp_path / "a.tsv")
+
+
+def test_an_unknown_heading_is_doubted(tmp_path):
+    (tmp_path / "a.csv").write_text("who,how,whom\n" + "".join(f"a{i},r,b\n" for i in range(200)))
+    with pytest.warns(PectenWarning, match="who, how, whom"):
+        rules.read_triples(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("name", ["rules.txt", "rules.txt.gz"])
+def test_anyburl_round_trip_with_awkward_names(tmp_path, name):
+    names = {"e0": "Paris, Texas", "e1": "Mercury (planet)", "e2": "f(a,b)", "e3": "x", "r0": "born in"}
+    triples = [tuple(names.get(each, each) for each in triple) for triple in random_triples(1)]
+    mined = rules.mine(triples, work=1, acyclic_length=2)
+    rules.export(mined, tmp_path / name)
+    assert {rule.kind for rule in mined} == {"path", "constant", "dangling", "zero", "reflexive"}
+    assert list(rules.load(tmp_path / name)) == list(mined)
+
+
+@pytest.mark.parametrize(("entity", "relation"), [("X", "r"), ("a,B", "r"), ("a\tb", "r"), ("c", "r(1)")])
+def test_names_that_anyburl_cannot_hold(tmp_path, entity, relation):
+    mined = rules.mine([(f"e{i}", relation, entity) for i in range(3)], work=1)
+    with pytest.raises(DataError, match="cannot hold the name"):
+        rules.export(mined, tmp_path / "rules.txt")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["h(X,Y) <= p(X,Y)", "2\t3\t1.5\th(X,Y) <= p(X,Y)", "2\t1\t.5\th(X,Y) <= p(X,A)", "2\t1\t.5\th(X,Y) <= p(A,B)"],
+)
+def test_a_malformed_rule_is_named(line):
+    with pytest.raises(DataError, match="line 2"):
+        rules.parse_rules(f"5\t2\t0.4\tkin(X,oak) <= \n{line}")
+
+
+def test_the_sample_store_still_loads():
+    loaded = rules.load(SAMPLE)
+    assert "affiliated(X,Y) <= advises(X,A), affiliated(A,Y)" in set(map(str, loaded))
+    assert rules.predict(loaded, ACADEMIC / "train.tsv", "erin", "affiliated")[0].tail == "cmu"
+
+
+def test_damaged_and_newer_stores(tmp_path):
+    content = SAMPLE.read_bytes()
+    for damaged in (content[:-30], content[:90] + bytes([content[90] ^ 1]) + content[91:]):
+        (tmp_path / "rules").write_bytes(damaged)
+        with pytest.raises(DataError, match="not a whole rule store"):
+            rules.load(tmp_path / "rules")
+    with zipfile.ZipFile(tmp_path / "rules", "w") as archive:
+        archive.writestr("rules.json", json.dumps({"format": "pecten-rules", "version": 2}))
+    with pytest.raises(DataError, match="version 2"):
+        rules.load(tmp_path / "rules")
