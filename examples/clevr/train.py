@@ -1,0 +1,83 @@
+"""CLEVR-style questions: learn shapes, colours, sizes and directions from the answers."""
+
+import textwrap
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from examples import training
+from examples.clevr.scenes import ANSWERS, ATTRIBUTES, DIRECTIONS, KINDS, MOST_OBJECTS, SIDE, Scene, generate
+
+OBJECTS = range(MOST_OBJECTS)
+
+
+class Answerer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        values = [(name, value) for name, each in ATTRIBUTES.items() for value in each]
+        self.see = nn.Sequential()
+        for inputs, outputs in ((3, 16), (16, 32)):
+            self.see.extend([nn.Conv2d(inputs, outputs, 4, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()])
+        self.see.extend([nn.Flatten(), nn.Linear(800, 128), nn.ReLU(), nn.Linear(128, len(values))])
+        self.relate = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, len(DIRECTIONS)))
+        self.logic = training.Logic(
+            file=Path(__file__).with_name("clevr.scl"),
+            provenance="diffaddmultprob",
+            input_mappings={
+                "has": [[(o, *value) for value in values] for o in OBJECTS],
+                "stands": [[[(o, direction, other) for direction in DIRECTIONS] for other in OBJECTS] for o in OBJECTS],
+            },
+            non_probabilistic=["question", "object"],
+            output_relation="answer",
+            output_mapping=ANSWERS,
+        )
+
+    def forward(self, scenes: list[Scene]) -> Tensor:
+        present = torch.tensor([[o < len(scene.centres) for o in OBJECTS] for scene in scenes])
+        scores = self.see(torch.stack([crop for scene in scenes for crop in scene.crops()]) / 255)
+        chances = torch.cat([part.softmax(1) for part in scores.split(list(map(len, ATTRIBUTES.values())), 1)], 1)
+        has, centres = torch.zeros(*present.shape, chances.shape[1]), torch.zeros(*present.shape, 2)
+        has[present] = chances
+        centres[present] = torch.tensor([centre for scene in scenes for centre in scene.centres]) * (8 / SIDE)
+        return self.logic(
+            has=has,
+            stands=(self.relate(centres[:, :, None] - centres[:, None]) - 1).sigmoid(),
+            object=[[(o,) for o in range(len(scene.centres))] for scene in scenes],
+            question=[[(scene.question,)] for scene in scenes],
+        )
+
+
+def answers(scenes: list[Scene]) -> Tensor:
+    return torch.tensor([ANSWERS.index(scene.answer) for scene in scenes])
+
+
+def main(arguments: list[str] | None = None) -> list[training.Run]:
+    options = training.parser(__doc__, epochs=4, train=10_000, test=2_000).parse_args(arguments)
+    training.start(options.seed)
+    train, test = ([generate() for _ in range(count)] for count in (options.train, options.test))
+    answer = Answerer()
+
+    def loss(items: Tensor) -> Tensor:
+        scenes = training.pick(train, items)
+        return len(ANSWERS) * training.cross_entropy(answer(scenes), torch.eye(len(ANSWERS))[answers(scenes)])
+
+    def accuracy(scenes: list[Scene]) -> float:
+        return training.mean(lambda i: answer(training.pick(scenes, i)).argmax(1) == answers(scenes)[i], len(scenes))
+
+    simple = [number for number, scene in enumerate(train) if "Relate" not in scene.question]
+    run = training.fit(answer, loss, len(train), options.epochs, 64, 3e-3, first=simple)
+    by_kind = {kind: found for kind in KINDS if (found := [each for each in test if each.question.startswith(kind)])}
+    if options.picture:
+        with training.picture(options.picture, len(KINDS), size=(10, 3.4)) as columns:
+            for axes, (scene, *_) in zip(columns, by_kind.values()):
+                chance, best = answer([scene])[0].max(0)
+                training.show(axes, scene.image.permute(1, 2, 0), f"{chance:.3f}::answer({ANSWERS[best]})")
+                text = textwrap.fill(scene.question.replace("(", "( "), 31).replace("( ", "(")
+                axes.text(0, SIDE + 4, text, va="top", fontsize=8)
+    parts = ", ".join(f"{kind} {accuracy(scenes):.1%}" for kind, scenes in by_kind.items())
+    return [run.report("Questions", f"{accuracy(test):.2%} of {len(test):,} answers ({parts})")]
+
+
+if __name__ == "__main__":
+    main()
