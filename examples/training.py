@@ -140,7 +140,7 @@ def surprise(probabilities: Tensor) -> Tensor:
 
 
 def cross_entropy(probabilities: Tensor, truth: Tensor) -> Tensor:
-    """Binary cross-entropy for derived probabilities. A sum of them can run straight into 1, so the loss is mild there."""
+    """Binary cross-entropy that is mild at 1: a sum of probabilities can reach it, and a spike would stall Adam."""
     return nn.functional.binary_cross_entropy(0.95 * probabilities + 1e-7, truth.float())
 
 

@@ -62,7 +62,7 @@ def learn_table(train: list[Story], epochs: int) -> tuple[training.Run, Tensor]:
 def main(arguments: list[str] | None = None) -> list[training.Run]:
     parser = training.parser(__doc__, epochs=6)
     parser.add_argument("--clutrr", type=Path, required=True, help="the folder of a release with templated text")
-    parser.add_argument("--text", action="store_true", help="also learn from the text; needs `transformers`")
+    parser.add_argument("--text", action="store_true", help="also learn from the text; needs the `text` extra")
     options = parser.parse_args(arguments)
     training.start(options.seed)
     train, test = load(options.clutrr)

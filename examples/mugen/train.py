@@ -41,7 +41,7 @@ class Matcher(nn.Module):
         )
 
     def forward(self, clips: Tensor, texts: Tensor, lengths: Tensor) -> Tensor:
-        """The log probability that each clip matches each of its candidate texts [clips, candidates, phrases, words]."""
+        """The log probability that each clip matches each of its texts [clips, candidates, phrases, words]."""
         chances = self.logic(
             action=self.watch(clips).repeat_interleave(texts.shape[1], 0),
             phrase=self.read(texts).flatten(0, 1),

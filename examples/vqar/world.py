@@ -1,6 +1,7 @@
 """A generated taxonomy, and scenes of objects from it with queries that need it."""
 
 import random
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -25,7 +26,7 @@ class World:
     def __init__(self) -> None:
         sizes = {"family": 100, "order": 20, "realm": 4}
         levels = [NAMES, *([f"{rank}{i}" for i in range(size)] for rank, size in sizes.items())]
-        self.is_a = {kind: wider[i // 5] for kinds, wider in zip(levels, levels[1:]) for i, kind in enumerate(kinds)}
+        self.is_a = {kind: wider[i // 5] for kinds, wider in pairwise(levels) for i, kind in enumerate(kinds)}
         possible = [(kind, f"property{i}") for kind in self.is_a for i in range(400)]
         self.known_to = random.sample(possible, FACTS - len(self.is_a))
         self._words = {kind: {kind} for level in levels for kind in level}
