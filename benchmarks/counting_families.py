@@ -148,7 +148,7 @@ def independent_sets(side):
 
 FAMILIES = {
     "grid network 20, 50% certain": lambda: grid_network(20, 0.5),
-    "grid network 34, 70% certain": lambda: grid_network(34, 0.7, 2),
+    "grid network 24, 50% certain": lambda: grid_network(24, 0.5, 3),
     "diagnosis 70": lambda: diagnosis(70, 45),
     "circuit with parities, 40 inputs": lambda: circuit_with_parities(40, 400, 9),
     "circuit, projected": lambda: circuit_with_parities(32, 240, 3, 1, True),

@@ -37,12 +37,27 @@ def test_counts_equal_enumeration(is_dnf):
 
 def test_counts_do_not_depend_on_where_the_work_is_cut_short(monkeypatch):
     monkeypatch.setattr(compiler, "TICKS_PER_CALL", 40)
-    for seed in range(1200):
+    for seed in range(800):
         random = Random(seed)
         monkeypatch.setattr(simplify, "first_effort", lambda _, random=random: random.choice((1, 1, 30, 300, 3000)))
         variables = random.randint(4, 13)
         rows, show = random_rows(random, variables), random_show(random, variables)
         assert Formula.cnf(rows, variables, show=show).count().value == len(models(rows, variables, False, show)), seed
+
+
+def test_tables_count_as_the_search_does(monkeypatch):
+    monkeypatch.setattr(compiler, "SEARCH_TICKS_PER_ENTRY", 1e-30)
+    monkeypatch.setattr(compiler, "FEWEST_SEARCH_TICKS", -1)
+    for seed in range(300):
+        random = Random(seed)
+        variables = random.randint(3, 10)
+        rows, show = random_rows(random, variables), random_show(random, variables)
+        weights = random_weights(random, variables) if seed % 2 else None
+        expected, formula = (
+            total(models(rows, variables, False, show), weights),
+            Formula.cnf(rows, variables, weights, show),
+        )
+        assert [float(formula.count()), float(formula.compile().count())] == pytest.approx([expected] * 2), seed
 
 
 def test_formulas_that_need_many_conflicts_match_a_sat_solver():

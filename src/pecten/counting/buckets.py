@@ -4,7 +4,7 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
-from pecten.counting.ordering import Graph, best_elimination, graph_of_cliques
+from pecten.counting.ordering import Elimination, Graph, best_elimination, graph_of_cliques
 from pecten.errors import limit_error
 from pecten.runtime.jit import Array, kernel
 from pecten.runtime.progress import Progress
@@ -12,44 +12,53 @@ from pecten.runtime.progress import Progress
 ENTRIES_PER_CALL = 20_000_000
 MOST_ENTRIES = 2**31 - 2**27
 BYTES_PER_ENTRY = 20
-REMEDY = "observe more variables, or simplify the network"
 NO_VARIABLE = -1
+
+
+class Plan:
+    """How to sum a product of tables over all their variables, in a given order. `entries` is what it will cost.
+
+    Variable v has `sizes[v]` values, and table t is over `scopes[scope_starts[t]:scope_starts[t + 1]]`.
+    """
+
+    def __init__(self, sizes: Array, scope_starts: Array, scopes: Array, elimination: Elimination) -> None:
+        self.entries = 2.0 ** min(elimination.cost, 1000)
+        if self.entries <= MOST_ENTRIES:
+            bags, rest = np.diff(elimination.starts), len(sizes) + 1 - len(elimination.starts)
+            width = max(int(bags.max(initial=0)) + 1, rest)
+            self._steps, *tables, self._work = _plan(sizes, scope_starts, scopes, elimination.order, width)
+            self._tables, self.entries = (sizes, *tables), int(self._work[-1])
+
+    def circuit(self, entries: Array, leaves: int, budget: Budget, remedy: str) -> Circuit:
+        """The sum, where the tables' `entries` are slots in row-major order, end to end."""
+        steps, work = self._steps, self._work
+        tables = np.empty(self._tables[-1][-1], np.int32)
+        tables[: len(entries)], tables[len(entries)] = entries, TRUE
+        starts, left, right = (np.empty(work[-1] + 1, np.int32) for _ in range(3))
+        starts[0] = nodes = done = 0
+        with Progress("Eliminating variables", total=work[-1]) as progress:
+            while done < len(steps):
+                end = max(done + 1, int(np.searchsorted(work, work[done] + ENTRIES_PER_CALL)) - 1)
+                nodes = _emit(steps[done:end], *self._tables, tables, starts, left, right, FIRST_LEAF + leaves, nodes)
+                done = end
+                budget.check_time("eliminating variables", remedy)
+                progress.update(work[done])
+        return Circuit(leaves, starts[: nodes + 1], left[: starts[nodes]], right[: starts[nodes]], tables[-1:].copy())
 
 
 def eliminate(
     sizes: Array, scope_starts: Array, scopes: Array, entries: Array, leaves: int, uses: int, budget: Budget
 ) -> Circuit:
-    """The sum over all variables of a product of tables, whose `entries` are slots in row-major order, end to end.
-
-    Variable v has `sizes[v]` values, and table t is over `scopes[scope_starts[t]:scope_starts[t + 1]]`.
-    A circuit that will have many `uses` is worth a longer search for a good order.
-    """
-    graph = Graph(*graph_of_cliques(len(sizes), scope_starts, scopes))
+    """Order, plan and write a network's circuit. One that will have many `uses` is worth a longer search."""
+    graph, remedy = Graph(*graph_of_cliques(len(sizes), scope_starts, scopes)), "observe more variables"
     found = best_elimination(graph, np.log2(sizes), np.zeros(len(sizes), np.bool_), 2.0 * uses, 60_000_000, budget)
-    too_wide = limit_error(
-        "network-too-wide", f"exact inference on this network needs tables of about 2^{found.cost:.0f} entries", REMEDY
-    )
-    if found.cost > 31:
-        raise too_wide
-    width = int(np.diff(found.starts).max(initial=0)) + 1
-    steps, starts, scopes, places, work = _plan(sizes, scope_starts, scopes, found.order, width)
-    if work[-1] > MOST_ENTRIES:
-        raise too_wide
-    if not budget.allows(BYTES_PER_ENTRY * work[-1]):
-        raise budget.out_of_memory(f"compiling a network with {work[-1]:,} table entries", REMEDY)
-    tables = np.empty(places[-1], np.int32)
-    tables[: len(entries)], tables[len(entries)] = entries, TRUE
-    node_starts, left, right = (np.empty(work[-1] + 1, np.int32) for _ in range(3))
-    node_starts[0] = nodes = done = 0
-    with Progress("Compiling the network", total=work[-1]) as progress:
-        while done < len(steps):
-            end = max(done + 1, int(np.searchsorted(work, work[done] + ENTRIES_PER_CALL)) - 1)
-            arrays = (sizes, starts, scopes, places, tables, node_starts, left, right)
-            nodes, done = _emit(steps[done:end], *arrays, FIRST_LEAF + leaves, nodes), end
-            budget.check_time("compiling the network", REMEDY)
-            progress.update(work[done])
-    edges = node_starts[nodes]
-    circuit = Circuit(leaves, node_starts[: nodes + 1], left[:edges], right[:edges], tables[-1:].copy())
+    plan = Plan(sizes, scope_starts, scopes, found)
+    if plan.entries > MOST_ENTRIES:
+        message = f"exact inference on this network needs tables of about {plan.entries:.1e} entries"
+        raise limit_error("network-too-wide", message, remedy)
+    if not budget.allows(BYTES_PER_ENTRY * plan.entries):
+        raise budget.out_of_memory(f"compiling a network with {plan.entries:,} table entries", remedy)
+    circuit = plan.circuit(entries, leaves, budget, remedy)
     return circuit.with_roots(circuit.roots) if uses > 1 else circuit
 
 

@@ -9,6 +9,7 @@ from pecten.counting.cnf.clauses import HIDDEN, SHOWN, Clauses, image_of_order, 
 from pecten.counting.cnf.decomposition import Decomposition, decompose
 from pecten.counting.cnf.simplify import REMEDY, TICKS_PER_CALL, Simplified
 from pecten.counting.cnf.solver import new_solver
+from pecten.counting.cnf.tables import Tables
 from pecten.counting.cnf.workspace import Workspace
 from pecten.errors import limit_error
 from pecten.runtime.jit import Array
@@ -19,6 +20,8 @@ MOST_EDGES = 2**31 - 2**27
 ESCALATION = 6
 MOST_EFFORT = 2_000_000_000
 BITS_WORTH_A_RESTART = 1.0
+SEARCH_TICKS_PER_ENTRY = 0.5
+FEWEST_SEARCH_TICKS = 200_000
 
 
 def compile_clauses(
@@ -27,7 +30,8 @@ def compile_clauses(
     """A circuit for the sum, over the assignments to `shown` that extend to a model, of their literals' product.
 
     `slots` gives each literal a leaf's slot, or TRUE if it weighs 1 for good; hidden variables have TRUE.
-    Without `merge`, equal literals stay apart, so that every sum has a variable's two leaves on its left.
+    Without `merge`, equal literals stay apart and only the search is used, so that every sum is a decision
+    with a variable's two leaves on its left.
     """
     clauses = clauses.renamed(np.arange(2 * clauses.variables), clauses.variables)
     occurring = clauses.occurring()
@@ -39,17 +43,24 @@ def compile_clauses(
     if formula is None:
         nothing = np.zeros(0, np.int32)
         return Circuit(leaves, np.zeros(1, np.int32), nothing, nothing, np.array([FALSE], np.int32))
-    effort, cost, attempt = simplify.first_effort(clauses), np.inf, None
+    effort, cost, spent = simplify.first_effort(clauses), np.inf, 0
     with Progress("Compiling") as progress:
         while True:
             simplify.simplify(formula, merge, min(effort, simplify.MOST_TICKS_PER_STEP), budget)
             tree = decompose(formula.clauses, formula.roles, effort, budget)
-            if attempt is None or tree.cost < cost - BITS_WORTH_A_RESTART:
-                attempt, cost = Search(formula, tree, slots, leaves), tree.cost
+            if cost == np.inf or tree.elimination.cost < cost - BITS_WORTH_A_RESTART:
+                attempt, cost = Search(formula, tree, slots, leaves), tree.elimination.cost
+                tables = Tables(formula, tree, leaves == 0, budget)
+            # The tables' price is known, so the search gets a share of it in which to prove quicker.
+            patience = SEARCH_TICKS_PER_ENTRY * tables.price + FEWEST_SEARCH_TICKS if merge else np.inf
             effort *= ESCALATION
             while attempt.solver["ticks"] < 3 * effort or effort > MOST_EFFORT:
-                if attempt.advance(budget):
-                    return attempt.circuit()
+                if spent >= patience:
+                    return tables.circuit(attempt.outside, attempt.state["slots"], budget)
+                before = attempt.solver["ticks"]
+                if attempt.advance(int(min(TICKS_PER_CALL, patience - spent + 1)), budget):
+                    return attempt.circuit(attempt.state["result"])
+                spent += attempt.solver["ticks"] - before
                 budget.check_time("compiling", REMEDY)
                 progress.update(detail=f"{attempt.state['decisions']:,} decisions, {attempt.state.nbytes >> 20:,} MB")
 
@@ -93,6 +104,7 @@ class Search:
         scratch = np.full(len(slots), TRUE, np.int32)
         search.prepare(self.state.address, slots, formula.image, formula.roles, number, scratch)
         self.state["frames"][[search.LITERAL, search.FACTORS]] = -1, self.state["factors_top"]
+        self.outside = self.circuit(self.state["factors"][0] if self.state["factors_top"] else TRUE)
         self.cache_limit = 1 << 11
         self.state.set(cache=np.zeros(4 * self.cache_limit, np.int64), cache_mask=2 * self.cache_limit - 1)
 
@@ -124,7 +136,7 @@ class Search:
         state["parts"][0] = words
         state["parts"][components.PART_HEADER : state["parts_top"]] = np.stack([np.arange(words), whole], 1).ravel()
 
-    def advance(self, budget: Budget) -> bool:
+    def advance(self, ticks: int, budget: Budget) -> bool:
         """Search for a moment, and tell whether the circuit is finished."""
         state = self.state
         if state["edges"] + self.edge_margin > state["edge_room"]:
@@ -145,7 +157,7 @@ class Search:
             state.grow("parts", state["parts_room"], state["parts_top"])
         if state["cached"] > self.cache_limit:
             self._grow_cache(budget)
-        return search.advance(state.address, TICKS_PER_CALL, self.edge_margin, self.parts_margin, self.cache_limit)
+        return search.advance(state.address, ticks, self.edge_margin, self.parts_margin, self.cache_limit)
 
     def _grow_cache(self, budget: Budget) -> None:
         """The cache may take a third of the memory. After that, new entries push out old ones."""
@@ -159,7 +171,7 @@ class Search:
         for begin in range(0, len(old), 1 << 22):
             components.refill_cache(self.state.address, old[begin : begin + (1 << 22)])
 
-    def circuit(self) -> Circuit:
+    def circuit(self, slot: int) -> Circuit:
         state, edges = self.state, self.state["edges"]
-        starts, root = state["starts"][: state["nodes"] + 1], np.array([state["result"]], np.int32)
+        starts, root = state["starts"][: state["nodes"] + 1], np.array([slot], np.int32)
         return Circuit(self.leaves, starts, state["left"][:edges], state["right"][:edges], root)

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from pecten.counting.circuit import TRUE
 from pecten.counting.cnf.clauses import SHOWN
 from pecten.counting.cnf.workspace import Layout, Struct
 from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel, routine, uint64
@@ -19,6 +20,7 @@ from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel, routin
 PART_HEADER = 3
 MISSING = -1
 PROBES = 16
+FEWEST_SHARED = 6
 MOST_PAIRS = 2500
 
 SEARCH = Layout(
@@ -176,7 +178,51 @@ def mix(word: int, mask: int) -> tuple[int, int]:
 @inline
 def push_factor(c: Struct, slot: int) -> None:
     c.factors[c.factors_top] = slot
-    c.factors_top += slot != 1
+    c.factors_top += slot != TRUE
+
+
+@inline
+def add_edge(c: Struct, left: int, right: int) -> None:
+    c.left[c.edges], c.right[c.edges] = left, right
+    c.edges += 1
+
+
+@inline
+def end_node(c: Struct) -> int:
+    c.nodes += 1
+    c.starts[c.nodes] = c.edges
+    return c.first_node + c.nodes - 1
+
+
+@routine
+def multiply(c: Struct, begin: int) -> int:
+    """Pop the factors from `begin` on, and return their product. It is balanced, which keeps big integers short."""
+    factors, count = c.factors, c.factors_top - begin
+    c.factors_top = begin
+    while count > 1:
+        for pair in range(count >> 1):
+            add_edge(c, factors[begin + 2 * pair], factors[begin + 2 * pair + 1])
+            factors[begin + pair] = end_node(c)
+        if count & 1:
+            factors[begin + (count >> 1)] = factors[begin + count - 1]
+        count = (count + 1) >> 1
+    return factors[begin] if count else TRUE
+
+
+@routine
+def _push_free(c: Struct, word: int, mask: int) -> None:
+    """Make factors of variables that no clause constrains. Many in one word share a product, found in the cache."""
+    first, second = mix(word, mask)
+    shared, begin = popcount(mask) >= FEWEST_SHARED, c.factors_top
+    product = recall(c, first, second) if shared else MISSING
+    while mask and product == MISSING:
+        push_factor(c, c.either[(word << 6) + lowest_bit(mask)])
+        mask &= mask - 1
+    if shared:
+        if product == MISSING:
+            product = multiply(c, begin)
+            remember(c, first, second, product)
+        push_factor(c, product)
 
 
 @routine
@@ -191,7 +237,7 @@ def split(c: Struct, part: int) -> int:
     for at in range(begin, end, 2):
         unreached += popcount(opened[parts[at]]) * (parts[at] < variable_words)
     for seed_at in range(begin, end, 2):
-        seed_word = parts[seed_at]
+        seed_word, free = parts[seed_at], int64(0)
         while seed_word < variable_words and opened[seed_word]:
             seed = opened[seed_word] & -opened[seed_word]
             opened[seed_word] ^= seed
@@ -212,7 +258,7 @@ def split(c: Struct, part: int) -> int:
                         tail += 2 * (new != 0)
                         unreached -= popcount(new) * (word < variable_words)
             if tail == 2:
-                push_factor(c, c.either[(seed_word << 6) + lowest_bit(seed)])
+                free |= seed
                 continue
             if not unreached:  # The clauses that are left can belong to no other component.
                 for at in range(begin, end, 2):
@@ -234,6 +280,8 @@ def split(c: Struct, part: int) -> int:
             if shown:
                 parts[new_part] = (top - new_part - PART_HEADER) >> 1
                 parts[new_part + 1], parts[new_part + 2], c.parts_top = first, second, top
+        if free:
+            _push_free(c, seed_word, free)
     return work
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.cnf.clauses import HIDDEN, Clauses, image_of_order
-from pecten.counting.ordering import Graph, best_elimination, graph_of_cliques
+from pecten.counting.ordering import Elimination, Graph, best_elimination, graph_of_cliques
 from pecten.runtime.jit import Array, kernel
 
 # A longer clause becomes a chain of overlapping cliques, so that the graph stays linear in the formula.
@@ -19,7 +19,7 @@ class Decomposition(NamedTuple):
     order: Array
     depths: Array
     width: int
-    cost: float
+    elimination: Elimination  # Of the variables that occur, numbered in rising order.
 
 
 def decompose(clauses: Clauses, roles: Array, most_ticks: int, budget: Budget) -> Decomposition:
@@ -39,7 +39,7 @@ def decompose(clauses: Clauses, roles: Array, most_ticks: int, budget: Budget) -
     found = best_elimination(graph, np.ones(variables), late, 2.0, most_ticks, budget)
     width = max(int(np.diff(found.starts).max(initial=0)), variables + 1 - len(found.starts))
     walk, depths = _from_the_centre(found.order, found.starts, found.bags, width)
-    return Decomposition(used[walk], depths[walk], width, found.cost)
+    return Decomposition(used[walk], depths[walk], width, found)
 
 
 @kernel

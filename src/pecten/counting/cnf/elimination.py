@@ -5,7 +5,7 @@ import numpy as np
 from pecten.counting.cnf.clauses import HIDDEN, SHOWN
 from pecten.runtime.jit import Array, int64, kernel, routine
 
-MOST_PAIRS = 4096
+PAIR_LIMITS = (1, 4, 16, 64, 256, 4096)  # Cheap variables go first.
 MOST_CLAUSES = 256
 LONGEST_FOR_DEFINED, LONGEST_FOR_HIDDEN = 4, 20
 
@@ -43,15 +43,19 @@ def eliminate(old_starts: Array, old_literals: Array, roles: Array, ticks: int) 
     for at in range(len(old_literals)):
         literals[at] = old_literals[at]
     count, linked, stamp = len(old_starts) - 1, 0, 0
-    pairs, progress = 1, False  # Cheap variables go first.
-    while ticks > 0:
+    queue, waiting = np.zeros(variables + 1, np.int32), np.zeros(variables, np.int32)
+    for pairs in PAIR_LIMITS:
+        head = tail = 0
         for variable in range(variables):
+            if touched[variable] and roles[variable] != SHOWN:
+                queue[tail], waiting[variable], tail = variable, True, tail + 1
+        while head != tail and ticks > 0:
+            variable, head = queue[head], (head + 1) % len(queue)
+            waiting[variable] = False
             while linked < count:
                 for at in range(starts[linked], starts[linked + 1]):
                     owners[at], links[at], heads[literals[at]] = linked, heads[literals[at]], at
                 linked += 1
-            if roles[variable] == SHOWN or not touched[variable] or ticks < 0:
-                continue
             ups = _gather(int64(2 * variable), heads, links, owners, dead, positive)
             downs = _gather(int64(2 * variable + 1), heads, links, owners, dead, negative)
             ticks -= ups + downs
@@ -85,16 +89,15 @@ def eliminate(old_starts: Array, old_literals: Array, roles: Array, ticks: int) 
                     made += 1
                     starts[made] = top
             if fits and ups + downs:
-                count, progress = made, True
+                count = made
                 for side in range(ups + downs):
                     clause = positive[side] if side < ups else negative[side - ups]
                     dead[clause] = True
                     for at in range(starts[clause], starts[clause + 1]):
-                        touched[literals[at] >> 1] = True
-        if pairs == MOST_PAIRS and not progress:
-            break
-        ticks -= variables
-        pairs, progress = pairs if progress else min(MOST_PAIRS, 4 * pairs), False
+                        other = literals[at] >> 1
+                        touched[other] = True
+                        if roles[other] != SHOWN and not waiting[other]:
+                            queue[tail], waiting[other], tail = other, True, (tail + 1) % len(queue)
     kept = top = begin = 0
     for clause in range(count):
         end = starts[clause + 1]

@@ -11,9 +11,12 @@ from pecten.counting.cnf.clauses import ALWAYS, SHOWN
 from pecten.counting.cnf.components import (
     MISSING,
     PART_HEADER,
+    add_edge,
     drop_unconstraining,
+    end_node,
     lowest_bit,
     mix,
+    multiply,
     popcount,
     push_factor,
     recall,
@@ -52,34 +55,6 @@ PART, LITERAL, FIRST_BRANCH, CHILDREN, NEXT_CHILD, FACTORS, RESIDUAL_FACTORS, FI
 PENDING = -1
 
 
-@inline
-def _edge(c: Struct, left: int, right: int) -> None:
-    c.left[c.edges], c.right[c.edges] = left, right
-    c.edges += 1
-
-
-@inline
-def _node(c: Struct) -> int:
-    c.nodes += 1
-    c.starts[c.nodes] = c.edges
-    return c.first_node + c.nodes - 1
-
-
-@routine
-def _multiply(c: Struct, begin: int) -> int:
-    """Pop the factors from `begin` on, and return their product. It is balanced, which keeps big integers short."""
-    factors, count = c.factors, c.factors_top - begin
-    c.factors_top = begin
-    while count > 1:
-        for pair in range(count >> 1):
-            _edge(c, factors[begin + 2 * pair], factors[begin + 2 * pair + 1])
-            factors[begin + pair] = _node(c)
-        if count & 1:
-            factors[begin + (count >> 1)] = factors[begin + count - 1]
-        count = (count + 1) >> 1
-    return factors[begin] if count else TRUE
-
-
 @lean_kernel
 def prepare(address: int, leaves: Array, image: Array, roles: Array, number: Array, slots: Array) -> None:
     """Give the search's literals their slots, and make factors of the variables that it will not see.
@@ -96,23 +71,24 @@ def prepare(address: int, leaves: Array, image: Array, roles: Array, number: Arr
         elif target >= 0 and slots[target] == TRUE:
             slots[target] = leaves[literal]
         elif target >= 0 and leaves[literal] != TRUE:
-            _edge(c, slots[target], leaves[literal])
-            slots[target] = _node(c)
+            add_edge(c, slots[target], leaves[literal])
+            slots[target] = end_node(c)
     for literal in range(0, len(image), 2):
         either = TRUE
         if image[literal] == literal and roles[literal >> 1] == SHOWN:
-            _edge(c, slots[literal], TRUE)
-            _edge(c, slots[literal + 1], TRUE)
-            either = _node(c)
+            add_edge(c, slots[literal], TRUE)
+            add_edge(c, slots[literal + 1], TRUE)
+            either = end_node(c)
         if number[literal] < 0:
             push_factor(c, either)
         else:
             c.slots[number[literal]], c.slots[number[literal] + 1] = slots[literal], slots[literal + 1]
             c.either[number[literal] >> 1] = either
     for literal in range(len(image), len(leaves), 2):
-        _edge(c, leaves[literal], TRUE)
-        _edge(c, leaves[literal + 1], TRUE)
-        push_factor(c, _node(c))
+        add_edge(c, leaves[literal], TRUE)
+        add_edge(c, leaves[literal + 1], TRUE)
+        push_factor(c, end_node(c))
+    push_factor(c, multiply(c, int64(0)))
 
 
 @inline
@@ -232,14 +208,14 @@ def advance(address: int, ticks: int, edge_margin: int, parts_margin: int, cache
             decide(s, frames[frame + LITERAL])
             continue
         if branch == PENDING:
-            residual = _multiply(c, frames[frame + RESIDUAL_FACTORS])
+            residual = multiply(c, frames[frame + RESIDUAL_FACTORS])
             if frames[frame + FINGERPRINT]:
                 remember(c, frames[frame + FINGERPRINT], frames[frame + FINGERPRINT + 1], residual)
             push_factor(c, residual)
-            branch = _multiply(c, frames[frame + FACTORS])
+            branch = multiply(c, frames[frame + FACTORS])
         if c.depth == 0:
             push_factor(c, branch)
-            c.result = _multiply(c, int64(0))
+            c.result = multiply(c, int64(0))
             return True
         c.parts_top = frames[frame + CHILDREN]
         backtrack(s, c.depth - 1)
@@ -250,10 +226,10 @@ def advance(address: int, ticks: int, edge_margin: int, parts_margin: int, cache
             continue
         slot = frames[frame + FIRST_BRANCH]
         if branch != FALSE or c.slots[literal ^ 1] != TRUE:
-            _edge(c, c.slots[literal ^ 1], slot)
+            add_edge(c, c.slots[literal ^ 1], slot)
             if branch != FALSE:
-                _edge(c, c.slots[literal], branch)
-            slot = _node(c)
+                add_edge(c, c.slots[literal], branch)
+            slot = end_node(c)
         remember(c, parts[part + 1], parts[part + 2], slot)
         push_factor(c, slot)
         c.depth -= 1
