@@ -57,6 +57,11 @@ class CsvFile:
             self._check_encoding(record)
         self.header = self._header(head) if file.header and head else None
         self.has_title = self.header is not None and self.header is not head[0]
+        # A title that fills its row with empty cells, right above the next row, could be a header that lacks names.
+        above = head[head.index(self.header) - 1] if self.header and self.has_title else None
+        self.title_is_clear = bool(
+            self.header and above and (len(above.cells) < self.header.width or above.line + 1 < self.header.line)
+        )
         if self.header:
             self._start, self._line = self.header.end, 1 + len(data[: self.header.end].splitlines())
         body = [record for record in head if record.end > self._start]

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pecten.compiler.files import TableFile
 from pecten.engine.facts import FactBlock, check_tags
 from pecten.engine.table import stacked
-from pecten.errors import DataError, data_error, plural, suggest
+from pecten.errors import DataError, Diagnostic, data_error, plural, suggest, warn
 from pecten.io.cells import TEXT, cell_weights, cell_words, reads_as
 from pecten.io.columns import flags_of, typed_weights, typed_words
 from pecten.io.csv_file import CsvFile, folded
@@ -134,15 +134,25 @@ class _CsvReader(_Reader):
                 raise
             return
         names, declared = list(map(folded, self.names[self.first :])), [folded(n or "") for n in file.declared_names]
-        if self.csv.header is None or names == declared:
+        if self.csv.header is None:
+            return self._check_first_row(declared)
+        if names == declared:
             return
         if sorted(names) == sorted(declared) and self._by_declared_names(data):
             return
         cells = zip(self.names[self.first :], self.kinds)
+        if self.csv.title_is_clear and all(kind.bit & TEXT for kind in self.kinds):
+            return
         if self.csv.has_title and all(reads_as(name, kind, self.entities) for name, kind in cells):
             message = f"{file.path}, line {self.csv.header.line}, column 1: this row could be the header or data"
             hint = "remove the lines above the header, or name its columns in `fields=[…]` or in the declaration"
             raise self.error(message, hint)
+
+    def _check_first_row(self, declared: list[str]) -> None:
+        first = [folded(column[0].as_py()) for column in self.columns[self.first :] if len(column)]
+        if any(declared) and first == declared and all(kind.bit & TEXT for kind in self.kinds):
+            message = f"{self.csv.where(0)} has the names of the columns, and is read as a fact"
+            warn(Diagnostic("header-as-fact", message, self.file.span, "add `header=true` to skip it"))
 
     def _adopt(self, csv: CsvFile) -> None:
         self.csv, self.names, self.columns = csv, csv.names, csv.columns
