@@ -1,6 +1,9 @@
 """Formulas to trees of flat literals, with `not` pushed inward and aggregates split off as relations."""
 
-from typing import Any, NamedTuple
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from pecten.compiler import ir, scopes
 from pecten.compiler.aggregators import checked_aggregator
@@ -13,12 +16,24 @@ from pecten.syntax import nodes as n
 from pecten.values import types as t
 
 
-class _Enclosing(NamedTuple):
+@dataclass
+class _Enclosing:
     """A body, and the syntax outside it that uses its variables."""
 
     formula: n.Formula
     exported: list[Any]  # Heads, or an aggregate's columns.
     tag: n.Expression | None
+    constants: Container[str]
+
+    @cached_property
+    def bound(self) -> dict[str, None]:
+        return scopes.Binder(self.constants).bound(self.formula)
+
+    @cached_property
+    def wanted(self) -> set[str]:
+        """The names that become an aggregate's group if its body binds them."""
+        from_tag = (name for name in (scopes.mentioned(self.tag) if self.tag else ()) if name not in self.bound)
+        return scopes.only_tested(self.formula, self.constants).union(from_tag, *map(scopes.mentioned, self.exported))
 
 
 class BodyLowering(ExpressionLowering):
@@ -27,7 +42,7 @@ class BodyLowering(ExpressionLowering):
         self._enclosing: _Enclosing | None = None
 
     def body(self, formula: n.Formula, exported: list[Any], tag: n.Expression | None = None) -> list[ir.Part]:
-        outer, self._enclosing = self._enclosing, _Enclosing(formula, exported, tag)
+        outer, self._enclosing = self._enclosing, _Enclosing(formula, exported, tag, self.symbols.named_constants)
         steps: list[ir.Part] = []
         self._formula(formula, steps, True)
         self._enclosing = outer
@@ -212,16 +227,12 @@ class BodyLowering(ExpressionLowering):
         ]
         if not self._enclosing or not others:
             return keys
-        formula, exported, tag = self._enclosing
-        outside = binder.bound(formula)
         if not node.domain:
-            visible = scopes.only_tested(formula, constants).union(*map(scopes.mentioned, exported))
-            visible.update(name for name in (scopes.mentioned(tag) if tag else ()) if name not in outside)
             inside = scopes.Binder(constants, groups=True).bound(body)
-            keys = [name for name in others if name in visible and name in inside]
+            keys = [name for name in others if name in self._enclosing.wanted and name in inside]
         tested = scopes.only_tested(body, constants)  # Those are reported as unbound.
         for name in others:
-            if name in outside and name not in keys and name not in tested:
+            if name in self._enclosing.bound and name not in keys and name not in tested:
                 message = f"`{name}` inside this aggregate is a separate variable from the `{name}` outside it"
                 hint = f"to aggregate for each `{name}`, add `where {name}: …`; otherwise rename one of them"
                 self.symbols.warn("aggregate-shadow", message, node.span, hint)

@@ -11,6 +11,7 @@ from pecten.compiler.slips import slips
 from pecten.compiler.strata import Stratum, stratify
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Diagnostic, suggest
+from pecten.syntax.parser import MAX_ERRORS
 from pecten.values import types as t
 
 
@@ -67,11 +68,11 @@ def make_plan(
 def _doubts(program: Program, evaluated: Collection[str], supplied: Collection[str]) -> Iterator[Diagnostic]:
     symbols = program.symbols
     names = dict.fromkeys(symbols.user_relations())
-    for name in names:
-        relation = symbols.relations[name]
-        if not relation.defined and name not in supplied and name in evaluated:
-            hint = suggest(name, names, "declare it with `type`, or give it facts or rules")
-            yield Diagnostic("undefined", f"`{name}` is never declared or defined, so it is empty", relation.span, hint)
+    undefined = [name for name in names if not symbols.relations[name].defined and name not in supplied]
+    for number, name in enumerate(name for name in undefined if name in evaluated):
+        hint = suggest(name, names if number < MAX_ERRORS else (), "declare it with `type`, or give it facts or rules")
+        message = f"`{name}` is never declared or defined, so it is empty"
+        yield Diagnostic("undefined", message, symbols.relations[name].span, hint)
     for name, (_, span) in symbols.queries.items():
         if symbols.demands.get(name):
             yield demands_nothing(name, span)

@@ -91,8 +91,9 @@ class Relation:
 
     @property
     def column_names(self) -> list[str]:
-        """The declared names, with `column_0` and so on where there is none."""
-        return [name or f"column_{place}" for place, name in enumerate(self.field_names)]
+        """The declared names, with `column_0` and so on where one is missing or repeated."""
+        names = self.field_names
+        return [name if name and name not in names[:place] else f"column_{place}" for place, name in enumerate(names)]
 
     def tag_columns(self) -> dict[str, Array]:
         """The tags as the columns of a table: `probability`, `lower` and `upper`, or `tag`; none under `unit`."""
