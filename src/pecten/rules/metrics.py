@@ -62,7 +62,7 @@ class Evaluation:
         return {
             self.relations[r]: {name: float(total[r] / counts[r]) for name, total in sums.items()}
             | {"triples": int(counts[r])}
-            for r in np.flatnonzero(counts)
+            for r in np.flatnonzero(counts).tolist()
         }
 
     def as_dict(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pecten.errors import data_error, suggest
 
 def require(name: str, value: object, low: float, high: float = math.inf, whole: bool = False) -> None:
     """Refuse an option that is not a number in the range."""
-    if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):  # type: ignore[arg-type]
+    if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
         bounds = f"from {low:,} to {high:,}" if high < math.inf else f"of at least {low:,}"
         raise data_error("bad-option", f"`{name}` is {value!r}", f"give a {'whole ' * whole}number {bounds}")
 

@@ -281,10 +281,10 @@ def export(rules_file: str, out: str | None, form: str | None, train: str | None
 @_VALID
 @click.option("--test", metavar="FILE", help="[default: report on --valid]")
 @click.option("--plus", is_flag=True, help="Go on to RNNLogic+.")
-@click.option("--rules", type=int, help="For each relation and direction.  [default: 2000; 300 from 1,000 entities]")
+@click.option("--rules", type=int, help="For each relation and direction.  [default: 2000; 150 from 1,000 entities]")
 @click.option("--max-length", type=int, help="[default: 3 to 5, by the graph's density]")
 @click.option("--rounds", type=int, help="Of EM.  [default: 3]")
-@click.option("--epochs", type=int, help="Of RNNLogic+.  [default: 4]")
+@click.option("--epochs", type=int, help="Of RNNLogic+.  [default: 3]")
 @click.option("-o", "--out", metavar="RULES", help="Write the rules with their counts, for the other commands.")
 @click.option("--weights", metavar="FILE", help="Write the rules with the predictor's weights, as JSON.")
 @_SEED

@@ -11,7 +11,7 @@ from pecten.rules.rnnlogic.groundings import BIASES, Groundings, ground_training
 from pecten.runtime.jit import Array, lean_kernel
 from pecten.runtime.pointers import halves, reals
 
-MOST_QUERIES = 4000
+MOST_QUERIES = 2000
 _MEMORY = 8
 
 

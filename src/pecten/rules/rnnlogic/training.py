@@ -25,7 +25,7 @@ from pecten.rules.tasks import results_of
 from pecten.runtime.jit import Array
 
 _SMALL_GRAPH = 1000  # Entities. Below this a rule is cheap to ground, so each head gets more of them.
-_PLUS_QUERIES = 8000
+_PLUS_QUERIES = 3000
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def train_rnnlogic(
     rules: int | None = None,
     max_length: int | None = None,
     rounds: int = 3,
-    epochs: int = 4,
+    epochs: int = 3,
     seed: int = 0,
     generator: Generator | None = None,
 ) -> Outcome:
@@ -88,7 +88,7 @@ def train_rnnlogic(
     graph = Graph(train, tables)
     tuning = Split.of(graph, tables[0], "validation")
     testing = tuning if test is None else Split.of(graph, tables[1], "test", tables[:1])
-    count, length = rules or (2000 if graph.size < _SMALL_GRAPH else 300), max_length or usual_length(graph)
+    count, length = rules or (2000 if graph.size < _SMALL_GRAPH else 150), max_length or usual_length(graph)
     is_used = np.diff(graph.edges.subject_starts) > 0
     heads = np.flatnonzero(is_used).tolist()
     graph.links  # noqa: B018 (built once, before the threads want it)
