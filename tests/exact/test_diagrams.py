@@ -86,7 +86,12 @@ def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
         whole = with_linear_regions(whole) or whole
         part = network.cones(whole, whole.roots, separate=seed % 2 == 0, most=10**4 * (seed % 2 == 0))
         swept = orders.sweep(part, 6, NEVER_STOP)
-        for order in (swept, orders.depth_first(part), np.random.default_rng(seed).permutation(swept)):
+        for order in (
+            swept,
+            orders.depth_first(part),
+            orders.selectors_first(part),
+            np.random.default_rng(seed).permutation(swept),
+        ):
             assert sorted(order) == sorted(set(part.choices[part.kinds >= 0]))
             built = builder.build(part, order, builder.Allowance(part.sizes + 10**7, 10**7), 10**5, NEVER_STOP)
             summed += built.sums.count > 0

@@ -1,5 +1,6 @@
 """Worked examples, the traps of other systems, and problems whose answers other tools have confirmed."""
 
+import itertools
 import math
 import random
 
@@ -171,6 +172,16 @@ def test_a_directed_grid_is_one_region():
     forward = goal(problems.facts("edge", edges, 0.6, 1) + rules.format("a, b"), budget=8e6)
     mirrored = [(120 - a, 120 - b) for a, b in edges]
     assert goal(problems.facts("edge", mirrored, 0.6, 2) + rules.format("b, a"), budget=8e6) == close(forward)
+
+
+def test_a_table_is_read_below_the_parents_that_select_its_row():
+    rows = list(itertools.product(range(4), repeat=3))
+    chances = {row: round(random.Random(str(row)).random(), 3) for row in rows}
+    text = "".join(f"rel parent = {{{'; '.join(f'0.25::({i}, {v})' for v in range(4))}}}\n" for i in range(3))
+    text += f"rel row = {{{', '.join(f'{p}::{row}' for row, p in chances.items())}}}\n"
+    text += "".join(f"rel 0.5::on({i})\nrel p{i}(v) = parent({i}, v) and on({i})\n" for i in range(3))
+    text += "rel goal() = row(a, b, c) and p0(a) and p1(b) and p2(c)"
+    assert goal(text, budget=1e6) == close(sum(chances.values()) / 8**3)
 
 
 def test_linear_and_non_linear_recursion_agree():

@@ -65,7 +65,7 @@ class Inference:
         self._replace_options(observations=())
 
     def set_budget(self, steps: float | None) -> None:
-        """Limit the work of exact inference; ten million steps take about a second. None restores the default."""
+        """Limit the work of exact inference; ten million steps take a second or two. None restores the default."""
         if steps is not None and not (isinstance(steps, numbers.Real) and steps >= 0):
             raise data_error("bad-budget", f"the budget must be a number of steps, not {steps!r}", "try 1e8")
         budget = None if steps is None else int(min(steps, MOST_STEPS))

@@ -23,6 +23,7 @@ from pecten.runtime.memory import available_memory
 from pecten.runtime.threads import in_threads
 
 VARIABLE, HIGH, LOW, OTHERWISE = range(4)
+DEPTH_FIRST, SWEEP, SELECTORS_FIRST = range(3)
 LINEAR_WORK = 16  # What every attempt allows for each node and term, on top of its limit.
 TRIAL_LIMITS = (1 << 16, 1 << 19)
 FIRST_FULL_LIMIT = 1 << 26
@@ -47,7 +48,7 @@ class Diagrams:
 
 class _Attempt(NamedTuple):
     limit: int
-    sweeps: bool
+    order: int
     separate: bool = False  # Whether each root has an order of its own, and shares nothing.
     in_regions: bool = False
 
@@ -61,7 +62,7 @@ class _Compilation:
         self.network, self.budget = network, budget
         self.result = Diagrams(np.zeros((2, 4), np.int32), np.where(network.roots > TRUE, FAILED, network.roots))
         self.cyclic, self.first, self.spent = bool(network.cycle_ends.any()), True, budget <= 0
-        self.progress: dict[bool, float] = {}  # How far the last shared attempt got, with and without sweeping.
+        self.progress: dict[int, float] = {}  # How far the last shared attempt got under each order.
 
     @cached_property
     def regions(self) -> Network | None:
@@ -79,17 +80,19 @@ class _Compilation:
 
     def _attempts(self) -> Iterator[_Attempt]:
         """Short trials of every way, and then long runs of the order that got furthest."""
-        likely = self.cyclic
+        likely = (SWEEP, DEPTH_FIRST) if self.cyclic else (DEPTH_FIRST, SWEEP)
+        every = (*likely, SELECTORS_FIRST)
         for limit in TRIAL_LIMITS:
-            yield from (_Attempt(limit, likely), _Attempt(limit, not likely), _Attempt(limit, True, in_regions=True))
-            best = self.cyclic or self.progress[True] > self.progress[False]
+            yield from (_Attempt(limit, order) for order in every)
+            yield _Attempt(8 * limit, SWEEP, in_regions=True)  # If this fails, it tends to do so early.
+            best, *others = every if self.cyclic else sorted(every, key=lambda order: -self.progress[order])
             if limit == TRIAL_LIMITS[-1] and np.count_nonzero(~self.result.finished) > 8:
                 yield _Attempt(8 * limit, best)  # So many roots would cost more than this one by one.
-            yield from (_Attempt(limit, likely, separate=True), _Attempt(limit, not likely, separate=True))
+            yield from (_Attempt(limit, order, separate=True) for order in dict.fromkeys((best, *likely)))
         for step in count():
             limit = FIRST_FULL_LIMIT << 3 * min(step, 4)
-            yield from (_Attempt(limit // 8, True, in_regions=True), _Attempt(limit, best))
-            yield from (_Attempt(limit, best, separate=True), _Attempt(limit, not best))
+            yield from (_Attempt(limit, best), _Attempt(limit, SWEEP, in_regions=True))
+            yield from (_Attempt(limit, best, separate=True), *(_Attempt(limit, order) for order in others))
 
     def _try(self, attempt: _Attempt, most_terms: int) -> bool:
         """Returns whether most of the roots that it took were finished."""
@@ -113,7 +116,7 @@ class _Compilation:
         cut_short = total < limits.sum() and total - built.work < limits.max()
         self.spent = cut_short or built.full or result.work >= self.budget
         if not attempt.separate and not attempt.in_regions:
-            self.progress[attempt.sweeps] = float(built.progress)
+            self.progress[attempt.order] = float(built.progress)
         return 2 * int(np.count_nonzero(built.roots >= 0)) > len(built.roots)
 
 
@@ -122,7 +125,10 @@ def _run(part: Cones, attempt: _Attempt, allowed: Allowance) -> Built:
 
     def work(_: None, stop: Array) -> Built:
         tries = 2 if allowed.patient else max(2, min(attempt.limit // (8 * size), 256))
-        order = orders.sweep(part, tries, stop) if attempt.sweeps else orders.depth_first(part)
+        if attempt.order == SWEEP:
+            order = orders.sweep(part, tries, stop)
+        else:
+            order = (orders.depth_first if attempt.order == DEPTH_FIRST else orders.selectors_first)(part)
         room = min(total, attempt.limit + 4 * size)
         while True:
             most = room if room <= UNCHECKED_ROOM else min(available_memory() // (2 * BYTES_PER_NODE), MOST_ROOM)

@@ -1,4 +1,4 @@
-"""Two ways to order variables. Both read only a network's shape, never its names."""
+"""Three ways to order variables. They read only a network's shape, never its names."""
 
 import math
 
@@ -22,6 +22,16 @@ def depth_first(cones: Cones) -> Array:
     """
     arrays = cones.starts, cones.left, cones.right
     return _depth_first(cones.kinds, *arrays, cones.choices, cones.roots, _depths(*arrays))
+
+
+def selectors_first(cones: Cones) -> Array:
+    """The other way up: a gate's own variables lie below all the gates that it reads.
+
+    Where those gates select which variable counts, as parents select a row of a Bayesian network's table, a
+    diagram then need not remember every row.
+    """
+    arrays = cones.starts, cones.left, cones.right
+    return _selectors_first(cones.kinds, *arrays, cones.choices, cones.roots, _depths(*arrays))
 
 
 def sweep(cones: Cones, tries: int, stop: Array) -> Array:
@@ -100,6 +110,48 @@ def _depth_first(
     for i in range(placed):
         order[placed - 1 - i] = node = int64(above[node])
     return order
+
+
+@kernel
+def _selectors_first(
+    kinds: Array, starts: Array, left: Array, right: Array, choices: Array, roots: Array, depths: Array
+) -> Array:
+    """A variable waits until the nearest gate of several terms above it is finished. The most used go first."""
+    size = len(kinds)
+    uses, done, marks = np.zeros(size, np.int64), np.zeros(size, np.int32), np.zeros(size, np.int64)
+    stack, waiting = np.zeros(2 * len(left) + size + 1, np.int64), np.zeros(2 * len(left) + 1, np.int64)
+    order, ranked, placed = np.empty(size, np.int32), np.zeros(len(roots), np.int64), 0
+    for term in range(len(left)):
+        uses[choices[left[term]]] += 1
+        uses[choices[right[term]]] += 1
+    for r in range(len(roots)):
+        ranked[r] = depths[roots[r]] << 32 | roots[r]
+    sort_descending(words(ranked), len(ranked))
+    for r in range(len(roots)):
+        stack[0], height, count = choices[ranked[r] & LOW_HALF], 1, 0
+        while height:
+            height -= 1
+            node, mark = stack[height], count
+            if node < 0:
+                mark = marks[-node] if starts[1 - node] - starts[-node] > 1 else count
+            elif node > TRUE and not done[node] and kinds[node] >= 0:
+                waiting[count] = uses[node] << 32 | node
+                mark = count = count + 1
+            elif node > TRUE and not done[node]:
+                done[node], marks[node], stack[height] = 1, count, -node
+                height += 1
+                for term in range(starts[node + 1] - 1, starts[node] - 1, -1):
+                    a, b = choices[left[term]], choices[right[term]]
+                    stack[height], stack[height + 1] = (b, a) if depths[a] > depths[b] else (a, b)
+                    height += 2
+            mark = mark if height else 0
+            sort_descending(words(waiting[mark:]), count - mark)
+            for i in range(mark, count):
+                if not done[waiting[i] & LOW_HALF]:
+                    done[waiting[i] & LOW_HALF], order[placed] = 1, waiting[i] & LOW_HALF
+                    placed += 1
+            count = mark
+    return order[:placed]
 
 
 @kernel
