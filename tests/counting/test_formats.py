@@ -111,6 +111,7 @@ def test_the_headers_of_cachets_encoders(read):
         ("p cnf 2 1\n1 0\nc p weight 1 0,5 0\n", 3, "not a weight"),
         ("p cnf 2 1\n1 0\nc p weight 1 0.5", 3, "ends inside a weight"),
         ("p cnf 2 1\n1 0\nc p weight 3 0.5 0\n", 3, "no variable 3"),
+        ("p wcnf 30 0\n" + "".join(f"w {v} 1\nw -{v} 2\n" for v in range(1, 21)) + "w 21 1\n", 42, "cut short"),
         ("p cnf 2 1\n1 0\nc p show 1", 3, "must end with 0"),
         ("p cnf 2 1\nw 1 0.5\nw 1 0.6\n1 0\n", 3, "already has"),
         ("p cnf 1 0\n".encode("utf-16"), 1, "not UTF-8"),

@@ -85,6 +85,7 @@ def start(clauses: Clauses, roles: Array, removable: Array, merge: bool, budget:
 
 def simplify(formula: Simplified, merge: bool, ticks: int, budget: Budget) -> None:
     """Shrink the formula in place, with about `ticks` of work for each step."""
+    budget.check_time("simplifying", REMEDY)
     definitions.mark_gates(formula.clauses, formula.roles, formula.removable)
     for round_ in range(ROUNDS):
         size = len(formula.clauses.literals)

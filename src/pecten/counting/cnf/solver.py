@@ -382,9 +382,9 @@ def solve(s: Struct, ticks: int) -> int:
             if s.model[false] and at < s.occurs_at[false + 1]:
                 choice = _mender(s, original(s, s.occurs[at]))
                 checked_clauses += 1
-                s.ticks += 2
             else:
                 checked, checked_clauses = checked + 1, 0
+            s.ticks += 2
         if choice < 0:
             for at in range(s.agreed, s.height):
                 literal = s.trail[at]

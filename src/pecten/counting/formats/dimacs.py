@@ -7,12 +7,13 @@ import numpy as np
 from pecten.counting.cnf.clauses import Clauses
 from pecten.counting.formats.text import malformed, truncated, whole_number, word_at
 from pecten.counting.formula import Formula
-from pecten.counting.weights import MOST_VARIABLES, Weights, as_weight, completed, leaves_of
+from pecten.counting.weights import MOST_VARIABLES, Weights, as_weight, completed, leaves_of, literals_of
 from pecten.errors import Diagnostic, Source, plural, warn
 from pecten.runtime.jit import Array, kernel
 
 KINDS = ("cnf", "wcnf", "pcnf", "pwcnf", "wpcnf", "dnf")
 TASKS = ("mc", "wmc", "pmc", "pwmc")
+LONG_LIST = 40
 HALF, ONE = Decimal("0.5"), Decimal(1)
 
 
@@ -175,6 +176,7 @@ def read_dimacs(source: Source, projection: str) -> Formula:
     starts = np.concatenate([[0], ends - np.arange(len(ends))], dtype=np.int32)
     rows = Clauses(variables, starts, leaves_of(numbers[numbers != 0], variables))
     _check_length(source, found, rows, offsets[ends])
+    _check_closing_weights(source, found)
     if projection == "ind" and not found.has_ind:
         raise malformed(source, found.header, "there is no `c ind` line to project on", "leave the projection out")
     shown = None
@@ -184,6 +186,19 @@ def read_dimacs(source: Source, projection: str) -> Formula:
             raise malformed(source, found.header, "the task is a projected one, but no variables are shown", hint)
         shown = np.bincount(leaves_of(found.shown, variables) >> 1, minlength=variables) > 0
     return Formula(rows, found.kind == "dnf", found.all_weights(), shown)
+
+
+def _check_closing_weights(source: Source, found: _Directives) -> None:
+    """Nothing counts the weight lines, but a list of 1, -1, 2, -2, ... that ends the file early has likely been cut."""
+    listed = list(found.weights)
+    if not LONG_LIST <= len(listed) < 2 * found.variables or listed != literals_of(np.arange(len(listed))).tolist():
+        return
+    if source.text.rstrip().rpartition("\n")[2].lstrip().startswith(("c p weight", "w")):
+        message = f"the weights end the file at literal {listed[-1]}, short of the {found.variables:,} variables"
+        hint = "the file may have been cut short; if it is whole, end it with a comment line"
+        if len(listed) % 2:
+            raise malformed(source, len(source.text), message, hint)
+        warn(Diagnostic("short-weights", message, word_at(source, len(source.text)), hint))
 
 
 def _check_length(source: Source, found: _Directives, rows: Clauses, ends: Array) -> None:
