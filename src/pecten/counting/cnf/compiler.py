@@ -20,7 +20,7 @@ MOST_EDGES = 2**31 - 2**27
 ESCALATION = 6
 MOST_EFFORT = 2_000_000_000
 BITS_WORTH_A_RESTART = 1.0
-SEARCH_TICKS_PER_ENTRY = 0.5
+SEARCH_TICKS_PER_ENTRY = 1.0
 FEWEST_SEARCH_TICKS = 200_000
 
 
@@ -46,7 +46,7 @@ def compile_clauses(
     effort, cost, spent = simplify.first_effort(clauses), np.inf, 0
     with Progress("Compiling") as progress:
         while True:
-            simplify.simplify(formula, merge, min(effort, simplify.MOST_TICKS_PER_STEP), budget)
+            simplify.simplify(formula, merge, min(effort, simplify.most_ticks(clauses)), budget)
             tree = decompose(formula.clauses, formula.roles, effort, budget)
             if cost == np.inf or tree.elimination.cost < cost - BITS_WORTH_A_RESTART:
                 attempt, cost = Search(formula, tree, slots, leaves), tree.elimination.cost

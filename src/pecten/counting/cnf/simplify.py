@@ -13,7 +13,7 @@ from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
 # A tick is a few nanoseconds of a kernel's work. Counting them, not seconds, makes every run the same.
-TICKS_PER_CALL = 20_000_000
+TICKS_PER_CALL = 8_000_000
 REMEDY = "count approximately"
 MOST_TICKS_PER_STEP = 60_000_000
 ROUNDS = 4
@@ -55,9 +55,14 @@ class Simplified:
         self.clauses = Clauses(variables, *elimination.eliminate(starts, literals, self.roles, ticks))
 
 
+def most_ticks(clauses: Clauses) -> int:
+    """What one step may take and still answer Ctrl-C. Ticks are slower in a formula that outgrows the CPU's caches."""
+    return MOST_TICKS_PER_STEP // min(16, 1 + clauses.variables // 8000)
+
+
 def first_effort(clauses: Clauses) -> int:
     """The ticks that a step of simplification gets before anything is known about how hard the formula is."""
-    return min(MOST_TICKS_PER_STEP, 3_000_000 + 100 * len(clauses.literals))
+    return min(most_ticks(clauses), 3_000_000 + 100 * len(clauses.literals))
 
 
 def solved(clauses: Clauses, budget: Budget) -> Workspace | None:
@@ -89,7 +94,7 @@ def simplify(formula: Simplified, merge: bool, ticks: int, budget: Budget) -> No
     definitions.mark_gates(formula.clauses, formula.roles, formula.removable)
     for round_ in range(ROUNDS):
         size = len(formula.clauses.literals)
-        formula.eliminate(ticks)
+        formula.eliminate(min(4 * ticks, MOST_TICKS_PER_STEP))
         budget.check_time("simplifying", REMEDY)
         formula.vivify(ticks)
         budget.check_time("simplifying", REMEDY)
