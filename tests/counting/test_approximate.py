@@ -44,6 +44,13 @@ def test_small_and_empty_counts_come_out_exactly():
     assert Formula.dnf([[1]], weights={1: "1e-400"}).approximate().log10 == pytest.approx(-400)
 
 
+def test_hashing_answers_ctrl_c(ctrl_c):
+    formula = Formula.cnf(rows_of(Random(0), 400, 800))
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c(1.0)
+        formula.approximate(seconds=30)
+
+
 def test_refusals():
     with pytest.raises(DataError, match="negative weights"):
         Formula.dnf([[1]], weights={1: -1}).approximate()

@@ -164,9 +164,11 @@ def test_budgets_and_ctrl_c(ctrl_c):
         hard_formula().count(seconds=0.2)
     with pytest.raises(LimitError, match="memory budget of 2 MB"):
         hard_formula().count(megabytes=2)
-    with pytest.raises(KeyboardInterrupt):
-        ctrl_c(0.3)
-        hard_formula().count(seconds=30)
+    formula = hard_formula()
+    for delay in (0.05, 0.1, 0.2, 0.4):  # These land in different kernels.
+        with pytest.raises(KeyboardInterrupt):
+            ctrl_c(delay)
+            formula.count(seconds=30)
 
 
 @pytest.mark.parametrize(

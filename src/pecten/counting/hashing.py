@@ -4,23 +4,25 @@ The bounds are those of Chakraborty, Meel and Vardi, "Algorithmic improvements i
 probabilistic inference" (2016).
 """
 
+import json
 import math
-from collections.abc import Callable
+import subprocess
+import sys
+from importlib.util import find_spec
 from itertools import count, pairwise
-from typing import Any
 
 import numpy as np
 
-from pecten.counting.budget import Budget
+from pecten.counting import cells
+from pecten.counting.budget import Budget, interruptible
 from pecten.counting.cnf import simplify
 from pecten.counting.cnf.clauses import HIDDEN, SHOWN, Clauses, image_of_order
 from pecten.counting.weights import literals_of
-from pecten.errors import data_error
+from pecten.errors import data_error, limit_error
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
 ROUND_FAILURE = 0.36
-SECONDS_PER_CALL = 0.3
 
 
 def rounds_for(delta: float) -> int:
@@ -36,15 +38,14 @@ def rounds_for(delta: float) -> int:
     return next(n for n in count(1, 2) if failure(n) <= delta)
 
 
+@interruptible
 def hashed_count(
     clauses: Clauses, shown: Array, epsilon: float, delta: float, random: np.random.Generator, budget: Budget
 ) -> tuple[int, int]:
     """(c, h) such that `c * 2**h` is within a factor 1 + `epsilon` of the count with probability 1 - `delta`."""
-    try:
-        from pycryptosat import Solver
-    except ImportError as error:
+    if find_spec("pycryptosat") is None:
         message = "approximate counting of a CNF needs the SAT solver pycryptosat"
-        raise data_error("missing-extra", message, "pip install 'pecten[sat]'") from error
+        raise data_error("missing-extra", message, "pip install 'pecten[sat]'")
     everything = np.arange(2 * clauses.variables)
     roles = np.where(shown, SHOWN, HIDDEN).astype(np.int8)
     formula = simplify.start(clauses.renamed(everything, clauses.variables), roles, shown.copy(), True, budget)
@@ -61,77 +62,24 @@ def hashed_count(
     rows = [literals[begin:end] for begin, end in pairwise(small.starts.tolist())]
     support = int((independent & occurring).sum())
     limit = math.ceil(1 + 9.84 * (1 + epsilon / (1 + epsilon)) * (1 + 1 / epsilon) ** 2)
-    rounds, estimates, level = rounds_for(delta), list[tuple[int, int]](), 0
-    with Progress("Hashing", total=rounds) as progress:
-
-        def pause() -> None:
-            budget.check_time("hashing", "allow a larger epsilon or delta")
-            progress.update(len(estimates))
-
-        while len(estimates) < rounds:
-            solver = Solver()
-            solver.add_clauses(rows)
-            cells = _Cells(solver, len(order), support, limit, random, pause)
-            level = cells.first_small(level)
-            if level == 0:
-                return cells.size(0), free
-            estimates.append((cells.size(level), level + free))
+    rounds, estimates = rounds_for(delta), list[tuple[int, int]]()
+    job = [rows, len(order), support, limit, rounds, int(random.integers(2**63))]
+    command, pipe = [sys.executable, "-P", cells.__file__], subprocess.PIPE
+    with Progress("Hashing", total=rounds) as progress, subprocess.Popen(command, stdin=pipe, stdout=pipe) as child:
+        assert child.stdin and child.stdout
+        try:
+            with child.stdin:
+                child.stdin.write(json.dumps(job).encode())
+            for line in child.stdout:
+                if line.startswith(b"cell"):
+                    size, level = map(int, line.split()[1:])
+                    if level == 0:
+                        return size, free
+                    estimates.append((size, level + free))
+                budget.check_time("hashing", "allow a larger epsilon or delta")
+                progress.update(len(estimates))
+        finally:
+            child.kill()
+    if len(estimates) < rounds:
+        raise limit_error("solver-stopped", "the SAT solver's process ended early", "it may have run out of memory")
     return sorted(estimates, key=lambda estimate: estimate[0] << estimate[1])[rounds // 2]
-
-
-class _Cells:
-    """Nested cells: cell m is the assignments to variables 1 to `support` that pass the first m constraints."""
-
-    def __init__(
-        self,
-        solver: Any,
-        variables: int,
-        support: int,
-        limit: int,
-        random: np.random.Generator,
-        pause: Callable[[], None],
-    ) -> None:
-        self.solver, self.variables, self.support, self.limit = solver, variables, support, limit
-        self.random, self.pause = random, pause
-        self.switches: list[int] = []
-        self.parities: list[tuple[int, bool]] = []
-        self.found: list[int] = []  # As bits. The solver has been told not to find these again.
-
-    def _has(self, level: int, model: int) -> bool:
-        return all((model & mask).bit_count() & 1 == odd for mask, odd in self.parities[:level])
-
-    def size(self, level: int) -> int:
-        """The size of a cell, or `limit` if it is at least that."""
-        while len(self.switches) < level:
-            members, odd = np.flatnonzero(self.random.random(self.support) < 0.5).tolist(), self.random.random() < 0.5
-            self.variables += 1
-            self.solver.add_xor_clause([*(member + 1 for member in members), self.variables], odd)
-            self.switches.append(-self.variables)
-            self.parities.append((sum(1 << member for member in members), odd))
-        size = sum(self._has(level, model) for model in self.found)
-        while size < self.limit:
-            self.pause()
-            satisfiable, values = self.solver.solve(self.switches[:level], time_limit=SECONDS_PER_CALL)
-            if satisfiable is False:
-                break
-            if satisfiable:
-                variables = range(1, self.support + 1)
-                self.solver.add_clause([-v if values[v] else v for v in variables])
-                self.found.append(sum(1 << (v - 1) for v in variables if values[v]))
-                size += 1
-        return min(size, self.limit)
-
-    def first_small(self, guess: int) -> int:
-        """The first level whose cell is below the limit, by galloping from a guess."""
-        large, small, level, stride = -1, None, guess, 1
-        while small != large + 1:
-            if self.size(level) < self.limit:
-                small = level
-            else:
-                large = level
-            if small is None:
-                level = min(large + stride, max(self.support, large + 1))
-            else:
-                level = max(small - stride, (large + small) // 2)
-            stride *= 2
-        return large + 1
