@@ -165,8 +165,8 @@ def _incidence(starts: Array, left: Array, right: Array, choices: Array) -> tupl
             ends[3 * term] = node
             ends[3 * term + 1] = a if a > TRUE and a != node else 0
             ends[3 * term + 2] = b if b > TRUE and b != node and b != a else 0
-    for node in ends:
-        firsts[node + 2] += 1
+    for end in ends:
+        firsts[end + 2] += 1
     for node in range(size):
         firsts[node + 2] += firsts[node + 1]
     terms = np.empty(len(ends), np.int32)
