@@ -163,7 +163,7 @@ def picture(path: Path, columns: int = 1, rows: int = 1, size: tuple[float, floa
     Image.frombytes("RGBA", shape, pixels).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(path)
 
 
-def show(axes: Any, image: Any, title: str = "") -> None:
-    axes.imshow(image, cmap="gray", interpolation="nearest")
+def show(axes: Any, image: Tensor, title: str = "") -> None:
+    axes.imshow(image.numpy(), cmap="gray", interpolation="nearest")
     axes.set_title(title, fontsize=10)
     axes.axis("off")

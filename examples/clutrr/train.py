@@ -56,7 +56,10 @@ def learn_table(train: list[Story], epochs: int) -> tuple[training.Run, Tensor]:
         # Each rule has a price, so that one which the answers do not need fades.
         return KINDS * training.cross_entropy(found, torch.eye(KINDS)[answers(stories)]) + 2e-3 * weights.sum()
 
-    return training.fit(table, loss, len(train), epochs, 64, 0.3), table.weight.detach().sigmoid().flatten()
+    # A chain of two names its rule, while a longer one can also be explained by a pair of wrong rules.
+    shortest = [number for number, story in enumerate(train) if len(story.graph) == 2]
+    run = training.fit(table, loss, len(train), epochs, 64, 0.3, first=8 * shortest)
+    return run, table.weight.detach().sigmoid().flatten()
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
@@ -75,7 +78,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
         with training.picture(options.picture, size=(9, 4.2)) as axes:
             best, result = weights.view(KINDS, KINDS, KINDS).max(2)
             rows, columns = ((best > 0.5).any(axis).nonzero()[:, 0] for axis in (1, 0))
-            axes.imshow(best[rows][:, columns], cmap="Blues", vmin=0, vmax=3, aspect="auto")
+            axes.imshow(best[rows][:, columns].numpy(), cmap="Blues", vmin=0, vmax=3, aspect="auto")
             for (y, p), (x, q) in product(enumerate(rows), enumerate(columns)):
                 name = RELATIONS[result[p, q]].replace("grand", "grand-\n").replace("-in", "-\nin")
                 axes.text(x, y, name if best[p, q] > 0.5 else "", ha="center", va="center", fontsize=7)

@@ -46,7 +46,7 @@ def learn(task: str, provenance: str, train: digits.Digits, test: digits.Digits,
         guesses, probabilities, right = answer(train, items)
         error = training.surprise(probabilities.gather(1, right[:, None]) / probabilities.sum(1, keepdim=True))
         # Comparisons barely notice two neighbouring digits sharing a value, so a batch is asked to use all ten.
-        return error + training.surprise(guesses.mean((0, 1))) if task == "less_than" else error
+        return error + training.surprise(10 * guesses.mean((0, 1))) if task == "less_than" else error
 
     def correct(items: Tensor) -> Tensor:
         _, probabilities, right = answer(test, items)
@@ -59,7 +59,7 @@ def learn(task: str, provenance: str, train: digits.Digits, test: digits.Digits,
             images, chances = test.images[:width], answer(test, torch.tensor([0]))[1][0]
             reading = ",  ".join(f"{p.max():.3f}::digit({i}, {p.argmax()})" for i, p in enumerate(read(images)))
             training.show(above, torch.cat(list(images[:, 0]), 1), reading)
-            below.bar(list(map(str, answers)), chances)
+            below.bar(list(map(str, answers)), chances.tolist())
             below.set(xlabel=task, ylabel="probability", yscale="log")
             below.tick_params(labelsize=7)
     return run.report(f"{task}, {provenance}", f"{training.mean(correct, items):.2%} of {items:,} answers")

@@ -76,9 +76,9 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
     if options.picture:
         with training.picture(options.picture, 2, size=(7, 2.8)) as (clip, text):
             item = test.lengths.argmax()
-            clip.imshow(match.watch(test.clips[item]).T, cmap="Blues", aspect="auto")
+            clip.imshow(match.watch(test.clips[item]).T.numpy(), cmap="Blues", aspect="auto")
             clip.set(title="action(frame, name)", xlabel="frame", ylabel="learnt name")
-            text.imshow(match.read(test.texts[item, 0]).T, cmap="Blues", aspect="auto")
+            text.imshow(match.read(test.texts[item, 0]).T.numpy(), cmap="Blues", aspect="auto")
             phrases = ["\n".join(training.pick(WORDS, words)) for words in test.texts[item, 0]]
             text.set(title="phrase(position, name)", xticks=range(MOST_PHRASES), xticklabels=phrases)
     result = f"{accuracy:.2%} of {2 * options.test:,} pairs, and {retrieved:.2%} retrieved among 16"

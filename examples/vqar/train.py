@@ -61,7 +61,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
     run = training.fit(find, lambda i: training.cross_entropy(*search(train, i)), len(train), options.epochs, 16, 1e-2)
     if options.picture:
         with training.picture(options.picture, size=(9, 3.2)) as axes:
-            axes.imshow(find(test[:1])[0], cmap="Blues", aspect="auto")
+            axes.imshow(find(test[:1])[0].numpy(), cmap="Blues", aspect="auto")
             axes.plot(*test[0].answers.T.nonzero().T, ".", color="orange")
             axes.set_yticks(range(QUERIES), test[0].queries, fontsize=7)
             axes.set(xlabel="object", title="Probability of answering; dots mark the truth")

@@ -18,7 +18,7 @@ from examples.mnist.train import TASKS
 from examples.pacman.maze import Maze
 
 SMALL = {
-    "hwf": "--train 500 --test 20 --epochs 2",
+    "hwf": "--train 2000 --test 20 --epochs 1",
     "pathfinder": "--train 640 --test 20 --epochs 4",
     "pacman": "--episodes 60 --test 10",
     "mugen": "--train 640 --test 20 --epochs 3",
@@ -60,7 +60,7 @@ def clutrr(tmp_path):
         for siblings in itertools.product(["brother", "sister"], repeat=length)
         for last in ("brother", "sister", "father", "mother")
     ]
-    for part, chosen in {"train": chains[:24] * 10, "test": chains[23:]}.items():
+    for part, chosen in {"train": chains[:24] * 40, "test": chains[23:]}.items():
         with gzip.open(tmp_path / f"{part}.csv.gz", "wt", newline="") as file:
             rows = csv.writer(file)
             rows.writerow(["story", "query", "target", "story_edges", "edge_types", "genders"])
