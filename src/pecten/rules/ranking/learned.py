@@ -3,7 +3,7 @@
 A rule's weight is its confidence times exp(offset + coefficients · features), where the offset is the rule's own and
 the features describe its counts. A *channel* is a kind of rule. In each, a candidate's best rules are summed with a
 learned share for each place. The candidate's logit is a weighted sum of the logarithms of those sums and of their
-total, plus terms for how well connected the candidate is. A rule that fires never lowers a score.
+total, plus terms for how well connected the candidate is, and for its score and place before reordering.
 """
 
 import math
@@ -20,7 +20,7 @@ from pecten.rules.table import CORRECT, DANGLING, PATH, PREDICTED, ZERO
 from pecten.runtime.jit import Array, lean_kernel
 
 SHORTLIST = 100
-RULE_FEATURES, ENTITY_FEATURES = 5, 7
+RULE_FEATURES, ENTITY_FEATURES = 5, 9
 # A relation's parameters, in one row. Those that must be positive are logarithms.
 _COEFFICIENTS = 0
 _SHARES = _COEFFICIENTS + CHANNELS * RULE_FEATURES
@@ -39,8 +39,9 @@ def initial_parameters() -> Array:
     """These give nearly the order of the discounted aggregation."""
     row = np.zeros(PARAMETERS)
     row[_SHARES:_GAINS] = np.tile(np.arange(DEPTH) * math.log(0.6), CHANNELS)
-    row[_GAINS:_FLOORS] = [math.log(0.1)] * CHANNELS + [0.2]
+    row[_GAINS:_FLOORS] = [math.log(0.1)] * CHANNELS + [-0.5]
     row[_FLOORS:_PRIORS] = [math.log(0.05)] * CHANNELS + [math.log(0.005)]
+    row[-2:] = 0.5, 0.2
     return row
 
 
@@ -56,7 +57,7 @@ class Evidence(NamedTuple):
     listed: Array  # [queries, SHORTLIST]
 
 
-def _entity_features(graph: Graph, label: int, entities: Array, top: Array) -> Array:
+def _entity_features(graph: Graph, label: int, entities: Array, top: Array, scores: Array) -> Array:
     answers = graph.fan_out(label ^ 1)
     labels, is_answer = graph.edges.group_labels, answers[graph.owners] > 0
     # How often the entities that share a label with the candidate are answers: a stand-in for its type.
@@ -72,6 +73,8 @@ def _entity_features(graph: Graph, label: int, entities: Array, top: Array) -> A
         np.log(0.01 + totals / np.maximum(1, kinds - (seen > 0))) + 2,
         graph.fan_out(label)[top] > 0,
         top == entities[:, None],
+        np.log(scores + 1e-6),
+        -np.log1p((scores[:, None, :] > scores[:, :, None]).sum(2)),
     ]
     return np.stack(columns, 2, dtype=np.float32)
 
@@ -100,7 +103,7 @@ class Shortlists:
             out.cells[: cell_ends[-1] if len(rows) else 0].copy(),
             (2 * places + sides).astype(np.int32),
             np.stack(features, 1, dtype=np.float32),
-            _entity_features(graph, plan.label, entities, out.top),
+            _entity_features(graph, plan.label, entities, out.top, out.top_scores),
             listed,
         )
         return Shortlists(evidence)

@@ -14,9 +14,9 @@ from pecten.runtime.progress import Progress
 
 EPOCHS = 16
 _STEPS_PER_EPOCH = 12
-_RATE, _OFFSET_RATE, _OFFSET_DECAY = 0.06, 0.03, 0.8
+_RATE, _OFFSET_RATE, _OFFSET_DECAY = 0.06, 0.006, 0.8
 # A Gaussian prior's precision: the shared parameters about their first values, and each relation's about those.
-_SHARED_PRECISION, _OWN_PRECISION = 1.0, 8.0
+_SHARED_PRECISION, _OWN_PRECISION = 1.0, 4.0
 
 
 @dataclass(frozen=True)
