@@ -1,10 +1,7 @@
 """Limits on the time and memory that one count may take, and stopping it by Ctrl-C."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from pecten.errors import LimitError, data_error, limit_error
 from pecten.runtime.memory import available_memory
@@ -12,28 +9,6 @@ from pecten.runtime.memory import available_memory
 MEGABYTE = 1 << 20
 # Asking the system costs more than a small count does, so work below this size goes ahead without asking.
 SURELY_AVAILABLE = 64 * MEGABYTE
-
-
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def interruptible(function: Callable[P, T]) -> Callable[P, T]:
-    """Numba reports Ctrl-C during a kernel that returns arrays as a SystemError. Make it a KeyboardInterrupt again."""
-
-    @wraps(function)
-    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return function(*args, **kwargs)
-        except SystemError as error:
-            cause: BaseException | None = error
-            while isinstance(cause, SystemError):
-                cause = cause.__cause__
-            if isinstance(cause, KeyboardInterrupt):
-                raise cause from None
-            raise
-
-    return guarded
 
 
 @dataclass(slots=True)

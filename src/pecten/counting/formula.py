@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pecten.counting.budget import Budget, interruptible
+from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE
 from pecten.counting.cnf.clauses import NEVER, Clauses
 from pecten.counting.cnf.compiler import compile_clauses, is_satisfiable
@@ -110,7 +110,6 @@ class Formula:
         """A circuit that answers any later question, under any weights, in one or two passes."""
         return self._compile(Budget(seconds, megabytes).started())
 
-    @interruptible
     def _compile(self, budget: Budget) -> CompiledFormula:
         leaves = 2 * self.variables
         slots = np.where(self.counted.repeat(2), FIRST_LEAF + np.arange(leaves), TRUE).astype(np.int32)

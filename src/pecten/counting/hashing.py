@@ -14,7 +14,7 @@ from itertools import count, pairwise
 import numpy as np
 
 from pecten.counting import cells
-from pecten.counting.budget import Budget, interruptible
+from pecten.counting.budget import Budget
 from pecten.counting.cnf import simplify
 from pecten.counting.cnf.clauses import HIDDEN, SHOWN, Clauses, image_of_order
 from pecten.counting.weights import literals_of
@@ -38,7 +38,6 @@ def rounds_for(delta: float) -> int:
     return next(n for n in count(1, 2) if failure(n) <= delta)
 
 
-@interruptible
 def hashed_count(
     clauses: Clauses, shown: Array, epsilon: float, delta: float, random: np.random.Generator, budget: Budget
 ) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pecten.counting import buckets
-from pecten.counting.budget import Budget, interruptible
+from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.result import Count
 from pecten.counting.wide import Wide
@@ -137,7 +137,6 @@ class Network:
     def most_probable(self, evidence: Evidence | None = None) -> tuple[dict[str, str], Decimal]:
         return self.given(evidence).most_probable()
 
-    @interruptible
     def _compile(self, evidence: Evidence, every_variable: bool, uses: int, budget: Budget) -> "CompiledNetwork":
         budget, starts = budget.started(), self.row_starts
         rows = {str(variable): self.row(variable, state) for variable, state in evidence.items()}

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.registry import CPUDispatcher
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Kernel: TypeAlias = Callable[..., Any]
@@ -26,9 +27,29 @@ def _cached(function: Kernel, **options: Any) -> Kernel:
         return numba.njit(nogil=True, error_model="numpy", **options)(function)
 
 
+class _Interruptible(CPUDispatcher):
+    """Numba reports Ctrl-C during a kernel that returns arrays as a SystemError. This raises what was meant."""
+
+    __slots__ = ()
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        try:
+            return super().__call__(*args, **keywords)
+        except SystemError as error:
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            raise
+
+
 def kernel(function: Kernel) -> Kernel:
     """An entry point from Python: compiled on first use, kept on disk, and run without the GIL."""
-    return _cached(function)
+    dispatcher: Any = _cached(function)
+    if isinstance(dispatcher, CPUDispatcher):  # With NUMBA_DISABLE_JIT it is the function itself.
+        dispatcher.__class__ = _Interruptible
+    return dispatcher
 
 
 def lean_kernel(function: Kernel) -> Kernel:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pecten.counting.budget import Budget, interruptible
+from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.cnf import components, search, simplify
 from pecten.counting.cnf.clauses import HIDDEN, SHOWN, Clauses, image_of_order, occurrences
@@ -24,7 +24,6 @@ SEARCH_TICKS_PER_ENTRY = 1.0
 FEWEST_SEARCH_TICKS = 200_000
 
 
-@interruptible
 def compile_clauses(
     clauses: Clauses, shown: Array, slots: Array, leaves: int, budget: Budget, merge: bool = True
 ) -> Circuit:

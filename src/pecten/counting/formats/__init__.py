@@ -3,7 +3,6 @@
 import os
 import re
 
-from pecten.counting.budget import interruptible
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats import bif, dimacs, nnf, saved, uai
 from pecten.counting.formats.text import decoded, read_bytes
@@ -16,7 +15,6 @@ PROJECTIONS = ("show", "ind", "none")
 _FIRST_WORD = re.compile(r"^[^\S\n]*([^c#\s]\S*)", re.MULTILINE)
 
 
-@interruptible
 def load(
     path: str | os.PathLike[str], projection: str = "show", variables: int | None = None
 ) -> Formula | Network | CompiledFormula:
