@@ -38,6 +38,11 @@ class Program:
         symbols = self.symbols.copy()
         return self._with(symbols, file_items(path, symbols.imported))
 
+    def with_arity(self, relation: str, arity: int) -> "Program":
+        symbols = self.symbols.copy()
+        symbols.columns_of(relation, arity, symbols.relations[relation].span)
+        return Program(symbols, self.clauses)
+
     def pinned(self, relation: str, masks: Sequence[int] = ()) -> "Program":
         """The program in which `relation` keeps its types for good. `masks` say what its first row could be."""
         solver, columns = self.symbols.solver, self.symbols.relations[relation].columns or ()

@@ -72,6 +72,12 @@ class Knowledge:
     def with_rows(
         self, relation: str, elements: list[Any], disjunctions: Iterable[Iterable[int]] | None, provenance: Provenance
     ) -> "Knowledge":
+        if elements and not self.arity(relation) and self.program.symbols.relations[relation].columns is None:
+            # Only `{}` has been given, so the first fact decides how many columns there are.
+            first = elements[0] if isinstance(elements[0], tuple | list) else (elements[0],)
+            row = first[1] if len(first) == 2 and isinstance(first[1], tuple | list) else first
+            widened = replace(self, program=self.program.with_arity(relation, len(row)))
+            return widened.with_rows(relation, elements, disjunctions, provenance)
         reader = self.reader(relation, provenance, lambda place: f"`{relation}`, fact {place}")
         tags, rows = reader.split(elements)
         if not rows:
