@@ -82,7 +82,13 @@ def test_names_that_anyburl_cannot_hold(tmp_path, entity, relation):
 
 @pytest.mark.parametrize(
     "line",
-    ["h(X,Y) <= p(X,Y)", "2\t3\t1.5\th(X,Y) <= p(X,Y)", "2\t1\t.5\th(X,Y) <= p(X,A)", "2\t1\t.5\th(X,Y) <= p(A,B)"],
+    [
+        "h(X,Y) <= p(X,Y)",
+        "2\t1\tabout .5\th(X,Y) <= p(X,Y)",
+        "2\t3\t1.5\th(X,Y) <= p(X,Y)",
+        "2\t1\t.5\th(X,Y) <= p(X,A)",
+        "2\t1\t.5\th(X,Y) <= p(A,B)",
+    ],
 )
 def test_a_malformed_rule_is_named(line):
     with pytest.raises(DataError, match="line 2"):

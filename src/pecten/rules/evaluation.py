@@ -48,7 +48,7 @@ def evaluate(
     answers = results_of(batches, ranker, "Ranking")
     if rankings is not None:
         write_rankings(rankings, _rankings(split, answers, top))
-    cut, queries = (int(sum(map(count, (each.was_cut for each in answers)))) for count in (np.sum, len))
+    cut, queries = sum(int(each.was_cut.sum()) for each in answers), sum(len(each.was_cut) for each in answers)
     result = split.evaluation(
         answers, ties, drop_linked=ranker.drop_linked, queries=queries, queries_with_skipped_rules=cut
     )

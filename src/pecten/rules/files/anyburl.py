@@ -16,6 +16,7 @@ REFLEXIVE_NAME = "me_myself_i"
 _VARIABLES = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
 # Only the last atom of a body can hold a constant, so each earlier one has two variables.
 _LEADING_ATOM = re.compile(r"([^(),]+\([A-Z],[A-Z]\)),\s*")
+_RATIO = re.compile(r"[\d.,]+(?:[eE][-+]?\d+)?|NaN")
 _HINT = (
     "write `predicted`, `correct`, their ratio and a rule such as `h(X,Y) <= p(X,A), q(A,Y)`, with tabs between them"
 )
@@ -102,7 +103,7 @@ def parse_rules(text: str, path: FilePath = "the rules") -> RuleSet:
             continue
         cells = line.split(None, 3)
         try:
-            if len(cells) < 4 or not (cells[0].isdecimal() and cells[1].isdecimal()):
+            if len(cells) < 4 or not (cells[0].isdecimal() and cells[1].isdecimal() and _RATIO.fullmatch(cells[2])):
                 raise ValueError(f"expected two counts, a ratio and a rule, found {line!r:.80}")
             predicted, correct = int(cells[0]), int(cells[1])
             if not correct <= predicted < 1 << 31:

@@ -92,7 +92,7 @@ def _unpacked(description: dict[str, Any], archive: zipfile.ZipFile) -> RuleSet:
         description["relations"],
         bool(description["object_identity"]),
         description["checkpoint"] and Checkpoint(**record("checkpoint")),
-        Fitted(**record("fitted") | {"choices": choices}),
+        Fitted(**dict[str, Any](record("fitted"), choices=choices)),
     )
 
 

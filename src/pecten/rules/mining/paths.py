@@ -193,7 +193,7 @@ class CountPaths:
             np.empty(1 << (s.effort // 20).bit_length(), np.int64),
             np.zeros(3 * graph.labels, np.int64),
         )
-        out, parts, body, steps = np.empty((graph.labels + 4096, ROW_WIDTH), np.int32), [], 0, 0
+        out, parts, body, steps = np.empty((graph.labels + 4096, ROW_WIDTH), np.int32), list[Array](), 0, 0
         while not parts or body < len(chains):
             body, rules, steps = _count_bodies(
                 graph.edges, graph.links, chains, body, self.wanted, *options, *buffers, out

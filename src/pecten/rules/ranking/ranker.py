@@ -152,7 +152,8 @@ class Ranker:
             sides[order],
             confidences[order],
         )
-        bodies, constants, ends, lengths = *rows[:, columns.BODY : columns.END + 1].T, self.lengths[rules]
+        bodies, constants, ends = (rows[:, column] for column in range(columns.BODY, columns.END + 1))
+        lengths = self.lengths[rules]
         by_constant = (sides == 1) & (kinds != PATH)
         keys = trigger(
             graph.size,

@@ -79,13 +79,15 @@ def ground(graph: Graph, label: int, chains: Array, entities: Array, answers: Ar
     frequencies = graph.fan_out(label ^ 1) * np.int32(biased)
     popular = np.argsort(-frequencies, kind="stable")[: min(_POPULAR, np.count_nonzero(frequencies > 1))]
     room = _ENTRIES + (len(chains) + BIASES) * min(_STEPS_PER_RULE, graph.size) * (1 + BIASES) + BIASES * _POPULAR
-    starts, integers = np.zeros((2, len(entities) + 1), np.int64), [np.empty(room, np.int32) for _ in range(3)]
-    out = Groundings(*starts, np.empty(len(entities), np.int64), *integers, np.empty(room, np.float32))
+    row_starts, entry_starts = (np.zeros(len(entities) + 1, np.int64) for _ in range(2))
+    candidates, rows, columns = (np.empty(room, np.int32) for _ in range(3))
+    answer_rows, values = np.empty(len(entities), np.int64), np.empty(room, np.float32)
+    out = Groundings(row_starts, entry_starts, answer_rows, candidates, rows, columns, values)
     buffers = (scratch_memory(graph, 1), np.empty(MAX_LENGTH, np.int32), np.zeros(graph.size, np.int32))
     queries = (entities.astype(np.int64), answers.astype(np.int64))
     chains = np.ascontiguousarray(chains, np.int32)
     count = _ground(graph.edges, label, chains, *queries, popular, frequencies, _STEPS_PER_RULE, *buffers, out)
-    rows, entries = starts[:, count]
+    rows, entries = row_starts[count], entry_starts[count]
     sizes = (count + 1, count + 1, count, rows, entries, entries, entries)
     return Groundings(*(column[:size] for column, size in zip(out, sizes)))
 
