@@ -87,8 +87,8 @@ def ground(graph: Graph, label: int, chains: Array, entities: Array, answers: Ar
     queries = (entities.astype(np.int64), answers.astype(np.int64))
     chains = np.ascontiguousarray(chains, np.int32)
     count = _ground(graph.edges, label, chains, *queries, popular, frequencies, _STEPS_PER_RULE, *buffers, out)
-    rows, entries = row_starts[count], entry_starts[count]
-    sizes = (count + 1, count + 1, count, rows, entries, entries, entries)
+    used, entries = row_starts[count], entry_starts[count]
+    sizes = (count + 1, count + 1, count, used, entries, entries, entries)
     return Groundings(*(column[:size] for column, size in zip(out, sizes)))
 
 
