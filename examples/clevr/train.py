@@ -19,7 +19,10 @@ class Answerer(nn.Module):
         self.see = nn.Sequential()
         for inputs, outputs in ((3, 16), (16, 32)):
             self.see.extend([nn.Conv2d(inputs, outputs, 4, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()])
-        self.see.extend([nn.Flatten(), nn.Linear(800, 128), nn.ReLU(), nn.Linear(128, len(values))])
+        # Pooling finds corners wherever they lie, and standardised scores keep two shapes from merging.
+        self.see.extend([nn.Conv2d(32, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(), nn.AdaptiveAvgPool2d(1)])
+        self.see.extend([nn.Flatten(), nn.Linear(64, len(values)), nn.BatchNorm1d(len(values))])
+        nn.init.constant_(self.see[-1].weight, 2.0)  # A count needs sharp probabilities.
         self.relate = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, len(DIRECTIONS)))
         self.logic = training.Logic(
             file=Path(__file__).with_name("clevr.scl"),
@@ -53,7 +56,7 @@ def answers(scenes: list[Scene]) -> Tensor:
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
-    options = training.parser(__doc__, epochs=4, train=10_000, test=2_000).parse_args(arguments)
+    options = training.parser(__doc__, epochs=6, train=10_000, test=2_000).parse_args(arguments)
     training.start(options.seed)
     train, test = ([generate() for _ in range(count)] for count in (options.train, options.test))
     answer = Answerer()
@@ -66,7 +69,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
         return training.mean(lambda i: answer(training.pick(scenes, i)).argmax(1) == answers(scenes)[i], len(scenes))
 
     simple = [number for number, scene in enumerate(train) if "Relate" not in scene.question]
-    run = training.fit(answer, loss, len(train), options.epochs, 64, 3e-3, first=simple)
+    run = training.fit(answer, loss, len(train), options.epochs, 64, 6e-3, first=simple)
     by_kind = {kind: found for kind in KINDS if (found := [each for each in test if each.question.startswith(kind)])}
     if options.picture:
         with training.picture(options.picture, len(KINDS), size=(10, 3.4)) as columns:
