@@ -40,14 +40,12 @@ class FactBlock:
         return self.columns.shape[1]
 
 
-def check_tags(
-    block: FactBlock, provenance: Provenance, where: Callable[[int], str], rounding: float = ROUNDING
-) -> None:
+def check_tags(block: FactBlock, provenance: Provenance, where: Callable[[int], str]) -> None:
     """Raise a DataError that names `where(fact)` unless the tags make sense under the provenance."""
     if block.weights is None or provenance.takes_objects or not provenance.takes_tags:
         return
     weights, spans = block.weights, block.spans
-    bad = (weights < -rounding) | (weights > 1 + rounding) if provenance.probabilistic else weights < provenance.lowest
+    bad = (weights < -ROUNDING) | (weights > 1 + ROUNDING) if provenance.probabilistic else weights < provenance.lowest
     if bad.any():
         fact = int(bad.argmax())
         raise bad_tag(where(fact), weights[fact], provenance, spans[fact] if spans else None)
