@@ -9,6 +9,8 @@ import numpy as np
 from numba.core import event
 from numba.core.registry import CPUDispatcher
 
+from pecten.runtime.kernel_cache import KernelCache
+
 Array: TypeAlias = np.ndarray[Any, Any]
 Kernel: TypeAlias = Callable[..., Any]
 
@@ -21,10 +23,11 @@ _COUNT_REFERENCES = bool(numba.config.BOUNDSCHECK)
 
 
 def _cached(function: Kernel, **options: Any) -> Kernel:
-    try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    except RuntimeError:  # Neither the package nor the home folder is writable, so each process compiles.
-        return numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if isinstance(dispatcher, CPUDispatcher):  # With NUMBA_DISABLE_JIT it is the function itself.
+        del dispatcher._cache  # Fails aloud if Numba ever keeps its cache elsewhere.
+        dispatcher._cache = KernelCache(dispatcher)
+    return dispatcher
 
 
 class _Interruptible(CPUDispatcher):
@@ -47,7 +50,7 @@ class _Interruptible(CPUDispatcher):
 def kernel(function: Kernel) -> Kernel:
     """An entry point from Python: compiled on first use, kept on disk, and run without the GIL."""
     dispatcher: Any = _cached(function)
-    if isinstance(dispatcher, CPUDispatcher):  # With NUMBA_DISABLE_JIT it is the function itself.
+    if isinstance(dispatcher, CPUDispatcher):
         dispatcher.__class__ = _Interruptible
     return dispatcher
 

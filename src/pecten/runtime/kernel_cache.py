@@ -1,0 +1,109 @@
+"""Compiled kernels on disk, each in one file that is named after all that it was compiled from.
+
+Numba's own cache is not safe enough. It looks at one source file, so it runs stale code after a routine in another
+file has changed. It writes an index and then a numbered file, so a kill, a full disk or a second process can pair a
+signature with another's code. And it does not read a folder that it cannot write.
+"""
+
+import os
+import pickle
+import stat
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import compiler, serialize
+
+from pecten.errors import DataError
+from pecten.runtime.files import atomic_write
+from pecten.runtime.fingerprints import fingerprint
+
+KEEP_OTHER_VERSIONS_SECONDS = 7 * 86_400
+
+
+def _folders(source: str) -> Iterator[Path]:
+    """Where kernels are looked for. A new one goes into the first that can be written."""
+    yield Path(numba.config.CACHE_DIR, "pecten") if numba.config.CACHE_DIR else Path(source).parent / "__pycache__"
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    if home.is_absolute() and os.path.isdir(home.parent):
+        yield home / "pecten"
+
+
+def _private_folder(create: bool) -> Iterator[Path]:
+    """The last resort. Loading a kernel runs it, so a folder that another user could have filled is passed over."""
+    if hasattr(os, "getuid"):
+        with suppress(OSError):
+            folder = Path(tempfile.gettempdir(), f"pecten-{os.getuid()}")
+            if create:
+                folder.mkdir(0o700, exist_ok=True)
+            found = folder.lstat()
+            if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o022:
+                yield folder
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4)
+
+
+class KernelCache:
+    """What a Numba dispatcher asks of its cache. A file that is missing, damaged or unwritable costs only time."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._function, self._options = dispatcher.py_func, sorted(dispatcher.targetoptions.items())
+        self._package = self._function.__module__.partition(".")[0]
+        name = f"{self._function.__module__}.{self._function.__name__}"
+        self._family = f"{name}.{sys.implementation.cache_tag}{'-checked' if numba.config.BOUNDSCHECK else ''}"
+
+    @property
+    def cache_path(self) -> str:
+        return str(next(self._places()))
+
+    def _places(self, create: bool = False) -> Iterator[Path]:
+        yield from _folders(self._function.__code__.co_filename)
+        yield from _private_folder(create)
+
+    def _name(self, signature: Any, codegen: Any) -> str:
+        """FAMILY.VERSION.VARIANT.kernel. The values that a closure holds make variants, as signatures do."""
+        function = self._function
+        shared, own = (function.__code__, function) if function.__closure__ else (function, None)
+        target = (str(self._options), str(codegen.magic_tuple()), int(numba.config.OPT))
+        version = fingerprint((shared, numba.__version__, np.__version__), self._package)
+        return f"{self._family}.{version}.{fingerprint((own, tuple(signature), target), self._package)}.kernel"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        name = self._name(signature, context.codegen())
+        for folder in self._places():
+            try:
+                stored = (folder / name).read_bytes()
+            except OSError:
+                continue
+            if len(stored) > 4 and stored[:4] == _checksum(stored[4:]):
+                return compiler.CompileResult._rebuild(context, *pickle.loads(stored[4:]))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # It holds addresses of this process.
+            return
+        name, data = self._name(signature, result.codegen), serialize.dumps(result._reduce())
+        for folder in self._places(create=True):
+            with suppress(OSError, DataError):
+                folder.mkdir(parents=True, exist_ok=True)
+                with atomic_write(folder / name) as file:
+                    file.write(_checksum(data) + data)
+                self._drop_old_versions(folder, name.rsplit(".", 2)[0])
+                return
+
+    def _drop_old_versions(self, folder: Path, version: str) -> None:
+        for path in folder.glob(f"{self._family}.*.kernel"):
+            with suppress(OSError):
+                is_old = time.time() - path.stat().st_mtime > KEEP_OTHER_VERSIONS_SECONDS
+                if is_old and not path.name.startswith(version):
+                    path.unlink()
