@@ -1,0 +1,25 @@
+"""What NumPy and PyTorch spell differently, so that the arithmetic around an evaluator is written once for both."""
+
+from typing import Any
+
+import numpy as np
+
+from pecten.runtime.jit import Array
+
+
+class Arrays:
+    """NumPy's spelling. `xp` has the functions that are alike in both libraries."""
+
+    xp: Any = np
+
+    def placed(self, array: Array) -> Any:
+        return array
+
+    def on_host(self, array: Any) -> Array:
+        return array
+
+    def add_rows(self, target: Any, places: Any, rows: Any) -> None:
+        np.add.at(target, places, rows)
+
+
+NUMPY = Arrays()
