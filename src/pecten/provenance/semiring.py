@@ -52,14 +52,15 @@ class Semiring:
         return all(outcome in tracing.ARGUMENTS for outcome in tracing.outcomes(tracing.trace(self.add, 2)))
 
     @cached_property
+    def expressions(self) -> tuple[tracing.Differentiated, ...]:
+        """Those of `add`, `mult` and `negate`."""
+        negate = self.negate or (lambda a: self.one if a == self.zero else self.zero)
+        traced = tracing.trace(self.add, 2), tracing.trace(self.mult, 2), tracing.trace(negate, 1)
+        return tuple(map(tracing.Differentiated.of, traced))
+
+    @cached_property
     def operations(self) -> Operations:
-        add, mult = tracing.trace(self.add, 2), tracing.trace(self.mult, 2)
-        negate = tracing.trace(self.negate or (lambda a: self.one if a == self.zero else self.zero), 1)
-        keys = [
-            tracing.compiled(expression)
-            for each in (add, mult, negate)
-            for expression in (each, tracing.derivative(each, "a"), tracing.derivative(each, "b"))
-        ]
+        keys = [tracing.compiled(expression) for each in self.expressions for expression in each]
         return Operations(float(self.zero), float(self.one), float(self.ceiling), self.probabilistic, *keys[:8])
 
     def provenance(self, name: str, differentiable: bool = False, **options: Any) -> "NumberProvenance":
@@ -92,7 +93,7 @@ class NumberProvenance(Provenance):
     weigh: Callable[[Array], Array] | None = None
 
     def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
-        return _NumberEvaluator(self, graph if self.semiring.selective else graph.without_cycles())
+        return NumberEvaluator(self, graph if self.semiring.selective else graph.without_cycles())
 
     def recover(self, values: Array) -> list[Any]:
         return list(map(self.show, values.tolist())) if self.show else values.tolist()
@@ -101,7 +102,7 @@ class NumberProvenance(Provenance):
         return self.weigh(values) if self.weigh else super().heaviness(values)
 
 
-class _NumberEvaluator:
+class NumberEvaluator:
     def __init__(self, provenance: NumberProvenance, graph: Graph) -> None:
         self.provenance, self.graph = provenance, graph
         self._structure = (graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends, graph.roots)
@@ -117,21 +118,7 @@ class _NumberEvaluator:
         plain = self._evaluate(semiring, self.provenance.read(weights) if self.provenance.read else weights, gradient)
         if not log:
             return plain
-        small = (plain.values < UNDERFLOW) & (self.graph.roots != FALSE)
-        with np.errstate(divide="ignore"):
-            values, slopes = np.log(plain.values), np.where(plain.values > 0, 1 / plain.values, 0)
-            if not small.any() or not semiring.in_logs:
-                return Evaluation(
-                    values, plain.kept, (lambda seeds: _back(plain, seeds * slopes)) if gradient else None
-                )
-            twin = self._evaluate(semiring.in_logs, np.log(weights.clip(0)), gradient)
-            scale = np.where(weights > 0, 1 / weights, 0)
-
-        def backward(seeds: Array) -> Array:
-            from_twin = _back(twin, np.where(small & twin.kept, seeds, 0)) * scale
-            return _back(plain, np.where(small, 0, seeds * slopes)) + from_twin
-
-        return Evaluation(np.where(small, twin.values, values), plain.kept | twin.kept, backward if gradient else None)
+        return logarithms(plain, weights, self.graph.roots != FALSE, semiring.in_logs, self._evaluate)
 
     def _evaluate(self, semiring: Semiring, weights: Array, gradient: bool) -> Evaluation:
         graph, samples = self.graph, len(weights)
@@ -165,6 +152,30 @@ class _NumberEvaluator:
         in_threads(evaluate, parts, "Evaluating tags", brief)
         kept = values != semiring.zero if discards else np.ones(values.shape, np.bool_)
         return Evaluation(values, kept, backward if gradient else None)
+
+
+def logarithms(
+    plain: Evaluation,
+    weights: Array,
+    derived: Array,
+    in_logs: Semiring | None,
+    evaluate: Callable[[Semiring, Array, bool], Evaluation],
+    xp: Any = np,
+) -> Evaluation:
+    """The logarithms of `plain`. Where a `derived` root underflows, they come from the semiring `in_logs`."""
+    small, gradient = (plain.values < UNDERFLOW) & derived, plain.backward is not None
+    with np.errstate(divide="ignore"):
+        values, slopes = xp.log(plain.values), xp.where(plain.values > 0, 1 / plain.values, 0)
+        if not in_logs or not small.any():
+            return Evaluation(values, plain.kept, (lambda seeds: _back(plain, seeds * slopes)) if gradient else None)
+        twin = evaluate(in_logs, xp.log(weights.clip(0)), gradient)
+        scale = xp.where(weights > 0, 1 / weights, 0)
+
+    def backward(seeds: Array) -> Array:
+        from_twin = _back(twin, xp.where(small & twin.kept, seeds, 0)) * scale
+        return _back(plain, xp.where(small, 0, seeds * slopes)) + from_twin
+
+    return Evaluation(xp.where(small, twin.values, values), plain.kept | twin.kept, backward if gradient else None)
 
 
 def _back(evaluation: Evaluation, seeds: Array) -> Array:

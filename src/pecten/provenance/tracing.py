@@ -7,7 +7,7 @@ because the function is traced once for each way that its comparisons can go.
 import hashlib
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from numba import types
 from numba.extending import overload
@@ -111,6 +111,16 @@ def derivative(expression: Expression, by: str) -> Expression:
     for partial, operand in zip(partials, operands):
         total = _plus(total, _times(partial, derivative(operand, by)))
     return total
+
+
+class Differentiated(NamedTuple):
+    value: Expression
+    by_a: Expression
+    by_b: Expression
+
+    @classmethod
+    def of(cls, expression: Expression) -> "Differentiated":
+        return cls(expression, *(derivative(expression, name) for name in ARGUMENTS))
 
 
 def _source(expression: Expression) -> str:
