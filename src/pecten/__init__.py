@@ -7,6 +7,7 @@ import typing
 
 from pecten.context.context import ScallopContext
 from pecten.context.mappings import InputMapping
+from pecten.context.stopwatch import Stopwatch
 from pecten.errors import CompileError, DataError, LimitError, PectenError, PectenWarning
 from pecten.foreign.ast import (
     AstConstantNode,
@@ -103,8 +104,8 @@ __all__ = [
     "CompileError", "Context", "DataError", "DateTime", "Duration", "Entity", "Facts", "Float",
     "ForeignAttributeProcessor", "ForeignFunction", "ForeignPredicate", "Generic", "GenericTypeParameter",
     "InputMapping", "Integer", "LimitError", "Map", "NodeLocation", "Number", "PectenError", "PectenWarning", "Plugin",
-    "PluginRegistry", "Provenance", "ScallopContext", "ScallopProvenance", "Semiring", "SignedInteger", "String",
-    "Symbol", "Tensor", "UnsignedInteger", "boolean", "char", "diff_prob", "exclusion", "exclusive_diff_prob",
+    "PluginRegistry", "Provenance", "ScallopContext", "ScallopProvenance", "Semiring", "SignedInteger", "Stopwatch",
+    "String", "Symbol", "Tensor", "UnsignedInteger", "boolean", "char", "diff_prob", "exclusion", "exclusive_diff_prob",
     "exclusive_prob", "f32", "f64", "ff", "foreign_attribute", "foreign_function", "foreign_predicate", "fp", "i8",
     "i16", "i32", "i64", "i128", "isize", "natural", "none", "prob", "torch_tensor_enabled", "u8", "u16", "u32", "u64",
     "u128", "usize",

@@ -95,3 +95,17 @@ def test_it_does_not_import_pytorch():
 layer = pecten.JaxModule(program="type a(i32)", input_mappings={"a": [7]}, output_mappings={"a": (7,)}, k=1)
 print(jax.grad(lambda x: layer(a=x)[0])(jax.numpy.full((1, 1), 0.5)), "torch" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[[1.]] False"
+
+
+def test_an_input_without_a_batch_axis_is_shared_and_passes_are_timed():
+    layer = pecten.JaxModule(
+        program="rel both(x) = a(x), b(x)",
+        input_mappings={"a": range(2), "b": range(2)},
+        output_relation="both",
+        output_mapping=range(2),
+    )
+    batch = jnp.array([[0.1, 0.2], [0.3, 0.5]])
+    with pecten.Stopwatch() as watch:
+        gradient = jax.grad(lambda shared: layer(a=shared, b=batch).sum())(jnp.array([0.5, 0.5]))
+    np.testing.assert_allclose(gradient, [0.4, 0.7], rtol=1e-6)
+    assert watch.forward > 0 and watch.backward > 0

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from pecten.context import curvature
+from pecten.context.stopwatch import timed
 from pecten.errors import data_error
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
@@ -67,6 +68,7 @@ class _Evaluated(torch.autograd.Function):
         return values
 
     @staticmethod
+    @timed("backward")
     def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         tape = ctx.tape
         if tape is None:
@@ -92,6 +94,7 @@ class _Gradient(torch.autograd.Function):
         return tuple(_gradients(tape, seeds))
 
     @staticmethod
+    @timed("backward")
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *way: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         tape, seeds = ctx.tape, np.ascontiguousarray(as_array(ctx.seeds), np.float64)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pecten.compiler.plan import Plan
-from pecten.compiler.samples import keyed_by_sample
+from pecten.compiler.samples import keyed_by_sample, reached_from
 from pecten.context.knowledge import Knowledge, refreshed
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
@@ -39,10 +39,20 @@ def batch_size(inputs: Mapping[str, Any]) -> int:
 
 
 class BatchRunner:
-    """Relations that are certain, and that no input reaches, are computed for the first batch and then kept."""
+    """Relations that are certain, and that no input reaches, are computed for the first batch and then kept.
 
-    def __init__(self, knowledge: Knowledge, plan: Plan, provenance: Provenance, inputs: Collection[str]) -> None:
-        self.knowledge, self.provenance = knowledge, provenance
+    The facts of `inputs` differ by sample, and those of `common` only by batch.
+    """
+
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        plan: Plan,
+        provenance: Provenance,
+        inputs: Collection[str],
+        common: Collection[str] = (),
+    ) -> None:
+        self.knowledge, self.provenance, self._changing = knowledge, provenance, reached_from(plan, [*inputs, *common])
         self._engine = Engine(keyed_by_sample(plan, inputs), provenance, knowledge.options)
         self._pool = knowledge.pool.fork()
         self._shared = knowledge.facts(plan, provenance, self._pool)
@@ -56,7 +66,7 @@ class BatchRunner:
         shared = [refreshed(block, self.provenance) for block in self._shared]
         database = self._engine.run([*shared, *blocks], pool, samples, self._settled)
         if self._settled is None:
-            self._settled = _settled(database)
+            self._settled = _settled(database, self._changing | database.plan.keyed)
             if any(kind.interned for name in self._settled for kind in database.plan.kinds[name]):
                 self._pool = pool.without_tensors(len(self._pool.values))
         return database
@@ -108,12 +118,12 @@ def likeliest(block: FactBlock, amount: int) -> tuple[FactBlock, Any]:
     return replace(block, columns=block.columns[:, chosen], **changes), chosen
 
 
-def _settled(database: Database) -> dict[str, Table]:
+def _settled(database: Database, changing: Collection[str]) -> dict[str, Table]:
     plan, settled = database.plan, dict[str, Table]()
     for stratum in plan.strata:
         tables = {name: database.tables[name] for name in stratum.relations}
         fixed = not any(
-            table.tagged or name in plan.keyed or t.TENSOR in plan.kinds[name] for name, table in tables.items()
+            table.tagged or name in changing or t.TENSOR in plan.kinds[name] for name, table in tables.items()
         )
         fixed = fixed and not plan.calls_users_code(stratum) and tables.keys().isdisjoint(database.unfinished)
         if fixed and all(name in settled for name in stratum.reads):

@@ -72,6 +72,10 @@ class InputMapping:
     def prunes(self) -> bool:
         return self.retain_k is not None or self.retain_threshold is not None
 
+    @property
+    def draws(self) -> bool:
+        return self.retain_k is not None and self.sample_strategy == "categorical"
+
     def set_sample_topk_facts(self, amount: int | None) -> None:
         most = len(self.tuples) if self.sample_dim is None else self.shape[self.sample_dim]
         if amount is not None and (amount < 1 or (amount > most and self.sample_strategy != "categorical")):

@@ -11,12 +11,13 @@ import numpy as np
 
 from pecten.context.batches import batch_size
 from pecten.context.context import ScallopContext, report
+from pecten.context.stopwatch import timed
 from pecten.errors import data_error
 from pecten.nn.building import built_context, check_provenance
 from pecten.nn.dense import DenseOutputs
 from pecten.nn.outputs import declared_outputs
 from pecten.nn.steps import Link, Step
-from pecten.nn.weights import check_shape
+from pecten.nn.weights import shared_inputs
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
 
@@ -77,7 +78,9 @@ class JaxModule:
 
     def __call__(self, **inputs: Any) -> Any:
         arrays = {name: self._checked(name, given) for name, given in inputs.items()}
-        batch_size(arrays)
+        shared = shared_inputs(self.ctx.knowledge, {name: each.shape for name, each in arrays.items()}, len(arrays))
+        samples = batch_size({name: each for name, each in arrays.items() if name not in shared})
+        arrays |= {name: jnp.broadcast_to(arrays[name], (samples, *arrays[name].shape)) for name in shared}
         function = self._functions.pop(tuple(arrays), None)
         if function is None or function.step.knowledge is not self.ctx.knowledge:
             knowledge = self.ctx.knowledge
@@ -100,10 +103,9 @@ class JaxModule:
         if mapping is None or not hasattr(given, "shape"):
             hint = "give it an input mapping, and pass an array with 0 for the facts that a sample lacks"
             raise data_error("bad-input", f"a JAX layer takes `{name}` only as an array", hint)
-        if mapping.retain_k is not None and mapping.sample_strategy == "categorical":
+        if mapping.draws:
             hint = "draw with `jax.random` and pass 0 for the other facts, or use the strategy `top`"
             raise data_error("bad-mapping", f"a JAX function cannot sample `{name}`, since it has no key", hint)
-        check_shape(name, mapping, given.shape)
         array = jnp.asarray(given)
         return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
 
@@ -127,6 +129,7 @@ class _Function:
     def _values(self, gradient: bool, arrays: Sequence[Any]) -> Any:
         dtype = jnp.result_type(*arrays)
 
+        @timed("forward")
         def values(*given: Array) -> list[Array]:
             batches = self._batches(given)
             found, pullback = self._evaluate(batches, gradient)
@@ -137,6 +140,7 @@ class _Function:
         return _on_host(values, [jax.ShapeDtypeStruct((len(arrays[0]), self.bounds[-1]), dtype)], arrays)[0]
 
     def _gradients(self, arrays: Sequence[Any], seeds: Any) -> tuple[Any, ...]:
+        @timed("backward")
         def gradients(seeds: Array, *given: Array) -> list[Array]:
             batches, latest = self._batches(given), self._latest
             known = latest is not None and all(map(np.array_equal, latest[0], batches))

@@ -14,12 +14,13 @@ from pecten.context.batches import batch_size
 from pecten.context.context import ScallopContext
 from pecten.context.knowledge import Knowledge
 from pecten.context.pickling import check_format, stamped
+from pecten.context.stopwatch import timed
 from pecten.errors import Diagnostic, data_error, suggest, warn
 from pecten.nn.building import built_context, check_provenance
 from pecten.nn.outputs import Columns, Output, declared_outputs
 from pecten.nn.passes import Result, on_batch, on_grounding
 from pecten.nn.steps import Step
-from pecten.nn.weights import check_shape
+from pecten.nn.weights import shared_inputs
 from pecten.provenance.objects import ObjectProvenance
 
 MAX_CACHED_STEPS = 64
@@ -144,22 +145,28 @@ class Module(torch.nn.Module):
             )
         if is_tracing():
             raise data_error("traced", "a trace would hold this call's result as a constant", "use `torch.compile`")
-        knowledge, tensors = self.ctx.knowledge, []
+        return self._evaluate(inputs, disjunctions, output_relations, output_mappings)
+
+    @timed("forward")
+    def _evaluate(self, inputs: dict[str, Any], disjunctions: Any, output_relations: Any, output_mappings: Any) -> Any:
+        knowledge, shapes = self.ctx.knowledge, {}
         for name, given in inputs.items():
             if not isinstance(given, torch.Tensor):
                 given = inputs[name] = _as_tensor_if_dense(name, given)
             if isinstance(given, torch.Tensor):
-                _check_tensor(knowledge, name, given)
-                tensors.append(given)
+                shapes[name] = given.shape
         if disjunctions is not None:
             _check_disjunctions(disjunctions, inputs)
-        samples, outputs = batch_size(inputs), self._outputs
+        shared = shared_inputs(knowledge, shapes, len(inputs))
+        samples = batch_size({name: each for name, each in inputs.items() if name not in shared} if shared else inputs)
+        outputs = self._outputs
         if output_relations is not None or output_mappings is not None or not outputs:
             outputs = self._chosen_outputs(knowledge, samples, output_relations, output_mappings)
-        step = self._step(knowledge, tuple(inputs), outputs)
+        step = self._step(knowledge, tuple(inputs), shared, outputs)
         placement = self._buffers["_placement"]
         model = None if placement is None or (placement.dtype is torch.float32 and placement.is_cpu) else placement
-        if len(tensors) == len(inputs) and step.grounding:
+        if len(shapes) == len(inputs) and step.grounding:
+            tensors = [each.expand(samples, *each.shape) if name in shared else each for name, each in inputs.items()]
             result = on_grounding(step, step.grounding, tensors, self.log_prob, model)
         else:
             result = on_batch(step, inputs, disjunctions or {}, samples, self.log_prob, model)
@@ -169,16 +176,18 @@ class Module(torch.nn.Module):
         shaped = [_shaped(step, result, output, columns) for output, columns in zip(outputs, result.layout)]
         return {output.relation: each for output, each in zip(outputs, shaped)}
 
-    def _step(self, knowledge: Knowledge, names: tuple[str, ...], outputs: tuple[Output, ...]) -> Step:
+    def _step(
+        self, knowledge: Knowledge, names: tuple[str, ...], shared: tuple[str, ...], outputs: tuple[Output, ...]
+    ) -> Step:
         k = self.ctx.train_k if self.training else self.ctx.test_k
-        key = (names, None if outputs is self._outputs else outputs, k or self.ctx.k)
+        key = (names, shared, None if outputs is self._outputs else outputs, k or self.ctx.k)
         step = self._steps.get(key)
         if step is None or step.knowledge is not knowledge:
             if len(self._steps) >= MAX_CACHED_STEPS or any(
                 each.knowledge is not knowledge for each in list(self._steps.values())
             ):
                 self._steps.clear()
-            step = self._steps[key] = Step(knowledge, self.ctx.provenance_with(k), names, outputs)
+            step = self._steps[key] = Step(knowledge, self.ctx.provenance_with(k), names, outputs, shared)
         return step
 
     def _chosen_outputs(self, knowledge: Knowledge, samples: int, relations: Any, mappings: Any) -> tuple[Output, ...]:
@@ -245,14 +254,6 @@ def _check_disjunctions(disjunctions: Any, inputs: Mapping[str, Any]) -> None:
         elif hasattr(inputs[name], "shape"):
             message = f"`disjunctions` does not apply to `{name}`, which is a tensor"
             warn(Diagnostic("ignored", message, None, "give its mapping `disjunctive=True` or `disjunctive_dim`"))
-
-
-def _check_tensor(knowledge: Knowledge, name: str, tensor: torch.Tensor) -> None:
-    if name not in knowledge.mappings:
-        knowledge.arity(name)
-        hint = "set one with `input_mappings` or `set_input_mapping`, or pass a list of facts for each sample"
-        raise data_error("bad-input", f"the input `{name}` is a tensor, but has no input mapping", hint)
-    check_shape(name, knowledge.mappings[name], tensor.shape)
 
 
 def _shaped(step: Step, result: Result, output: Output, columns: Columns) -> Any:

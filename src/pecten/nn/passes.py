@@ -98,7 +98,7 @@ def on_batch(
     with step.runner.lock:
         pool = step.runner.new_pool()
         blocks = [
-            _tensor_block(step, name, given, pool, sources)
+            _tensor_block(step, name, given, samples, pool, sources)
             if isinstance(given, torch.Tensor)
             else _list_block(step, name, given, disjunctions.get(name), pool, sources)
             for name, given in inputs.items()
@@ -134,7 +134,11 @@ def on_batch(
     return Result(values, dense.layout, evaluation.proofs, evaluation.method)
 
 
-def _tensor_block(step: Step, name: str, tensor: torch.Tensor, pool: Pool, sources: list[_Source]) -> FactBlock:
+def _tensor_block(
+    step: Step, name: str, tensor: torch.Tensor, samples: int, pool: Pool, sources: list[_Source]
+) -> FactBlock:
+    if name in step.shared:
+        tensor = tensor.expand(1 if name in step.once else samples, *tensor.shape)
     block, elements = step.dense_facts(name, autograd.as_array(tensor), pool)
     if step.provenance.takes_objects:
         block.objects = tensor.flatten()[elements].unbind()

@@ -36,12 +36,19 @@ class Step:
     """
 
     def __init__(
-        self, knowledge: Knowledge, provenance: Provenance, names: Sequence[str], outputs: Sequence[Output]
+        self,
+        knowledge: Knowledge,
+        provenance: Provenance,
+        names: Sequence[str],
+        outputs: Sequence[Output],
+        shared: Sequence[str] = (),
     ) -> None:
         self.knowledge, self.provenance, self.names, self.outputs = knowledge, provenance.for_training(), names, outputs
         for name in names:
             knowledge.arity(name)
         self.plan = knowledge.plan([*(name for output in outputs for name in output.relations), *names], names)
+        # An input without a batch axis is read once for all samples, unless each must make its own draws from it.
+        self.shared, self.once = shared, [name for name in shared if not knowledge.mappings[name].draws]
         self._mapped: dict[str, FactBlock] = {}
         for name in sorted(knowledge.mappings.keys() & self.plan.kinds.keys() - set(names)):
             message = f"`{name}` has an input mapping, but this call gives it no facts"
@@ -53,7 +60,8 @@ class Step:
 
     @cached_property
     def runner(self) -> BatchRunner:
-        return BatchRunner(self.knowledge, self.plan, self.provenance, self.names)
+        keyed = [name for name in self.names if name not in self.once]
+        return BatchRunner(self.knowledge, self.plan, self.provenance, keyed, self.once)
 
     def dense_facts(self, name: str, given: Array, pool: Pool) -> tuple[FactBlock, Array]:
         """The facts of a dense input that survive pruning, and the place of each in the flattened input."""
@@ -67,7 +75,7 @@ class Step:
             copy_checked(name, mapping, groups, self.provenance, given, weights, 0)
         elements = np.flatnonzero(mapping.retained(given))
         samples, entries = np.divmod(elements, len(mapped))
-        block = FactBlock(name, mapped.kinds, mapped.columns[:, entries], weights.ravel()[elements], samples=samples)
-        block.varying = np.ones(len(block), np.bool_)
+        block = FactBlock(name, mapped.kinds, mapped.columns[:, entries], weights.ravel()[elements])
+        block.varying, block.samples = np.ones(len(block), np.bool_), None if name in self.once else samples
         block.groups = samples * len(mapped) + groups[entries] if len(groups) else None
         return block, elements

@@ -1,7 +1,10 @@
 """Checks on tensors of probabilities."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from pecten.context.knowledge import Knowledge
 from pecten.context.mappings import InputMapping
 from pecten.engine.facts import ROUNDING, TENSOR_SUM_ROUNDING, bad_group, bad_tag
 from pecten.errors import data_error
@@ -9,16 +12,29 @@ from pecten.provenance.base import Provenance
 from pecten.runtime.jit import Array, kernel
 
 
-def check_shape(relation: str, mapping: InputMapping, shape: tuple[int, ...]) -> None:
-    if shape[1:] != mapping.shape or not shape:
-        wanted = f"({', '.join(['batch', *map(str, mapping.shape)])}{',' * (not mapping.shape)})"
-        hint = (
-            "add a batch axis, as in `x[None]`"
-            if shape == mapping.shape
-            else "reshape the tensor, or change the mapping"
-        )
-        message = f"the input `{relation}` has the shape {tuple(shape)}, but its mapping needs {wanted}"
-        raise data_error("bad-shape", message, hint)
+def shared_inputs(knowledge: Knowledge, shapes: Mapping[str, tuple[int, ...]], inputs: int) -> tuple[str, ...]:
+    """Check the shapes of a call's dense inputs, and name those without a batch axis, which all samples share."""
+    shared: tuple[str, ...] = ()
+    for name, shape in shapes.items():
+        mapping = knowledge.mappings.get(name)
+        if mapping is None:
+            knowledge.arity(name)
+            hint = "set one with `input_mappings` or `set_input_mapping`, or pass a list of facts for each sample"
+            raise data_error("bad-input", f"the input `{name}` is a tensor, but has no input mapping", hint)
+        if shape and shape[1:] == mapping.shape:
+            continue
+        shared += (name,)
+        if shape != mapping.shape:
+            raise _bad_shape(name, mapping, shape, "reshape the tensor, or change the mapping")
+        if len(shared) == inputs:
+            raise _bad_shape(name, mapping, shape, "add a batch axis, as in `x[None]`; at least one input needs it")
+    return shared
+
+
+def _bad_shape(relation: str, mapping: InputMapping, shape: tuple[int, ...], hint: str) -> Exception:
+    wanted = f"({', '.join(['batch', *map(str, mapping.shape)])}{',' * (not mapping.shape)})"
+    message = f"the input `{relation}` has the shape {tuple(shape)}, but its mapping needs {wanted}"
+    return data_error("bad-shape", message, hint)
 
 
 def copy_checked(
