@@ -34,11 +34,11 @@ class TopK(Provenance):
     clauses: bool = False  # Keep a negated formula as it is, for as long as possible.
 
     def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
-        return by_roots_if_alone(graph, lambda part: _ProofEvaluator(self, part, inputs), WORTH_SPLITTING // self.k)
+        return by_roots_if_alone(graph, lambda part: ProofEvaluator(self, part, inputs), WORTH_SPLITTING // self.k)
 
     def proofs(self, graph: Graph, inputs: Inputs, weights: Array) -> list[list[list[list[tuple[bool, int]]]]]:
         """By sample and root, the kept proofs as lists of (positive, variable). They are not counted."""
-        evaluator = _ProofEvaluator(replace(self, gives_proofs=True, clauses=False), graph, inputs)
+        evaluator = ProofEvaluator(replace(self, gives_proofs=True, clauses=False), graph, inputs)
         shape = (len(weights), len(graph.roots))
 
         def find(samples: range, stop: Array) -> Array:
@@ -47,7 +47,7 @@ class TopK(Provenance):
         return _listed(in_threads(find, [range(len(weights))], "Finding proofs"), *shape)
 
 
-class _ProofEvaluator:
+class ProofEvaluator:
     def __init__(self, provenance: TopK, graph: Graph, inputs: Inputs) -> None:
         self.provenance = provenance
         self.graph, self.negated = with_lazy_negation(graph) if provenance.clauses else (graph, None)
