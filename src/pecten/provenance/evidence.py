@@ -8,6 +8,7 @@ import numpy as np
 
 from pecten.counting.diagrams.network import cones
 from pecten.errors import data_error
+from pecten.provenance.arrays import NUMPY, Arrays
 from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Evidence
 from pecten.provenance.circuits import Compiled, network_of
 from pecten.provenance.graph import Graph, arrange
@@ -124,29 +125,31 @@ def _culprits(kept: list[int], suspects: list[int], impossible: Callable[[list[i
     return [*_culprits([*kept, *later], first, impossible), *later]
 
 
-def posterior(question: Question, joint: Evaluator) -> Evaluator:
-    """Divide each query by its condition, in logarithms where those are too small."""
-    queries, given = question.queries, question.given
+class Posterior:
+    """An evaluator that divides each query by its condition, in logarithms where those are too small."""
 
-    def evaluate(weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
-        found, in_logs = joint(weights, gradient, log), log
-        if not log and found.values[:, queries:].min(initial=1.0) < UNDERFLOW:
-            found, in_logs = joint(weights, gradient, True), True
+    def __init__(self, question: Question, joint: Evaluator, arrays: Arrays = NUMPY) -> None:
+        self.question, self.joint = question, joint
+        self._arrays, self._given = arrays, arrays.placed(question.given)
+
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+        arrays, xp, queries, given = self._arrays, self._arrays.xp, self.question.queries, self._given
+        found, in_logs = self.joint(weights, gradient, log), log
+        if not log and (found.values[:, queries:] < UNDERFLOW).any():
+            found, in_logs = self.joint(weights, gradient, True), True
         above, conditions, direct = found.values[:, :queries], found.values[:, queries:], found.backward
         if in_logs and (conditions == -np.inf).any():
-            sample, condition = np.argwhere(conditions == -np.inf)[0].tolist()
-            question.refuse(condition, weights[sample], sample if len(weights) > 1 else None)
+            sample, condition = np.argwhere(arrays.on_host(conditions) == -np.inf)[0].tolist()
+            self.question.refuse(condition, arrays.on_host(weights[sample]), sample if len(weights) > 1 else None)
         below = conditions[:, given]
-        values = np.minimum(above - below, 0.0) if in_logs else np.minimum(above / below, 1.0)
-        values = np.exp(values) if in_logs and not log else values
+        values = (above - below).clip(max=0.0) if in_logs else (above / below).clip(max=1.0)
+        values = xp.exp(values) if in_logs and not log else values
 
         def backward(seeds: Array) -> Array:
             assert direct is not None
-            own = np.where(above > -np.inf, seeds, 0.0) if log else seeds * values if in_logs else seeds / below
-            shared = np.zeros(conditions.shape)
-            np.add.at(shared.T, given, -(own if in_logs else own * values).T)
-            return direct(np.hstack([own, shared]))
+            own = xp.where(above > -np.inf, seeds, 0.0) if log else seeds * values if in_logs else seeds / below
+            shared = xp.zeros_like(conditions)
+            arrays.add_rows(shared.T, given, -(own if in_logs else own * values).T)
+            return direct(xp.hstack([own, shared]))
 
         return replace(found, values=values, kept=found.kept[:, :queries], backward=direct and backward)
-
-    return evaluate

@@ -11,7 +11,7 @@ from pecten.errors import Diagnostic, LimitError, limit_error, warn
 from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance
 from pecten.provenance.bounds import bounding
 from pecten.provenance.circuits import Compiled
-from pecten.provenance.evidence import Question, posterior
+from pecten.provenance.evidence import Posterior, Question
 from pecten.provenance.graph import Graph
 from pecten.provenance.recording import Inputs
 from pecten.provenance.top_k import TopK
@@ -26,6 +26,17 @@ class Beyond(enum.Enum):
     ERROR = enum.auto()
     BOUNDS = enum.auto()
     PROOFS = enum.auto()
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """An evaluator that stands in for the exact one, and says so."""
+
+    evaluator: Evaluator
+    method: str
+
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+        return replace(self.evaluator(weights, gradient, log), method=self.method)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,15 +89,10 @@ class Exact(Provenance):
                 if self.failures is not None:
                     self.failures.append(budget)
                 evaluator = self._by_proofs(graph, inputs)
-        return evaluator if question is None else posterior(question, evaluator)
+        return evaluator if question is None else Posterior(question, evaluator)
 
     def _by_proofs(self, graph: Graph, inputs: Inputs) -> Evaluator:
-        evaluator, method = self.proofs.prepare(graph, inputs), f"top-{self.proofs.k} proofs"
-
-        def evaluate(weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
-            return replace(evaluator(weights, gradient, log), method=method)
-
-        return evaluate
+        return Approximation(self.proofs.prepare(graph, inputs), f"top-{self.proofs.k} proofs")
 
     def _too_large(self, graph: Graph, compiled: Compiled) -> LimitError:
         others = "`diffauto` or `difftopkproofs`" if self.differentiable else "`bounds`, `karpluby` or `topkproofs`"

@@ -7,7 +7,7 @@ import numpy as np
 from pecten.counting.karp_luby import karp_luby
 from pecten.errors import data_error
 from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance
-from pecten.provenance.evidence import Question, posterior
+from pecten.provenance.evidence import Posterior, Question
 from pecten.provenance.graph import Graph
 from pecten.provenance.recording import NOT, Inputs
 from pecten.provenance.top_k import TopK
@@ -30,7 +30,7 @@ class KarpLuby(Provenance):
         """Two estimates within ε / (2 + ε) have a ratio within ε."""
         question, epsilon = Question.of(graph, inputs, evidence), self.effort.epsilon
         joint = self._estimator(question.graph, inputs, epsilon / (2 + epsilon), self.effort.delta / 2)
-        return posterior(question, joint)
+        return Posterior(question, joint)
 
     def _estimator(self, graph: Graph, inputs: Inputs, epsilon: float, delta: float) -> Evaluator:
         if (graph.kinds[graph.left[graph.kinds[graph.heads] == NOT]] < 0).any():
