@@ -10,6 +10,7 @@ import numpy as np
 from pecten.provenance import tracing
 from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Factoring, Provenance, Tracking
 from pecten.provenance.graph import Graph
+from pecten.provenance.lanes import operation
 from pecten.provenance.recording import FALSE, Inputs
 from pecten.provenance.semiring_kernels import Operations, backward_kernel, forward_kernel
 from pecten.runtime.jit import Array
@@ -60,11 +61,12 @@ class Semiring:
 
     @cached_property
     def operations(self) -> Operations:
-        keys = [tracing.compiled(expression) for each in self.expressions for expression in each]
-        return Operations(float(self.zero), float(self.one), float(self.ceiling), self.probabilistic, *keys[:8])
+        texts = [operation(expression) for each in self.expressions for expression in each]
+        return Operations(float(self.zero), float(self.one), float(self.ceiling), self.probabilistic, *texts[:8])
 
     def provenance(self, name: str, differentiable: bool = False, **options: Any) -> "NumberProvenance":
-        sums_again = self.selective or tracing.run(self.operations.add, self.one, self.one) == self.one
+        with np.errstate(all="ignore"):
+            sums_again = self.selective or self.add(np.float64(self.one), np.float64(self.one)) == self.one
         return NumberProvenance(
             name,
             tracking=Tracking.UNCERTAIN if sums_again or self.ceiling == self.one else Tracking.DERIVATIONS,
@@ -129,12 +131,12 @@ class NumberEvaluator:
         forward, discards = forward_kernel(semiring.operations, lanes), self.provenance.discards
         # The reverse pass needs every block's tags; without it, one block's room for each thread is enough.
         tags = np.empty((blocks if gradient else len(parts), len(graph.kinds), lanes))
-        winners = np.empty(tags.shape if graph.is_cyclic else (len(tags), 0, lanes), np.int32)
+        winners = np.empty(tags.shape if graph.is_cyclic else (len(tags), 0, lanes))
         values = np.empty((samples, len(graph.roots)))
 
         def evaluate(part: range, stop: Array) -> None:
             own = slice(part.start, part.stop) if gradient else slice(parts.index(part), parts.index(part) + 1)
-            queue = np.empty(2 * len(graph.kinds) * graph.is_cyclic, np.int32)
+            queue = np.empty(2 * len(graph.kinds) * graph.is_cyclic + 1, np.int32)
             given = (*graph.uses, queue, weights, part.start, part.stop, discards)
             forward(*structure, *given, tags[own], winners[own], values, stop)
 
@@ -142,7 +144,7 @@ class NumberEvaluator:
             gradients = np.zeros(weights.shape)
 
             def pull(part: range, stop: Array) -> None:
-                room = np.zeros((self._room, lanes))
+                room = np.empty((self._room, lanes))
                 kernel = backward_kernel(semiring.operations, lanes)
                 kernel(*structure, weights, part.start, part.stop, tags, winners, room, seeds, gradients, stop)
 

@@ -3,27 +3,27 @@
 from functools import cache
 from typing import NamedTuple
 
+from pecten.provenance.lanes import WHERE, any_of, apply, filled, load, operation, store
 from pecten.provenance.recording import FALSE, NOT, OR, STORED, TRUE
-from pecten.provenance.tracing import run
 from pecten.runtime.jit import Array, Kernel, lean_kernel
 from pecten.runtime.pointers import halves, is_set, reals
 
 
 class Operations(NamedTuple):
-    """A semiring's constants, and the keys of its compiled operations and of their derivatives."""
+    """A semiring's constants, and its operations and their derivatives as `lanes.apply` takes them."""
 
     zero: float
     one: float
     ceiling: float
     masks: bool  # Whether a negative weight stands for an absent input.
-    add: int
-    add_by_a: int
-    add_by_b: int
-    mult: int
-    mult_by_a: int
-    mult_by_b: int
-    negate: int
-    negate_by_a: int
+    add: str
+    add_by_a: str
+    add_by_b: str
+    mult: str
+    mult_by_a: str
+    mult_by_b: str
+    negate: str
+    negate_by_a: str
 
 
 @cache
@@ -54,46 +54,43 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
         kinds, starts, left, right = halves(kind_array), halves(start_array), halves(left_array), halves(right_array)
         use_starts, uses, queue = halves(use_start_array), halves(use_array), halves(queue_array)
         size, samples = len(kind_array), len(weights)
+        zeros, ones, ceilings = filled(zero, lanes), filled(one, lanes), filled(ceiling, lanes)
         for block in range(first_block, end_block):
             place = min(block - first_block, len(all_tags) - 1)
-            tags, winners = reals(all_tags[place]), halves(all_winners[place])
-            for lane in range(lanes):
-                tags[FALSE * lanes + lane], tags[TRUE * lanes + lane] = zero, one
+            tags, winners = reals(all_tags[place]), reals(all_winners[place])
+            store(tags, FALSE, zeros)
+            store(tags, TRUE, ones)
             node = 2
             while node < size and not is_set(stop):
-                kind, out, end = kinds[node], node * lanes, cycle_ends[node]
+                kind, end, first = kinds[node], cycle_ends[node], starts[node]
                 if kind >= 0:
                     for lane in range(lanes):
                         weight = weights[min(block * lanes + lane, samples - 1), kind]
-                        tags[out + lane] = zero if masks and weight < 0 else weight
-                elif kind == NOT or kind == STORED:
-                    a = left[starts[node]] * lanes
-                    for lane in range(lanes):
-                        stored = zero if discards and tags[a + lane] == zero else one
-                        tags[out + lane] = run(negate, tags[a + lane], 0.0) if kind == NOT else stored
+                        tags[node * lanes + lane] = zero if masks and weight < 0 else weight
+                elif kind == NOT:
+                    store(tags, node, apply(negate, load(tags, left[first], lanes)))
+                elif kind == STORED:
+                    stored = apply(WHERE, load(tags, left[first], lanes) != zeros, ones, zeros)
+                    store(tags, node, stored if discards else ones)
                 elif end == 0:
-                    a, b = left[starts[node]] * lanes, right[starts[node]] * lanes
-                    for lane in range(lanes):
-                        tags[out + lane] = run(mult, tags[a + lane], tags[b + lane])
-                    for d in range(starts[node] + 1, starts[node + 1]):
-                        a, b = left[d] * lanes, right[d] * lanes
-                        for lane in range(lanes):
-                            tags[out + lane] = run(add, tags[out + lane], run(mult, tags[a + lane], tags[b + lane]))
-                    for lane in range(lanes if kind == OR else 0):
-                        tags[out + lane] = min(tags[out + lane], ceiling)
+                    total = apply(mult, load(tags, left[first], lanes), load(tags, right[first], lanes))
+                    for d in range(first + 1, starts[node + 1]):
+                        total = apply(add, total, apply(mult, load(tags, left[d], lanes), load(tags, right[d], lanes)))
+                    store(tags, node, apply(WHERE, ceilings < total, ceilings, total) if kind == OR else total)
                 else:
-                    # Improve tags until none changes. `queue[:size]` is a ring; `queue[size:]` marks its members.
-                    for i in range(out, end * lanes):
-                        tags[i], winners[i] = zero, -1
+                    # Improve tags until none changes. `queue[:size + 1]` is a ring; the rest marks its members.
+                    marks = size + 1
                     for member in range(node, end):
-                        queue[size + member] = 0
-                    front = waiting = 0
-                    at, at_end, head, seeding = starts[node], starts[end], node, True
-                    while (at < at_end or waiting > 0) and not is_set(stop):
+                        store(tags, member, zeros)
+                        store(winners, member, filled(-1.0, lanes))
+                        queue[marks + member] = 0
+                    front = back = 0
+                    at, at_end, head, seeding = first, starts[end], node, True
+                    while (at < at_end or front != back) and not is_set(stop):
                         if at == at_end:
                             changed = queue[front]
-                            front, waiting, seeding = (front + 1 if front + 1 < size else 0), waiting - 1, False
-                            at, at_end, queue[size + changed] = use_starts[changed], use_starts[changed + 1], 0
+                            front, seeding = (front + 1 if front < end - node else 0), False
+                            at, at_end, queue[marks + changed] = use_starts[changed], use_starts[changed + 1], 0
                             continue
                         d = at if seeding else uses[2 * at]
                         while seeding and starts[head + 1] <= d:
@@ -102,16 +99,15 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
                         at += 1
                         if seeding and (left[d] >= node or right[d] >= node):
                             continue
-                        a, b, h, better = left[d] * lanes, right[d] * lanes, head * lanes, False
-                        for lane in range(lanes):
-                            old = tags[h + lane]
-                            new = run(add, old, run(mult, tags[a + lane], tags[b + lane]))
-                            tags[h + lane], winners[h + lane] = new, (d if new != old else winners[h + lane])
-                            better |= new != old
-                        if better and not queue[size + head]:
-                            back = front + waiting
-                            queue[back if back < size else back - size], queue[size + head] = head, 1
-                            waiting += 1
+                        old = load(tags, head, lanes)
+                        new = apply(add, old, apply(mult, load(tags, left[d], lanes), load(tags, right[d], lanes)))
+                        store(tags, head, new)
+                        store(winners, head, apply(WHERE, new != old, filled(d, lanes), load(winners, head, lanes)))
+                        # Whether the head joins the ring cannot be predicted, so it is not a branch.
+                        joins = any_of(new != old) & (queue[marks + head] == 0)
+                        queue[back] = head
+                        queue[marks + head] |= joins
+                        back = 0 if back + joins > end - node else back + joins
                 node = max(node + 1, end)
             for lane in range(min(lanes, samples - block * lanes)):
                 for r in range(len(roots)):
@@ -123,6 +119,7 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
 @cache
 def backward_kernel(operations: Operations, lanes: int) -> Kernel:
     _, _, _, masks, add, add_by_a, add_by_b, mult, mult_by_a, mult_by_b, _, negate_by_a = operations
+    plain_sum = add_by_a == add_by_b == operation(1.0)
 
     @lean_kernel
     def backward(
@@ -144,61 +141,57 @@ def backward_kernel(operations: Operations, lanes: int) -> Kernel:
     ) -> None:
         """Add to `gradients[samples, inputs]`. `room` holds an adjoint for each node, then one node's partial sums."""
         kinds, starts, left, right = halves(kind_array), halves(start_array), halves(left_array), halves(right_array)
-        size, samples, adjoints = len(kind_array), len(weights), reals(room)
+        size, samples, adjoints, nothing = len(kind_array), len(weights), reals(room), filled(0.0, lanes)
         for block in range(first_block, end_block):
-            tags, winners, live = (
-                reals(all_tags[block]),
-                halves(all_winners[block]),
-                min(lanes, samples - block * lanes),
-            )
-            for i in range(size * lanes):
-                adjoints[i] = 0.0
+            tags, winners, live = reals(all_tags[block]), reals(all_winners[block]), min(lanes, samples - block * lanes)
+            for node in range(size):
+                store(adjoints, node, nothing)
             for lane in range(live):
                 for r in range(len(roots)):
                     adjoints[roots[r] * lanes + lane] += seeds[block * lanes + lane, r]
-            node, cycle = size - 1, size
+            node, cycle = size - 1, size if all_winners.size else 0
             while node >= 2 and not is_set(stop):
                 while cycle > node or (cycle > 0 and cycle_ends[cycle] == 0):
                     cycle -= 1
-                kind, out = kinds[node], node * lanes
+                kind, first, flow = kinds[node], starts[node], load(adjoints, node, lanes)
                 if node < cycle_ends[cycle]:
                     # Winners form no cycle, so passing adjoints on to them ends. Sweeps alternate in direction.
                     moved, upwards = True, False
                     while moved:
                         moved, upwards = False, not upwards
-                        for step in range((node + 1 - cycle) * lanes):
-                            i = cycle * lanes + step if upwards else (node + 1) * lanes - 1 - step
-                            if adjoints[i] != 0.0 and winners[i] >= 0:
-                                a, b = left[winners[i]] * lanes + i % lanes, right[winners[i]] * lanes + i % lanes
-                                flow, adjoints[i], moved = adjoints[i], 0.0, True
-                                adjoints[a] += flow * run(mult_by_a, tags[a], tags[b])
-                                adjoints[b] += flow * run(mult_by_b, tags[a], tags[b])
+                        for step in range(node + 1 - cycle):
+                            member = cycle + step if upwards else node - step
+                            for lane in range(lanes if any_of(load(adjoints, member, lanes)) else 0):
+                                i = member * lanes + lane
+                                if adjoints[i] != 0.0 and winners[i] >= 0:
+                                    a, b = left[int(winners[i])] * lanes + lane, right[int(winners[i])] * lanes + lane
+                                    share, adjoints[i], moved = load(adjoints, i, 1), 0.0, True
+                                    p, q = load(tags, a, 1), load(tags, b, 1)
+                                    store(adjoints, a, load(adjoints, a, 1) + share * apply(mult_by_a, p, q))
+                                    store(adjoints, b, load(adjoints, b, 1) + share * apply(mult_by_b, p, q))
                     node = cycle
+                elif kind == STORED or not any_of(flow):
+                    pass
                 elif kind >= 0:
                     for lane in range(live):
                         if not masks or weights[block * lanes + lane, kind] >= 0:
-                            gradients[block * lanes + lane, kind] += adjoints[out + lane]
+                            gradients[block * lanes + lane, kind] += adjoints[node * lanes + lane]
                 elif kind == NOT:
-                    a = left[starts[node]] * lanes
-                    for lane in range(lanes):
-                        if adjoints[out + lane] != 0.0:
-                            adjoints[a + lane] += adjoints[out + lane] * run(negate_by_a, tags[a + lane], 0.0)
-                elif kind != STORED:
-                    first = starts[node]
-                    for d in range(first, starts[node + 1] - 1):
-                        a, b, s = left[d] * lanes, right[d] * lanes, (size + d - first) * lanes
-                        for lane in range(lanes):
-                            term = run(mult, tags[a + lane], tags[b + lane])
-                            adjoints[s + lane] = run(add, adjoints[s - lanes + lane], term) if d > first else term
+                    flow = apply(WHERE, flow, flow * apply(negate_by_a, load(tags, left[first], lanes)), nothing)
+                    store(adjoints, left[first], load(adjoints, left[first], lanes) + flow)
+                else:
+                    total = nothing
+                    for d in range(first, first if plain_sum else starts[node + 1] - 1):
+                        term = apply(mult, load(tags, left[d], lanes), load(tags, right[d], lanes))
+                        total = apply(add, total, term) if d > first else term
+                        store(adjoints, size + d - first, total)
                     for d in range(starts[node + 1] - 1, first - 1, -1):
-                        a, b, s = left[d] * lanes, right[d] * lanes, (size + d - first - 1) * lanes
-                        for lane in range(lanes):
-                            x, y, flow = tags[a + lane], tags[b + lane], adjoints[out + lane]
-                            if d > first:
-                                adjoints[out + lane] = flow * run(add_by_a, adjoints[s + lane], run(mult, x, y))
-                                flow *= run(add_by_b, adjoints[s + lane], run(mult, x, y))
-                            adjoints[a + lane] += flow * run(mult_by_a, x, y)
-                            adjoints[b + lane] += flow * run(mult_by_b, x, y)
+                        x, y, own = load(tags, left[d], lanes), load(tags, right[d], lanes), flow
+                        if d > first and not plain_sum:
+                            total, term = load(adjoints, size + d - first - 1, lanes), apply(mult, x, y)
+                            flow, own = flow * apply(add_by_a, total, term), flow * apply(add_by_b, total, term)
+                        store(adjoints, left[d], load(adjoints, left[d], lanes) + own * apply(mult_by_a, x, y))
+                        store(adjoints, right[d], load(adjoints, right[d], lanes) + own * apply(mult_by_b, x, y))
                 node -= 1
 
     return backward

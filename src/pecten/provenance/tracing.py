@@ -1,16 +1,11 @@
-"""Turns a Python function of numbers into an expression, its derivatives, and code that kernels can call.
+"""Turns a Python function of numbers into an expression and its derivatives.
 
 An expression is a float, the name of an argument, or (operator, *operands). Branches, `min` and `max` work
 because the function is traced once for each way that its comparisons can go.
 """
 
-import hashlib
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
-
-from numba import types
-from numba.extending import overload
 
 from pecten.errors import data_error
 
@@ -121,38 +116,3 @@ class Differentiated(NamedTuple):
     @classmethod
     def of(cls, expression: Expression) -> "Differentiated":
         return cls(expression, *(derivative(expression, name) for name in ARGUMENTS))
-
-
-def _source(expression: Expression) -> str:
-    if not isinstance(expression, tuple):
-        return expression if isinstance(expression, str) else f"({expression!r})"
-    operator, *operands = expression[0], *map(_source, expression[1:])
-    if operator == "if":
-        return f"({operands[1]} if {operands[0]} else {operands[2]})"
-    return f"{operator}({operands[0]})" if len(operands) == 1 else f"({operands[0]} {operator} {operands[1]})"
-
-
-_SOURCES: dict[int, str] = {}
-
-
-def compiled(expression: Expression) -> int:
-    """A key for `run`. It depends on the expression alone, so kernels that mention it can be cached on disk."""
-    source = _source(expression)
-    key = int.from_bytes(hashlib.blake2b(source.encode(), digest_size=7).digest())
-    _SOURCES[key] = source
-    return key
-
-
-def _as_function(key: int) -> Callable[..., float]:
-    # The source was written by `_source` from numbers and operators; no text of a user's is in it.
-    return eval(f"lambda key, a, b: {_SOURCES[key]}", dict(vars(math)))
-
-
-def run(key: int, a: float, b: float) -> float:
-    """The value of a compiled expression. In a kernel, `key` must be a constant."""
-    return _as_function(key)(key, a, b)
-
-
-@overload(run, prefer_literal=True, strict=False, jit_options={"error_model": "numpy", "forceinline": True})
-def _run_in_kernel(key: Any, a: Any, b: Any) -> Any:
-    return _as_function(key.literal_value) if isinstance(key, types.IntegerLiteral) else None
