@@ -70,14 +70,19 @@ class _Evaluated(torch.autograd.Function):
     @staticmethod
     @timed("backward")
     def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        tape = ctx.tape
-        if tape is None:
-            raise RuntimeError("Trying to backward through a logic layer a second time; pass `retain_graph=True`")
+        tape = taken_tape(ctx)
         if torch.is_grad_enabled():
             return (None, *_Gradient.apply(tape, seeds, *tape.tensors))
-        if tape.single_use and not _keeps_graph():
-            ctx.tape = None  # As PyTorch frees saved tensors, so that a list of losses does not hold every step's tags.
         return (None, *_gradients(tape, seeds))
+
+
+def taken_tape(ctx: Any) -> Any:
+    tape = ctx.tape
+    if tape is None:
+        raise RuntimeError("Trying to backward through a logic layer a second time; pass `retain_graph=True`")
+    if tape.single_use and not _keeps_graph() and not torch.is_grad_enabled():
+        ctx.tape = None  # As PyTorch frees saved tensors, so that a list of losses does not hold every step's tags.
+    return tape
 
 
 def _gradients(tape: Tape, seeds: torch.Tensor) -> list[torch.Tensor]:

@@ -62,8 +62,8 @@ class BatchRunner:
     def new_pool(self) -> Pool:
         return self._pool.fork()
 
-    def run(self, blocks: Sequence[FactBlock], pool: Pool, samples: int) -> Database:
-        shared = [refreshed(block, self.provenance) for block in self._shared]
+    def run(self, blocks: Sequence[FactBlock], pool: Pool, samples: int, reads_tensors: bool = True) -> Database:
+        shared = [refreshed(block, self.provenance) if reads_tensors else block for block in self._shared]
         database = self._engine.run([*shared, *blocks], pool, samples, self._settled)
         if self._settled is None:
             self._settled = _settled(database, self._changing | database.plan.keyed)
@@ -71,7 +71,9 @@ class BatchRunner:
                 self._pool = pool.without_tensors(len(self._pool.values))
         return database
 
-    def read_lists(self, relation: str, lists: Sequence[Any], disjunctions: Any, pool: Pool) -> tuple[FactBlock, Any]:
+    def read_lists(
+        self, relation: str, lists: Sequence[Any], disjunctions: Any, pool: Pool, reads_tensors: bool = True
+    ) -> tuple[FactBlock, Any]:
         """One block from a list of facts for each sample. Also returns its tensor tags as one tensor, if it has any."""
         if not all(isinstance(facts, list) for facts in lists):
             if any(map(_is_not_a_sample, lists)):
@@ -88,6 +90,7 @@ class BatchRunner:
             self.knowledge.reader(relation, self.provenance, where),
             self.knowledge.program.kinds_of(relation),
         )
+        reader.reads_tensors = reads_tensors
         tags, rows = reader.split(list(chain.from_iterable(lists)))
         block = FactBlock(relation, kinds, reader.columns(rows, kinds, self.knowledge.entities(pool)), samples=samples)
         tensors = None if tags is None else reader.add_tags(block, tags)

@@ -27,6 +27,7 @@ class FactReader:
     provenance: Provenance
     tagged: bool  # Whether elements are expected as (tag, row).
     where: Callable[[int], str]
+    reads_tensors: bool = True  # If not, their values stay on their device, and 0 stands in for them.
 
     def split(self, elements: list[Any]) -> tuple[Sequence[Any] | None, list[Any]]:
         """(tags, rows). Elements that can only be plain rows are certain facts, even where tags are expected."""
@@ -115,7 +116,7 @@ class FactReader:
             for place, tag in enumerate(tags):
                 self._number(place, tag)
             raise
-        block.weights[block.varying] = autograd.as_array(tensors)
+        block.weights[block.varying] = autograd.as_array(tensors) if self.reads_tensors else 0.0
         return tensors
 
     def _number(self, place: int, tag: Any) -> float | None:

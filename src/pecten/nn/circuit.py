@@ -1,6 +1,7 @@
 """A compiled formula as a PyTorch layer."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -10,14 +11,21 @@ from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formula import Formula
 from pecten.counting.weights import leaf_matrix
 from pecten.counting.wide import Wide
+from pecten.nn.levels.backends import checked_backend, device_for
+from pecten.nn.levels.circuits import CircuitLevels
+from pecten.nn.levels.device import Device, NeedsHost
+from pecten.nn.levels.formulas import counted
 from pecten.runtime.jit import Array
 
 # Below e to this power a float64 weight is about to lose digits.
 SMALLEST_LOG = -600.0
 
+# Each layer's circuit on each device. It is kept outside the layer, so that copies and pickles do not hold it.
+_PREPARED: WeakKeyDictionary["CircuitLayer", dict[torch.device, Any]] = WeakKeyDictionary()
+
 
 def _numbers(tensor: torch.Tensor) -> Array:
-    return tensor.detach().to("cpu", torch.float64).numpy()
+    return tensor.detach().cpu().double().numpy()
 
 
 class _Count(torch.autograd.Function):
@@ -25,23 +33,21 @@ class _Count(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, layer: "CircuitLayer", positive: torch.Tensor, negative: torch.Tensor | None) -> torch.Tensor:
-        first, second, wanted = (
-            _numbers(positive),
-            None if negative is None else _numbers(negative),
-            any(ctx.needs_input_grad),
-        )
-        values, slopes = (layer.of_logits if layer.logits else layer.of_weights)(first, second, wanted)
+        wanted, device = any(ctx.needs_input_grad), device_for(layer.backend, [positive, negative])
+        found = device and layer.on_device(device, positive, negative, wanted)
+        values, slopes = found or layer.on_host(positive, negative, wanted)
         if wanted:
             sides = (slopes[::2] - slopes[1::2],) if negative is None else (slopes[::2], slopes[1::2])
-            ctx.slopes = [torch.from_numpy(side.T.reshape(first.shape)) for side in sides]
+            ctx.slopes = [side.T.reshape(positive.shape) for side in sides]
+            ctx.devices = [each.device for each in (positive, negative) if each is not None]
         kind = positive.dtype if positive.is_floating_point() else torch.get_default_dtype()
-        return torch.from_numpy(values.reshape(first.shape[:-1])).to(positive.device, kind)
+        return values.reshape(positive.shape[:-1]).to(positive.device, kind)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
-        scale = upstream.cpu().unsqueeze(-1)
-        slopes = [(side * scale).to(upstream.dtype).to(upstream.device) for side in ctx.slopes]
+        scale = upstream.to(ctx.slopes[0].device).unsqueeze(-1)
+        slopes = [(side * scale).to(upstream.dtype).to(device) for side, device in zip(ctx.slopes, ctx.devices)]
         return None, slopes[0], slopes[1] if len(slopes) > 1 else None
 
 
@@ -51,12 +57,17 @@ class CircuitLayer(torch.nn.Module):
     With `log` it returns the natural logarithm, which cannot underflow; its negative is the semantic loss. With
     `logits` it takes each probability's logit, which keeps the gradient alive where a sigmoid would round to 0 or 1.
     A second argument weighs the false literals, for any weighted count. The formula's own weights are not used.
+    It computes on the inputs' device. A `backend` of "numba" or "torch" chooses the evaluator whatever that is.
     """
 
-    def __init__(self, formula: Formula | CompiledFormula, log: bool = False, logits: bool = False) -> None:
+    backend = "auto"
+
+    def __init__(
+        self, formula: Formula | CompiledFormula, log: bool = False, logits: bool = False, backend: str = "auto"
+    ) -> None:
         super().__init__()
         self.formula = formula.compile() if isinstance(formula, Formula) else formula
-        self.log, self.logits = log, logits
+        self.log, self.logits, self.backend = log, logits, checked_backend(backend)
 
     def extra_repr(self) -> str:
         return f"{self.formula!r}, log={self.log}, logits={self.logits}"
@@ -65,6 +76,33 @@ class CircuitLayer(torch.nn.Module):
         if self.logits and negative is not None:
             raise TypeError("a layer over logits takes one argument")
         return _Count.apply(self, positive, negative)
+
+    def on_device(
+        self, device: torch.device, positive: torch.Tensor, negative: torch.Tensor | None, gradient: bool
+    ) -> tuple[torch.Tensor, torch.Tensor] | None:
+        """None if the kernels must take the call, if only to say what is wrong with it."""
+        first = positive.to(device, torch.float64)
+        second = (-first if self.logits else 1 - first) if negative is None else negative.to(first)
+        if first.shape[-1:] != (self.formula.variables,) or second.shape != first.shape or not first.numel():
+            return None
+        circuit, sides = (
+            self.formula.circuit,
+            torch.stack([first, second]).view(2, -1, first.shape[-1]).permute(2, 0, 1),
+        )
+        if device not in (prepared := _PREPARED.setdefault(self, {})) or prepared[device][0] is not circuit:
+            prepared[device] = circuit, CircuitLevels(circuit, Device(device))
+        try:
+            values, slopes = counted(prepared[device][1], sides, self.logits, self.log, gradient)
+        except NeedsHost:
+            return None
+        return values, slopes.flatten(0, 1) if gradient else slopes
+
+    def on_host(
+        self, positive: torch.Tensor, negative: torch.Tensor | None, gradient: bool
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        count = self.of_logits if self.logits else self.of_weights
+        values, slopes = count(_numbers(positive), None if negative is None else _numbers(negative), gradient)
+        return torch.from_numpy(values), torch.from_numpy(slopes)
 
     def of_weights(self, positive: Array, negative: Array | None, gradient: bool) -> tuple[Array, Array]:
         leaves = leaf_matrix(positive, negative, self.formula.variables)

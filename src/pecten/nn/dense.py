@@ -15,20 +15,28 @@ from pecten.runtime.jit import Array
 
 
 class DenseOutputs:
-    def __init__(
-        self, knowledge: Knowledge, database: Database, outputs: Sequence[Output], gradient: bool, log: bool
-    ) -> None:
-        self._database, self._log = database, log
-        found = [_rows(knowledge, database, output) for output in outputs]
-        self._samples, self._nodes = (np.concatenate([rows[part] for rows in found]) for part in (0, 2))
-        sparse = database.answer(self._nodes, gradient, log, self._samples)
+    """The matrix has the tags of `nodes[roots]` in its `cells`."""
+
+    def __init__(self, knowledge: Knowledge, database: Database, outputs: Sequence[Output]) -> None:
+        self._database, self._outputs = database, outputs
+        self._found = [_rows(knowledge, database, output) for output in outputs]
+        self.samples, self.nodes = (np.concatenate([rows[part] for rows in self._found]) for part in (0, 2))
+
+    def evaluate(self, gradient: bool, log: bool) -> Evaluation:
+        sparse = self._database.answer(self.nodes, gradient, log, self.samples)
+        self.lay_out(sparse.kept[0])
+        return self._dense(sparse, log)
+
+    def lay_out(self, kept: Array) -> None:
+        """An output without a mapping gets a column for each tuple that has a `kept` node."""
+        database, outputs, found = self._database, self._outputs, self._found
         self.layout: list[Columns] = []
         roots, rows, columns = [], [], []
         first = width = 0
         for output, (samples, tuples, nodes, wanted) in zip(outputs, found):
             chosen, listed = np.arange(len(nodes)), None
             if wanted is None:
-                chosen = np.flatnonzero(sparse.kept[0, first : first + len(nodes)])
+                chosen = np.flatnonzero(kept[first : first + len(nodes)])
                 listed, tuples = inferred(database, output.relation, tuples[:, chosen])
             self.layout.append(Columns(width, width + len(output.tuples or listed or ()), listed))
             if wanted is not None and len(wanted) > wanted.max(initial=-1) + 1:
@@ -37,29 +45,28 @@ class DenseOutputs:
             rows.append(samples[chosen])
             columns.append(width + tuples)
             first, width = first + len(nodes), self.layout[-1].stop
-        self._roots, self._cells = np.concatenate(roots), (np.concatenate(rows), np.concatenate(columns))
-        self._shape = (database.samples, width)
-        self.evaluation = self._dense(sparse)
+        self.roots, self.cells = np.concatenate(roots), (np.concatenate(rows), np.concatenate(columns))
+        self.shape = (database.samples, width)
 
-    def with_weights(self, weights: Array) -> Evaluation:
+    def with_weights(self, weights: Array, log: bool) -> Evaluation:
         """The same cells, with gradients, under other weights for the run's inputs."""
-        evaluator, _ = self._database.prepare(self._nodes, self._samples)
-        return self._dense(evaluator(weights[None], True, self._log))
+        evaluator, _ = self._database.prepare(self.nodes, self.samples)
+        return self._dense(evaluator(weights[None], True, log), log)
 
-    def _dense(self, sparse: Evaluation) -> Evaluation:
-        provenance, roots, cells, direct = self._database.provenance, self._roots, self._cells, sparse.backward
-        kept = np.zeros(self._shape, np.bool_)
+    def _dense(self, sparse: Evaluation, log: bool) -> Evaluation:
+        provenance, roots, cells, direct = self._database.provenance, self.roots, self.cells, sparse.backward
+        kept = np.zeros(self.shape, np.bool_)
         kept[cells] = sparse.kept[0, roots]
         if provenance.takes_objects:
-            objects = np.full(self._shape, None, object)
+            objects = np.full(self.shape, None, object)
             objects[cells] = np.fromiter(provenance.recover(sparse.values[0, roots]), object, len(roots))
             objects[~kept] = None
             return Evaluation(objects, kept)
-        values = np.full(self._shape, -np.inf if self._log else provenance.zero)
+        values = np.full(self.shape, -np.inf if log else provenance.zero)
         values[cells] = sparse.values[0, roots]
         proofs: Any = None
         if sparse.proofs:
-            proofs = [[[] for _ in range(self._shape[1])] for _ in range(self._shape[0])]
+            proofs = [[[] for _ in range(self.shape[1])] for _ in range(self.shape[0])]
             for root, sample, column in zip(roots, *cells):
                 proofs[sample][column] = with_ids(sparse.proofs[0][root], self._database.recording.inputs)
         size = sparse.values.shape[1]

@@ -181,7 +181,8 @@ class _Function:
             facts = [step.dense_facts(name, batch, pool) for name, batch in zip(step.names, batches)]
             database = step.runner.run([block for block, _ in facts], pool, len(batches[0]))
         report(database)
-        dense = DenseOutputs(step.knowledge, database, step.outputs, gradient, self.log)
+        dense = DenseOutputs(step.knowledge, database, step.outputs)
+        evaluation = dense.evaluate(gradient, self.log)
         links = [
             Link(batch.size, elements, database.variables.get(block, elements))
             for batch, (block, elements) in zip(batches, facts)
@@ -190,7 +191,7 @@ class _Function:
             np.arange(each.start, each.stop)[slice(None) if each.chosen is None else each.chosen]
             for each in dense.layout
         ]
-        return dense.evaluation, np.concatenate(columns), lambda found: [link.share(found) for link in links]
+        return evaluation, np.concatenate(columns), lambda found: [link.share(found) for link in links]
 
 
 def _on_host(function: Callable[..., list[Array]], shapes: list[Any], arrays: Sequence[Any]) -> list[Any]:

@@ -17,6 +17,8 @@ from pecten.context.pickling import check_format, stamped
 from pecten.context.stopwatch import timed
 from pecten.errors import Diagnostic, data_error, suggest, warn
 from pecten.nn.building import built_context, check_provenance
+from pecten.nn.levels import routes
+from pecten.nn.levels.backends import checked_backend, device_for
 from pecten.nn.outputs import Columns, Output, declared_outputs
 from pecten.nn.passes import Result, on_batch, on_grounding
 from pecten.nn.steps import Step
@@ -32,8 +34,11 @@ class Module(torch.nn.Module):
     """Call it with a batch for each input relation, by name. The result has the inputs' dtype and device.
 
     With `log_prob`, results are natural logarithms, and stay right where the probability would underflow.
+    Tags are evaluated on the inputs' device. A `backend` of "numba" or "torch" chooses the evaluator whatever that is.
     `dispatch`, `jit`, `sparse_jacobian` and the like are accepted for scallopy's sake and change nothing.
     """
+
+    backend = "auto"
 
     def __init__(
         self,
@@ -64,8 +69,10 @@ class Module(torch.nn.Module):
         monitors: Sequence[str] = (),
         log_prob: bool = False,
         budget: float | None = None,
+        backend: str = "auto",
     ) -> None:
         super().__init__()
+        self.backend = checked_backend(backend)
         ctx = built_context(
             file, program, relations, rules, facts, provenance, custom_provenance, non_probabilistic, input_mappings,
             k, train_k, test_k, early_discard, iter_limit, retain_topk, monitors, budget,
@@ -165,11 +172,14 @@ class Module(torch.nn.Module):
         step = self._step(knowledge, tuple(inputs), shared, outputs)
         placement = self._buffers["_placement"]
         model = None if placement is None or (placement.dtype is torch.float32 and placement.is_cpu) else placement
+        device = device_for(self.backend, inputs.values())
         if len(shapes) == len(inputs) and step.grounding:
             tensors = [each.expand(samples, *each.shape) if name in shared else each for name, each in inputs.items()]
-            result = on_grounding(step, step.grounding, tensors, self.log_prob, model)
+            result = device and routes.on_grounding(device, step, step.grounding, tensors, self.log_prob, model)
+            result = result or on_grounding(step, step.grounding, tensors, self.log_prob, model)
         else:
-            result = on_batch(step, inputs, disjunctions or {}, samples, self.log_prob, model)
+            call = (step, inputs, disjunctions or {}, samples, self.log_prob, model)
+            result = (device and routes.on_batch(device, *call)) or on_batch(*call)
         vars(self)["method"] = result.method  # Plain assignment to a module costs microseconds.
         if len(outputs) == 1:
             return _shaped(step, result, outputs[0], result.layout[0])

@@ -10,6 +10,7 @@ from pecten.context import autograd
 from pecten.context.batches import likeliest
 from pecten.context.context import report
 from pecten.context.relation import with_ids
+from pecten.engine.database import Database
 from pecten.engine.facts import ROUNDING, FactBlock, bad_tag
 from pecten.nn.dense import DenseOutputs
 from pecten.nn.grounding import Grounding
@@ -43,7 +44,7 @@ def on_grounding(
     weights = grounding.weights(
         [autograd.as_array(each).reshape(samples, place.stop - place.start) for each, place in zip(tensors, slices)]
     )
-    model, learnt = _model(tensors, placement), list[int]()
+    model, learnt = placed_model(tensors, placement), list[int]()
     if grounding.inputs.objects:
         learnt, tags = autograd.tensor_tags(grounding.inputs.objects)
         weights[:, learnt] = _checked_tags(grounding, autograd.as_array(tags[0]), learnt)
@@ -68,7 +69,7 @@ def on_grounding(
     return Result(values, grounding.layout(evaluation), proofs, evaluation.method)
 
 
-def _model(tensors: list[torch.Tensor], placement: torch.Tensor | None) -> torch.Tensor:
+def placed_model(tensors: list[torch.Tensor], placement: torch.Tensor | None) -> torch.Tensor:
     """Results are like the inputs, except in whichever of dtype and device the layer was moved."""
     model = autograd.result_model(tensors)
     if placement is None:
@@ -86,6 +87,40 @@ def _checked_tags(grounding: Grounding, values: Array, variables: list[int]) -> 
     return values.clip(provenance.lowest, most)
 
 
+class BatchRun(NamedTuple):
+    database: Database
+    tensors: list[torch.Tensor]
+    links: list[Link]  # One for each tensor.
+    models: list[torch.Tensor]  # Stored tags decide the dtype only if the call brings no tensors.
+
+
+def run_batch(
+    step: Step, inputs: Mapping[str, Any], disjunctions: Mapping[str, Any], samples: int, reads_tensors: bool = True
+) -> BatchRun:
+    """The relational run. Without `reads_tensors`, the weights that it has for tensors are not their values."""
+    sources: list[_Source] = []
+    with step.runner.lock:
+        pool = step.runner.new_pool()
+        blocks = [
+            _tensor_block(step, name, given, samples, pool, sources, reads_tensors)
+            if isinstance(given, torch.Tensor)
+            else _list_block(step, name, given, disjunctions.get(name), pool, sources, reads_tensors)
+            for name, given in inputs.items()
+        ]
+        database = step.runner.run(blocks, pool, samples, reads_tensors)
+    if step.provenance.takes_objects:
+        return BatchRun(database, [], [], [])
+    learnt, tags = autograd.tensor_tags(database.recording.inputs.objects)
+    tensors = [source.tensor for source in sources]
+    links = [
+        Link(tensor.numel(), elements, database.variables[block][facts] if len(facts) else facts)
+        for block, tensor, facts, elements in sources
+    ]
+    if learnt:
+        links.append(Link(len(learnt), np.arange(len(learnt)), np.array(learnt)))
+    return BatchRun(database, tensors + tags, links, tensors or tags)
+
+
 def on_batch(
     step: Step,
     inputs: Mapping[str, Any],
@@ -94,29 +129,12 @@ def on_batch(
     log: bool,
     placement: torch.Tensor | None,
 ) -> Result:
-    sources: list[_Source] = []
-    with step.runner.lock:
-        pool = step.runner.new_pool()
-        blocks = [
-            _tensor_block(step, name, given, samples, pool, sources)
-            if isinstance(given, torch.Tensor)
-            else _list_block(step, name, given, disjunctions.get(name), pool, sources)
-            for name, given in inputs.items()
-        ]
-        database = step.runner.run(blocks, pool, samples)
+    database, tensors, links, models = run_batch(step, inputs, disjunctions, samples)
     report(database)
+    dense = DenseOutputs(step.knowledge, database, step.outputs)
+    evaluation = dense.evaluate(autograd.wants_gradient(tensors), log)
     if step.provenance.takes_objects:
-        dense = DenseOutputs(step.knowledge, database, step.outputs, False, log)
-        return Result(dense.evaluation.values, dense.layout, None)
-    learnt, tags = autograd.tensor_tags(database.recording.inputs.objects)
-    tensors = [source.tensor for source in sources] + tags
-    dense = DenseOutputs(step.knowledge, database, step.outputs, autograd.wants_gradient(tensors), log)
-    links = [
-        Link(tensor.numel(), elements, database.variables[block][facts] if len(facts) else facts)
-        for block, tensor, facts, elements in sources
-    ]
-    if learnt:
-        links.append(Link(len(learnt), np.arange(len(learnt)), np.array(learnt)))
+        return Result(evaluation.values, dense.layout, None)
 
     def split(gradients: Array) -> list[Array]:
         return [link.share(gradients) for link in links]
@@ -125,21 +143,19 @@ def on_batch(
         moved = database.recording.inputs.weights.copy()
         for link, offset in zip(links, offsets):
             moved[link.variables] += offset[link.elements]
-        return dense.with_weights(moved)
+        return dense.with_weights(moved, log)
 
-    # Stored tags decide the dtype only if the call brings no tensors.
-    evaluation, model = dense.evaluation, _model(tensors[: len(sources)] or tags, placement)
-    again = None if database.pullbacks else shifted
+    model, again = placed_model(models, placement), None if database.pullbacks else shifted
     values = autograd.attach(evaluation, tensors, split, model, again, len(step.outputs) == 1)
     return Result(values, dense.layout, evaluation.proofs, evaluation.method)
 
 
 def _tensor_block(
-    step: Step, name: str, tensor: torch.Tensor, samples: int, pool: Pool, sources: list[_Source]
+    step: Step, name: str, tensor: torch.Tensor, samples: int, pool: Pool, sources: list[_Source], reads: bool
 ) -> FactBlock:
     if name in step.shared:
         tensor = tensor.expand(1 if name in step.once else samples, *tensor.shape)
-    block, elements = step.dense_facts(name, autograd.as_array(tensor), pool)
+    block, elements = step.dense_facts(name, autograd.as_array(tensor) if reads else np.zeros(tensor.shape), pool)
     if step.provenance.takes_objects:
         block.objects = tensor.flatten()[elements].unbind()
     else:
@@ -147,8 +163,10 @@ def _tensor_block(
     return block
 
 
-def _list_block(step: Step, name: str, lists: Any, disjunctions: Any, pool: Pool, sources: list[_Source]) -> FactBlock:
-    block, tensor = step.runner.read_lists(name, lists, disjunctions, pool)
+def _list_block(
+    step: Step, name: str, lists: Any, disjunctions: Any, pool: Pool, sources: list[_Source], reads: bool
+) -> FactBlock:
+    block, tensor = step.runner.read_lists(name, lists, disjunctions, pool, reads)
     elements = None if block.varying is None else np.cumsum(block.varying) - 1
     if name in step.knowledge.retained and block.weights is not None:
         block, chosen = likeliest(block, step.knowledge.retained[name])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Step:
         self.plan = knowledge.plan([*(name for output in outputs for name in output.relations), *names], names)
         # An input without a batch axis is read once for all samples, unless each must make its own draws from it.
         self.shared, self.once = shared, [name for name in shared if not knowledge.mappings[name].draws]
+        self.on_devices: dict[Any, Any] = {}  # What `nn.levels` keeps for each device.
         self._mapped: dict[str, FactBlock] = {}
         for name in sorted(knowledge.mappings.keys() & self.plan.kinds.keys() - set(names)):
             message = f"`{name}` has an input mapping, but this call gives it no facts"

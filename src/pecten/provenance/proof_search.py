@@ -12,7 +12,7 @@ SCRATCH_NODES = 2
 
 
 @inline
-def _partial_limit(k: int) -> int:
+def partial_limit(k: int) -> int:
     """Partial products keep more than k, so that the order of a rule's atoms seldom shows in its result."""
     return max(k, min(min(k, SHORT_LIST) ** 2, SHORT_LIST))
 
@@ -22,7 +22,7 @@ def _drain(space: Space, graph: tuple[Pointer, ...], k: int, open_nodes: int, cy
     """Accept candidates in order until `open_nodes` nodes are full. On a cycle each new proof makes more."""
     kinds, left, right, use_starts, uses = graph
     store, heap, nodes = space.store, space.heap, space.nodes
-    wide = _partial_limit(k)
+    wide = partial_limit(k)
     while store[HEAP_SIZE] and open_nodes and not store[FULL] and not is_set(stop):
         node, a, b = heap[1], heap[2], heap[3]
         ps.drop_best(space)
@@ -188,7 +188,7 @@ def search(
                             ps.keep_literal(space, failures, store[i] ^ 1, weights[(store[i] & ps.CODE) >> 1])
                         proof = store[proof + NEXT]
                     more = proof != 0
-                    limit = _partial_limit(k) if more or kind == PRODUCT else k
+                    limit = partial_limit(k) if more or kind == PRODUCT else k
                     if not _select(space, node, lefts, rights, first, last, limit):
                         _offer_all(space, node, lefts, rights, first, last)
                         _drain(space, graph, limit, end + 1, end > 0, stop)
