@@ -52,19 +52,16 @@ def main() -> None:
     # The first call grounds the program and loads the kernels, which is no part of a training step.
     add(**dict.fromkeys(("first", "second"), torch.full((BATCH, 10), 0.1, requires_grad=True))).sum().backward()
 
-    started, in_logic = time.perf_counter(), 0.0
-    for _ in track(range(options.steps), f"Training on {name}"):
-        pairs = torch.randint(len(train.labels), (2, BATCH))
-        guesses = classify(train.images[pairs.flatten()])
-        # The backward pass is cut here only so that the logic's share of it can be timed.
-        cut, before = guesses.detach().requires_grad_(), time.perf_counter()
-        sums = add(first=cut[:BATCH], second=cut[BATCH:])
-        nn.functional.nll_loss((sums + 1e-9).log(), train.labels[pairs].sum(0)).backward()
-        in_logic += time.perf_counter() - before
-        optimiser.zero_grad()
-        guesses.backward(cut.grad)
-        optimiser.step()
-        schedule.step()
+    started = time.perf_counter()
+    with pecten.Stopwatch() as logic:
+        for _ in track(range(options.steps), f"Training on {name}"):
+            pairs = torch.randint(len(train.labels), (2, BATCH))
+            first, second = classify(train.images[pairs.flatten()]).chunk(2)
+            sums = add(first=first, second=second)
+            optimiser.zero_grad()
+            nn.functional.nll_loss((sums + 1e-9).log(), train.labels[pairs].sum(0)).backward()
+            optimiser.step()
+            schedule.step()
     seconds = time.perf_counter() - started
 
     with torch.no_grad():
@@ -72,7 +69,7 @@ def main() -> None:
         sums = add(first=guesses[:half], second=guesses[half : 2 * half]).argmax(1)
     right = sums == test.labels[:half] + test.labels[half : 2 * half]
     print(f"Test accuracy on {name}: {right.float().mean():.2%} of {half:,} sums")
-    print(f"Training took {seconds:.0f} s, of which {in_logic / seconds:.1%} was logic and its loss")
+    print(f"Training took {seconds:.0f} s, of which {logic.seconds / seconds:.1%} was logic")
 
 
 if __name__ == "__main__":

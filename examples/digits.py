@@ -9,8 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pecten.runtime.files import atomic_write
-
 MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 DOWNLOADS = Path(__file__).parents[1] / "data" / "mnist"
 FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
@@ -35,6 +33,14 @@ def load(folder: Path | None) -> tuple[str, Digits, Digits]:
     return "MNIST", train, Digits(test_images[:, None] / 255, test_labels.long())
 
 
+def by_split(folder: Path | None) -> tuple[str, dict[str, Digits]]:
+    """As `load`, with the last twelfth of the training set (5,000 of MNIST) kept for validation."""
+    name, (images, labels), test = load(folder)
+    cut = len(labels) - len(labels) // 12
+    train, validation = Digits(images[:cut], labels[:cut]), Digits(images[cut:], labels[cut:])
+    return name, {"train": train, "validation": validation, "test": test}
+
+
 def _download() -> Path:
     for name in (f"{stem}.gz" for stem in FILES):
         if not (DOWNLOADS / name).exists():
@@ -42,8 +48,9 @@ def _download() -> Path:
             with urllib.request.urlopen(MIRROR + name, timeout=20) as response:
                 data = response.read()
             DOWNLOADS.mkdir(parents=True, exist_ok=True)
-            with atomic_write(DOWNLOADS / name) as file:
-                file.write(data)
+            partial = DOWNLOADS / f"{name}.part"  # So that an interrupted run leaves no damaged file behind.
+            partial.write_bytes(data)
+            partial.replace(DOWNLOADS / name)
     return DOWNLOADS
 
 

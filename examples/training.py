@@ -1,13 +1,16 @@
-"""What the applications share: their options, a training loop that times the logic, and small pictures."""
+"""What the applications share: options, splits of the data, a training loop that times the logic, and pictures."""
 
 import argparse
+import math
 import random
+import statistics
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -18,12 +21,23 @@ from torch import Tensor, nn
 
 import pecten
 
+Data = TypeVar("Data")
+SPLITS = ("train", "validation", "test")
+
 
 def parser(description: str | None, **sizes: int) -> argparse.ArgumentParser:
     """Options for the seed, the picture and each of `sizes`, such as `epochs` or the number of `train` items."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--picture", type=Path, help="a PNG file to draw the result in")
+    parser.add_argument(
+        "--tune",
+        action="store_const",
+        dest="scored",
+        const="validation",
+        default="test",
+        help="end on the validation set and leave the test set unseen; use this while you choose settings",
+    )
     for name, default in sizes.items():
         parser.add_argument(f"--{name}", type=_positive, default=default, help=f"how many (default {default:,})")
     return parser
@@ -35,39 +49,29 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def start(seed: int) -> None:
-    random.seed(seed)
-    torch.manual_seed(seed)
+def start(seed: int, stream: str = "model") -> None:
+    """Seed Python and PyTorch. Streams of different names are independent."""
+    random.seed(f"{stream} {seed}")
+    torch.manual_seed(random.getrandbits(32))
     torch.set_num_threads(1)  # The networks are too small to gain from more.
 
 
-class Logic(pecten.Module):
-    """A `pecten.Module` that adds the CPU time of its passes, forward and back, to `Logic.seconds`."""
+def splits(options: argparse.Namespace, generate: Callable[[int, str], Data]) -> tuple[Data, Data, Data]:
+    """The sets to train on, to validate on and to score at the end, each from a random stream of its own.
 
-    seconds = 0.0
-    _mark = 0.0
+    `generate` takes the number of items and the split's name. With `--tune`, no test item is ever drawn.
+    """
+    sets = {}
+    for split in dict.fromkeys(["train", "validation", options.scored]):
+        start(options.seed, split)
+        sets[split] = generate(getattr(options, split), split)
+    start(options.seed)
+    return sets["train"], sets["validation"], sets[options.scored]
 
-    def forward(self, **inputs: Any) -> Any:
-        for name, given in inputs.items():
-            if isinstance(given, Tensor) and given.requires_grad:
-                inputs[name] = given.view_as(given)
-                inputs[name].register_hook(Logic._stop)
-        Logic._start()
-        result = super().forward(**inputs)
-        Logic._stop()
-        values = result if isinstance(result, Tensor) else result[-1]
-        if values.requires_grad:
-            values.register_hook(Logic._start)
-        return result
 
-    @staticmethod
-    def _start(_: Tensor | None = None) -> None:
-        Logic._mark = time.process_time()
-
-    @staticmethod
-    def _stop(_: Tensor | None = None) -> None:
-        Logic.seconds += time.process_time() - Logic._mark
-        Logic._start()
+def split_of(code: int) -> str:
+    """Where items are so few that two streams would draw the same, each belongs to one split by a code of its own."""
+    return ("validation", "test", "train", "train")[code % 4]
 
 
 @dataclass
@@ -77,16 +81,18 @@ class Run:
     epochs: int
     losses: list[float] = field(default_factory=list)
     seconds: float = 0.0
-    in_logic: float = 0.0
+    logic: pecten.Stopwatch = field(default_factory=lambda: pecten.Stopwatch(time.process_time))
 
     @contextmanager
     def timed(self) -> Iterator[None]:
         """Time a step. The first does not count, because it compiles or loads the kernels."""
-        counts, started, logic = bool(self.losses), time.process_time(), Logic.seconds
-        yield
-        if counts:
-            self.seconds += time.process_time() - started
-            self.in_logic += Logic.seconds - logic
+        if not self.losses:
+            yield
+            return
+        started = time.process_time()
+        with self.logic:
+            yield
+        self.seconds += time.process_time() - started
 
     def descend(self, optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
         optimiser.zero_grad()
@@ -95,14 +101,19 @@ class Run:
         self.losses.append(loss.item())
 
     def report(self, name: str, result: str) -> "Run":
-        share = self.in_logic / self.seconds if self.seconds else 0
+        share = self.logic.seconds / self.seconds if self.seconds else 0
         print(f"{name}: {result}; {self.seconds / self.epochs:.3g} CPU s an epoch, {share:.0%} in logic", flush=True)
         return self
+
+
+def progress(steps: Sequence[Data], name: str) -> Iterable[Data]:
+    return track(steps, name, transient=True, disable=not sys.stdout.isatty())
 
 
 def fit(
     model: nn.Module,
     loss: Callable[[Tensor], Tensor],
+    validate: Callable[[], float],
     items: int,
     epochs: int,
     batch: int,
@@ -111,17 +122,26 @@ def fit(
 ) -> Run:
     """Minimise `loss`, which takes the numbers of a batch's items, by Adam with one cycle of the learning rate.
 
-    The items in `first` come before the epochs: easy ones keep a network from settling on a shortcut.
+    The items in `first` come before the epochs: easy ones keep a network from settling on a shortcut. They are
+    not timed. The score that `validate` gives is printed after each epoch.
     """
-    batches = torch.cat([torch.tensor(first).long(), *(torch.randperm(items) for _ in range(epochs))]).split(batch)
-    optimiser = torch.optim.Adam(model.train().parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=len(batches) + 1, pct_start=0.15)
+    orders = {"Easy items": torch.tensor(first)} if first else {}
+    orders |= {f"Epoch {epoch + 1}": torch.randperm(items) for epoch in range(epochs)}
+    # Batches of equal size, since a last one of one item would have no statistics to normalise by.
+    stages = {name: order.tensor_split(math.ceil(len(order) / batch)) for name, order in orders.items()}
+    optimiser = torch.optim.Adam(model.parameters(), fused=True)
+    steps = sum(map(len, stages.values()))
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps + 1, pct_start=0.15)
     run = Run(epochs)
-    for part in track(batches, "Training", transient=True):
-        with run.timed():
-            run.descend(optimiser, loss(part))
-            schedule.step()
-    model.eval()
+    for name, batches in stages.items():
+        model.train()
+        for part in progress(batches, name):
+            with nullcontext() if name == "Easy items" else run.timed():
+                run.descend(optimiser, loss(part))
+                schedule.step()
+        model.eval()
+        recent = statistics.mean(run.losses[-len(batches) :])
+        print(f"{name}: loss {recent:.3g}, validation {validate():.2%}", flush=True)
     return run
 
 

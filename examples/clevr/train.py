@@ -6,25 +6,46 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+import pecten
 from examples import training
 from examples.clevr.scenes import ANSWERS, ATTRIBUTES, DIRECTIONS, KINDS, MOST_OBJECTS, SIDE, Scene, generate
 
 OBJECTS = range(MOST_OBJECTS)
 
 
+class Eyes(nn.Module):
+    """Crops of objects to a probability for each value of `ATTRIBUTES`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        shapes, colours, sizes = self.counts = list(map(len, ATTRIBUTES.values()))
+        self.outline = nn.Sequential()
+        for inputs, outputs, width in ((1, 16, 5), (16, 32, 3)):
+            self.outline.extend(
+                [nn.Conv2d(inputs, outputs, width), nn.MaxPool2d(2), nn.BatchNorm2d(outputs), nn.ReLU()]
+            )
+        self.outline.extend([nn.Conv2d(32, 64, 3), nn.BatchNorm2d(64), nn.ReLU(), nn.Flatten()])
+        self.tint = nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.ReLU(), nn.Flatten())
+        self.shape, self.colour, self.size = nn.Linear(64, shapes), nn.Linear(200, colours), nn.Linear(64, sizes)
+        # Standardised scores keep two values from merging, and a count needs sharp probabilities.
+        self.standardise = nn.BatchNorm1d(sum(self.counts))
+        nn.init.constant_(self.standardise.weight, 2.0)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        # From colour images, a network must find each corner anew in each colour, and can take many epochs to begin.
+        outline = self.outline(nn.functional.instance_norm(crops.amax(1, keepdim=True)))
+        scores = torch.cat([self.shape(outline), self.colour(self.tint(crops)), self.size(outline)], 1)
+        return torch.cat([part.softmax(1) for part in self.standardise(scores).split(self.counts, 1)], 1)
+
+
 class Answerer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         values = [(name, value) for name, each in ATTRIBUTES.items() for value in each]
-        self.see = nn.Sequential()
-        for inputs, outputs in ((3, 16), (16, 32)):
-            self.see.extend([nn.Conv2d(inputs, outputs, 4, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()])
-        # Pooling finds corners wherever they lie, and standardised scores keep two shapes from merging.
-        self.see.extend([nn.Conv2d(32, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(), nn.AdaptiveAvgPool2d(1)])
-        self.see.extend([nn.Flatten(), nn.Linear(64, len(values)), nn.BatchNorm1d(len(values))])
-        nn.init.constant_(self.see[-1].weight, 2.0)  # A count needs sharp probabilities.
+        self.see = Eyes()
         self.relate = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, len(DIRECTIONS)))
-        self.logic = training.Logic(
+        self.logic = pecten.Module(
             file=Path(__file__).with_name("clevr.scl"),
             provenance="diffaddmultprob",
             input_mappings={
@@ -38,8 +59,7 @@ class Answerer(nn.Module):
 
     def forward(self, scenes: list[Scene]) -> Tensor:
         present = torch.tensor([[o < len(scene.centres) for o in OBJECTS] for scene in scenes])
-        scores = self.see(torch.stack([crop for scene in scenes for crop in scene.crops()]) / 255)
-        chances = torch.cat([part.softmax(1) for part in scores.split(list(map(len, ATTRIBUTES.values())), 1)], 1)
+        chances = self.see(torch.stack([crop for scene in scenes for crop in scene.crops()]) / 255)
         has, centres = torch.zeros(*present.shape, chances.shape[1]), torch.zeros(*present.shape, 2)
         has[present] = chances
         centres[present] = torch.tensor([centre for scene in scenes for centre in scene.centres]) * (8 / SIDE)
@@ -56,9 +76,8 @@ def answers(scenes: list[Scene]) -> Tensor:
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
-    options = training.parser(__doc__, epochs=6, train=10_000, test=2_000).parse_args(arguments)
-    training.start(options.seed)
-    train, test = ([generate() for _ in range(count)] for count in (options.train, options.test))
+    options = training.parser(__doc__, epochs=4, train=10_000, validation=500, test=2_000).parse_args(arguments)
+    train, validation, test = training.splits(options, lambda count, _: [generate() for _ in range(count)])
     answer = Answerer()
 
     def loss(items: Tensor) -> Tensor:
@@ -69,7 +88,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
         return training.mean(lambda i: answer(training.pick(scenes, i)).argmax(1) == answers(scenes)[i], len(scenes))
 
     simple = [number for number, scene in enumerate(train) if "Relate" not in scene.question]
-    run = training.fit(answer, loss, len(train), options.epochs, 64, 6e-3, first=simple)
+    run = training.fit(answer, loss, lambda: accuracy(validation), len(train), options.epochs, 64, 6e-3, first=simple)
     by_kind = {kind: found for kind in KINDS if (found := [each for each in test if each.question.startswith(kind)])}
     if options.picture:
         with training.picture(options.picture, len(KINDS), size=(10, 3.4)) as columns:
@@ -79,7 +98,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
                 text = textwrap.fill(scene.question.replace("(", "( "), 31).replace("( ", "(")
                 axes.text(0, SIDE + 4, text, va="top", fontsize=8)
     parts = ", ".join(f"{kind} {accuracy(scenes):.1%}" for kind, scenes in by_kind.items())
-    return [run.report("Questions", f"{accuracy(test):.2%} of {len(test):,} answers ({parts})")]
+    return [run.report("Questions", f"{accuracy(test):.2%} of {len(test):,} {options.scored} answers ({parts})")]
 
 
 if __name__ == "__main__":

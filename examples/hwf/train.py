@@ -11,12 +11,12 @@ from examples import digits, training
 from examples.hwf.formulas import LONGEST, SYMBOLS, Formula, generate
 
 
-def evaluator(kept: int, strategy: str) -> training.Logic:
+def evaluator(kept: int, strategy: str) -> pecten.Module:
     """Keep a few symbols at each position. A formula has one parse, so adding and multiplying is exact on those."""
     symbols = pecten.InputMapping(
         {0: range(LONGEST), 1: SYMBOLS}, retain_k=kept, sample_dim=1, sample_strategy=strategy
     )
-    return training.Logic(
+    return pecten.Module(
         file=Path(__file__).with_name("hwf.scl"),
         provenance="diffaddmultprob",
         input_mappings={"symbol": symbols},
@@ -26,15 +26,14 @@ def evaluator(kept: int, strategy: str) -> training.Logic:
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
-    parser = training.parser(__doc__, epochs=3, train=10_000, test=2_000)
+    parser = training.parser(__doc__, epochs=3, train=10_000, validation=500, test=2_000)
     parser.add_argument("--mnist", type=Path, help="the folder with the four MNIST files; by default a download")
     options = parser.parse_args(arguments)
-    training.start(options.seed)
-    name, train_digits, test_digits = digits.load(options.mnist)
-    train, test = generate(options.train, train_digits), generate(options.test, test_digits)
+    name, images = digits.by_split(options.mnist)
+    train, validation, test = training.splits(options, lambda count, split: generate(count, images[split]))
     read, explore, decide = training.symbol_reader(len(SYMBOLS)), evaluator(7, "categorical"), evaluator(2, "top")
 
-    def evaluate(logic: training.Logic, formulas: list[Formula]) -> tuple[Tensor, Tensor, Tensor]:
+    def evaluate(logic: pecten.Module, formulas: list[Formula]) -> tuple[Tensor, Tensor, Tensor]:
         """The values that some formula may have, their probabilities for each, and which are right for each."""
         lengths = [len(formula.images) for formula in formulas]
         guesses = read(torch.cat([formula.images for formula in formulas])).split(lengths)
@@ -47,14 +46,17 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
         _, probabilities, right = evaluate(explore, training.pick(train, items))
         return training.surprise((probabilities * right).sum(1))
 
-    def correct(items: Tensor) -> Tensor:
-        _, probabilities, right = evaluate(decide, training.pick(test, items))
+    def correct(formulas: list[Formula]) -> Tensor:
+        _, probabilities, right = evaluate(decide, formulas)
         chance, best = probabilities.max(1)
         return right[torch.arange(len(best)), best] & (chance > 0)
 
+    def accuracy(formulas: list[Formula]) -> float:
+        return training.mean(lambda items: correct(training.pick(formulas, items)), len(formulas))
+
     # From long formulas alone, the reader can settle on a wrong reading of the symbols.
     short = [number for number, formula in enumerate(train) if len(formula.images) <= 3]
-    run = training.fit(read, loss, len(train), options.epochs, 32, 3e-3, first=3 * short)
+    run = training.fit(read, loss, lambda: accuracy(validation), len(train), options.epochs, 32, 3e-3, first=3 * short)
     if options.picture:
         with training.picture(options.picture, rows=3, size=(5, 3.6)) as rows:
             for axes, formula in zip(rows, (each for each in test if len(each.images) == LONGEST)):
@@ -62,7 +64,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
                 text = " ".join(training.pick(SYMBOLS, read(formula.images).argmax(1)))
                 title = f"{text}  gives  {probabilities.max():.3f}::result({values[probabilities.argmax()]:.4g})"
                 training.show(axes, torch.cat(list(formula.images[:, 0]), 1), title)
-    return [run.report(f"Formulas of {name}", f"{training.mean(correct, len(test)):.2%} of {len(test):,} values")]
+    return [run.report(f"Formulas of {name}", f"{accuracy(test):.2%} of {len(test):,} {options.scored} values")]
 
 
 if __name__ == "__main__":

@@ -23,11 +23,12 @@ TASKS: dict[str, tuple[int, range | list[bool], Callable[[Tensor], Tensor]]] = {
 }
 
 
-def learn(task: str, provenance: str, train: digits.Digits, test: digits.Digits, options: Namespace) -> training.Run:
+def learn(task: str, provenance: str, sets: dict[str, digits.Digits], options: Namespace) -> training.Run:
     training.start(options.seed)
+    train, test = sets["train"], sets[options.scored]
     width, answers, truth = TASKS[task]
     read = training.symbol_reader(10)
-    logic = training.Logic(
+    logic = pecten.Module(
         file=PROGRAM,
         provenance=provenance,
         k=options.k,
@@ -48,12 +49,15 @@ def learn(task: str, provenance: str, train: digits.Digits, test: digits.Digits,
         # Comparisons barely notice two neighbouring digits sharing a value, so a batch is asked to use all ten.
         return error + training.surprise(10 * guesses.mean((0, 1))) if task == "less_than" else error
 
-    def correct(items: Tensor) -> Tensor:
-        _, probabilities, right = answer(test, items)
-        return probabilities.argmax(1) == right
+    def accuracy(data: digits.Digits) -> float:
+        def correct(items: Tensor) -> Tensor:
+            _, probabilities, right = answer(data, items)
+            return probabilities.argmax(1) == right
 
-    run = training.fit(read, loss, len(train.labels) // width, options.epochs, 96 // width, 4e-3)
-    items = len(test.labels) // width
+        return training.mean(correct, len(data.labels) // width, 200 // width)
+
+    items = len(train.labels) // width
+    run = training.fit(read, loss, lambda: accuracy(sets["validation"]), items, options.epochs, 96 // width, 4e-3)
     if options.picture:
         with training.picture(options.picture, rows=2, size=(7, 3.6)) as (above, below):
             images, chances = test.images[:width], answer(test, torch.tensor([0]))[1][0]
@@ -62,7 +66,8 @@ def learn(task: str, provenance: str, train: digits.Digits, test: digits.Digits,
             below.bar(list(map(str, answers)), chances.tolist())
             below.set(xlabel=task, ylabel="probability", yscale="log")
             below.tick_params(labelsize=7)
-    return run.report(f"{task}, {provenance}", f"{training.mean(correct, items):.2%} of {items:,} answers")
+    result = f"{accuracy(test):.2%} of {len(test.labels) // width:,} {options.scored} answers"
+    return run.report(f"{task}, {provenance}", result)
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
@@ -71,9 +76,9 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
     parser.add_argument("--task", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--provenance", nargs="+", default=["diffexact"])
     options = parser.parse_args(arguments)
-    name, train, test = digits.load(options.mnist)
+    name, sets = digits.by_split(options.mnist)
     print(f"Training on {name}")
-    return [learn(task, each, train, test, options) for task in options.task for each in options.provenance]
+    return [learn(task, each, sets, options) for task in options.task for each in options.provenance]
 
 
 if __name__ == "__main__":

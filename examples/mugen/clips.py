@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import torch
 
+from examples import training
+
 FRAMES, FEATURES, MOST_PHRASES = 12, 64, 4
 WORDINGS = [
     ["walks left", "runs left", "heads west"],
@@ -28,7 +30,7 @@ class Pairs(NamedTuple):
     sequences: torch.Tensor  # [n], equal where the actions are; no network sees it
 
 
-def generate(count: int, for_testing: bool) -> Pairs:
+def generate(count: int, split: str) -> Pairs:
     fixed = torch.Generator().manual_seed(0)
     looks, scenery = (torch.randn(n, FEATURES, generator=fixed) for n in (len(WORDINGS), 8))
     frames, texts, lengths, sequences = [], [], [], []
@@ -39,7 +41,7 @@ def generate(count: int, for_testing: bool) -> Pairs:
             missed[place], missed[place + 1] = missed[place + 1], missed[place]
         else:
             missed[random.randrange(len(actions))] = random.randrange(len(WORDINGS))
-        if missed != actions and _allowed(actions, for_testing) and _allowed(missed, for_testing):
+        if missed != actions and _allowed(actions, split) and _allowed(missed, split):
             runs = [*range(len(actions))] * 2 + random.choices(range(len(actions)), k=FRAMES - 2 * len(actions))
             frames.append([actions[run] for run in sorted(runs)])
             texts.append([_words(actions), _words(missed)])
@@ -54,9 +56,9 @@ def _code(actions: list[int]) -> int:
     return zlib.crc32(str(actions).encode())
 
 
-def _allowed(actions: list[int], for_testing: bool) -> bool:
-    """A quarter of all sequences are kept for testing."""
-    return all(a != b for a, b in pairwise(actions)) and (_code(actions) % 4 == 0) == for_testing
+def _allowed(actions: list[int], split: str) -> bool:
+    """A sequence belongs to one split: a quarter to validation, a quarter to the test and the rest to training."""
+    return all(a != b for a, b in pairwise(actions)) and training.split_of(_code(actions)) == split
 
 
 def _words(actions: list[int]) -> list[list[int]]:

@@ -1,10 +1,12 @@
 """Mugen-style matching: learn the actions in clips and in texts from which of them belong together."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+import pecten
 from examples import training
 from examples.mugen.clips import FEATURES, FRAMES, MOST_PHRASES, WORDS, Pairs, generate
 
@@ -12,11 +14,13 @@ NAMES = 12  # More than there are actions: the networks agree on their own names
 
 
 class Namer(nn.Module):
-    """Features to probabilities of names. Standardised scores keep every name in use, so that actions do not merge."""
+    """Features to probabilities of names. Standardised scores keep every name in use."""
 
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, sharpness: float | None = None) -> None:
         super().__init__()
         self.score = nn.Sequential(nn.Linear(features, 256), nn.GELU(), nn.Linear(256, NAMES), nn.BatchNorm1d(NAMES))
+        if sharpness:
+            nn.init.constant_(self.score[-1].requires_grad_(False).weight, sharpness)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.score(features.flatten(0, -2)).softmax(1).unflatten(0, features.shape[:-1])
@@ -26,8 +30,9 @@ class Matcher(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.watch = Namer(FEATURES)
-        self.read = nn.Sequential(nn.Embedding(len(WORDS), 32), nn.Flatten(-2), Namer(64))
-        self.logic = training.Logic(
+        # Two actions that share a name can part only while the reader is unsure, so it cannot sharpen its scores.
+        self.read = nn.Sequential(nn.Embedding(len(WORDS), 32), nn.Flatten(-2), Namer(64, sharpness=2))
+        self.logic = pecten.Module(
             file=Path(__file__).with_name("mugen.scl"),
             provenance="diffaddmultprob",
             facts={"last_frame": [(None, (FRAMES - 1,))]},
@@ -58,21 +63,33 @@ def against(match: Matcher, pairs: Pairs, items: Tensor, others: int) -> Tensor:
     return match(pairs.clips[items], texts, pairs.lengths[torch.cat([items[:, None].expand(-1, 2), rivals], 1)])
 
 
-def main(arguments: list[str] | None = None) -> list[training.Run]:
-    options = training.parser(__doc__, epochs=4, train=8_000, test=1_000).parse_args(arguments)
-    training.start(options.seed)
-    train, test, match = generate(options.train, False), generate(options.test, True), Matcher()
+@torch.no_grad()
+def accuracy(match: Matcher, train: Pairs, pairs: Pairs) -> float:
+    """A match is a score above the one that best splits the pairs of a thousand training clips."""
     truth = torch.tensor([True, False])
+    scores = against(match, train, torch.arange(min(1000, len(train.clips))), 0)
+    threshold = max(scores[:, 0], key=lambda each: ((scores >= each) == truth).sum())
+    return training.mean(lambda items: (against(match, pairs, items, 0) >= threshold) == truth, len(pairs.clips))
 
-    def loss(items: Tensor) -> Tensor:
-        return -against(match, train, items, 2).log_softmax(1)[:, 0].mean()
 
-    run = training.fit(match, loss, options.train, options.epochs, 32, 1e-2)
-    with torch.no_grad():  # A match is a score above the one that best splits a thousand training clips' pairs.
-        scores = against(match, train, torch.arange(min(1000, options.train)), 0)
-        threshold = max(scores[:, 0], key=lambda each: ((scores >= each) == truth).sum())
-    accuracy = training.mean(lambda items: (against(match, test, items, 0) >= threshold) == truth, options.test)
-    retrieved = training.mean(lambda items: against(match, test, items, 14).argmax(1) == 0, options.test)
+def main(arguments: list[str] | None = None) -> list[training.Run]:
+    options = training.parser(__doc__, epochs=3, starts=3, train=8_000, validation=500, test=1_000).parse_args(
+        arguments
+    )
+    train, validation, test = training.splits(options, generate)
+
+    def learn() -> tuple[Matcher, training.Run]:
+        def loss(items: Tensor) -> Tensor:
+            return -against(match, train, items, 2).log_softmax(1)[:, 0].mean()
+
+        match = Matcher()
+        validate = partial(accuracy, match, train, validation)
+        return match, training.fit(match, loss, validate, options.train, options.epochs, 32, 1e-2)
+
+    # From a few starts, two actions still end with one name. The validation set shows it.
+    match, run = max((learn() for _ in range(options.starts)), key=lambda each: accuracy(each[0], train, validation))
+    judged, clips = accuracy(match, train, test), len(test.clips)
+    retrieved = training.mean(lambda items: against(match, test, items, 14).argmax(1) == 0, clips)
     if options.picture:
         with training.picture(options.picture, 2, size=(7, 2.8)) as (clip, text):
             item = test.lengths.argmax()
@@ -81,7 +98,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
             text.imshow(match.read(test.texts[item, 0]).T.numpy(), cmap="Blues", aspect="auto")
             phrases = ["\n".join(training.pick(WORDS, words)) for words in test.texts[item, 0]]
             text.set(title="phrase(position, name)", xticks=range(MOST_PHRASES), xticklabels=phrases)
-    result = f"{accuracy:.2%} of {2 * options.test:,} pairs, and {retrieved:.2%} retrieved among 16"
+    result = f"{judged:.2%} of {2 * clips:,} {options.scored} pairs, and {retrieved:.2%} retrieved among 16"
     return [run.report("Matching", result)]
 
 

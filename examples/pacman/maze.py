@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
+from examples import training
+
 SIDE, CELL, MOST_STEPS = 5, 12, 30
 CELLS = [(x, y) for y in range(SIDE) for x in range(SIDE)]
 Cell = tuple[int, int]
@@ -18,13 +20,12 @@ def moved(cell: Cell, action: int) -> Cell:
 
 
 class Maze:
-    """A random maze that can be won. Those for testing are a quarter of all layouts, which training never gets."""
+    """A random maze that can be won. Each layout of enemies belongs to one split."""
 
-    def __init__(self, for_testing: bool) -> None:
+    def __init__(self, split: str) -> None:
         while True:
             self.actor, self.goal, *self.enemies = random.sample(CELLS, 7)
-            held_out = sum(map(CELLS.index, self.enemies)) % 4 == 0
-            if held_out == for_testing and self._can_be_won():
+            if training.split_of(sum(map(CELLS.index, self.enemies))) == split and self._can_be_won():
                 break
         self.trail = [self.actor]
 

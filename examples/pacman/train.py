@@ -1,18 +1,19 @@
 """PacMan-Maze: learn to see the actor, the goal and the enemies from pixels and the reward at the end of a game."""
 
+import copy
 import random
 from pathlib import Path
 
 import torch
-from rich.progress import track
 from torch import Tensor, nn
 
+import pecten
 from examples import training
 from examples.pacman.maze import CELL, CELLS, Maze
 
 
-def scorer(provenance: str) -> training.Logic:
-    return training.Logic(
+def scorer(provenance: str) -> pecten.Module:
+    return pecten.Module(
         file=Path(__file__).with_name("pacman.scl"),
         provenance=provenance,
         input_mappings={"actor": CELLS, "goal": CELLS, "enemy": CELLS, "step": ()},
@@ -29,7 +30,7 @@ class Agent(nn.Module):
         self.see = nn.Sequential(*layers, nn.InstanceNorm2d(3, affine=True))
         self.all_walks, self.best_walk = scorer("diffaddmultprob"), scorer("diffmaxmultprob")
 
-    def _score(self, logic: training.Logic, images: Tensor, step: float) -> Tensor:
+    def _score(self, logic: pecten.Module, images: Tensor, step: float) -> Tensor:
         actor, goal, enemy = self.see(images).flatten(2).unbind(1)
         steps = torch.full((len(images),), step)
         return logic(actor=actor.softmax(1), goal=goal.softmax(1), enemy=(2 * enemy - 2).sigmoid(), step=steps)
@@ -44,13 +45,26 @@ class Agent(nn.Module):
         return self._score(self.best_walk, images, 0.8).argmax(1).tolist()
 
 
-def learn(agent: Agent, episodes: int) -> training.Run:
+def play(agent: Agent, mazes: list[Maze]) -> list[Maze]:
+    """Play a copy of each maze to its end."""
+    games = copy.deepcopy(mazes)
+    while playing := [game for game in games if not game.over]:
+        for game, action in zip(playing, agent.choose(torch.stack([game.image() for game in playing]))):
+            game.act(action)
+    return games
+
+
+def won(games: list[Maze]) -> float:
+    return sum(game.reward for game in games) / len(games)
+
+
+def learn(agent: Agent, train: list[Maze], validation: list[Maze]) -> training.Run:
+    episodes = len(train)
     run, optimiser = training.Run(episodes), torch.optim.Adam(agent.parameters(), 5e-3)
     # Winning and losing moves are rare and carry all the signal, so each kind is replayed as often as the others.
     wins, losses, others = [], [], []
-    for episode in track(range(episodes), "Playing", transient=True):
+    for episode, maze in enumerate(training.progress(train, "Playing")):
         with run.timed():
-            maze = Maze(for_testing=False)
             after = maze.image()
             while not maze.over:
                 before, explores = after, random.random() < max(0.2, 1 - 2 * episode / episodes)
@@ -66,27 +80,25 @@ def learn(agent: Agent, episodes: int) -> training.Run:
                     targets = torch.where(decided, rewards, agent.values(afters).mean(1))
                 values = agent.values(befores).gather(1, actions[:, None])[:, 0]
                 run.descend(optimiser, training.cross_entropy(values, targets))
+        if (episode + 1) % 100 == 0:
+            print(f"Episode {episode + 1}: validation {won(play(agent, validation)):.1%}", flush=True)
     return run
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
-    options = training.parser(__doc__, episodes=300, test=1_000).parse_args(arguments)
-    training.start(options.seed)
+    options = training.parser(__doc__, train=300, validation=100, test=1_000).parse_args(arguments)
+    train, validation, test = training.splits(options, lambda count, split: [Maze(split) for _ in range(count)])
     agent = Agent()
-    run = learn(agent, options.episodes)
-    mazes = [Maze(for_testing=True) for _ in range(options.test)]
-    starts = [maze.image() for maze in mazes[:4]]
-    while playing := [maze for maze in mazes if not maze.over]:
-        for maze, action in zip(playing, agent.choose(torch.stack([maze.image() for maze in playing]))):
-            maze.act(action)
+    run = learn(agent, train, validation)
+    games = play(agent, test)
     if options.picture:
         with training.picture(options.picture, 4, size=(8, 2.3)) as columns:
-            for axes, maze, image in zip(columns, mazes, starts):
-                outcome = f"{'won' if maze.reward else 'lost'} at move {len(maze.trail) - 1}"
-                training.show(axes, image.permute(1, 2, 0).clamp(0, 1), outcome)
-                axes.plot(*(torch.tensor(maze.trail).T + 0.45) * CELL, "w.-")
-    won = sum(maze.reward for maze in mazes) / len(mazes)
-    return [run.report("PacMan-Maze", f"won {won:.1%} of {len(mazes):,} games after {options.episodes} episodes")]
+            for axes, maze, game in zip(columns, test, games):
+                outcome = f"{'won' if game.reward else 'lost'} at move {len(game.trail) - 1}"
+                training.show(axes, maze.image().permute(1, 2, 0).clamp(0, 1), outcome)
+                axes.plot(*(torch.tensor(game.trail).T + 0.45) * CELL, "w.-")
+    result = f"won {won(games):.1%} of {len(games):,} {options.scored} games after {len(train)} episodes"
+    return [run.report("PacMan-Maze", result)]
 
 
 if __name__ == "__main__":

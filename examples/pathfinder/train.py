@@ -1,10 +1,12 @@
 """Pathfinder: learn to see dots and dashes from whether a curve joins the dots."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+import pecten
 from examples import training
 from examples.pathfinder.curves import CELL, DASHES, SIDE, generate
 
@@ -40,48 +42,69 @@ class Facts(nn.Module):
         return (self.dot(within).flatten(1) - 3).sigmoid(), dashes.sigmoid()
 
 
-def main(arguments: list[str] | None = None) -> list[training.Run]:
-    options = training.parser(__doc__, epochs=4, train=16_000, test=2_000).parse_args(arguments)
-    training.start(options.seed)
-    (images, joined), (test_images, test_joined) = generate(options.train), generate(options.test)
-    see, cells = Facts(), {"dot": range(SIDE**2)}
-    common = {"file": PROGRAM, "output_mapping": ()}
-    connected = training.Logic(
-        provenance="diffmaxmultprob", input_mappings={**cells, "dash": DASHES}, output_relation="connected", **common
-    )
-    two_dots = training.Logic(provenance="diffaddmultprob", input_mappings=cells, output_relation="two_dots", **common)
+class Tracer(nn.Module):
+    """Images to the probability that the dots are joined."""
 
-    def loss(items: Tensor) -> Tensor:
-        dot, dash = see(images[items])
-        return training.cross_entropy(connected(dot=dot, dash=dash), joined[items]) + training.surprise(
-            two_dots(dot=dot)
+    def __init__(self) -> None:
+        super().__init__()
+        self.see, cells = Facts(), {"dot": range(SIDE**2)}
+        layer = partial(pecten.Module, PROGRAM, output_mapping=())
+        self.connected = layer(
+            provenance="diffmaxmultprob", input_mappings={**cells, "dash": DASHES}, output_relation="connected"
         )
+        self.two_dots = layer(provenance="diffaddmultprob", input_mappings=cells, output_relation="two_dots")
 
-    def predict(images: Tensor) -> Tensor:
-        dot, dash = see(images)
-        return connected(dot=dot, dash=dash)
+    def forward(self, images: Tensor) -> Tensor:
+        dot, dash = self.see(images)
+        return self.connected(dot=dot, dash=dash)
 
-    run = training.fit(see, loss, options.train, options.epochs, 64, 1e-2)
-    accuracy = training.mean(lambda items: (predict(test_images[items]) > 0.5) == test_joined[items], options.test)
-    run.report("With logic", f"{accuracy:.2%} of {options.test:,} images")
+    def loss(self, images: Tensor, joined: Tensor) -> Tensor:
+        dot, dash = self.see(images)
+        error = training.cross_entropy(self.connected(dot=dot, dash=dash), joined)
+        return error + training.surprise(self.two_dots(dot=dot))
+
+    @torch.enable_grad()
+    def proof(self, image: Tensor) -> tuple[float, Tensor]:
+        """The probability of the best proof, and its dashes: only they have a gradient."""
+        dot, dash = self.see(image[None])
+        chance = self.connected(dot=dot, dash=dash)
+        return chance.item(), torch.tensor(DASHES)[torch.autograd.grad(chance, dash)[0][0] > 0]
+
+
+class WithoutLogic(nn.Sequential):
+    def __init__(self) -> None:
+        head = [nn.Flatten(), nn.Linear(64 * SIDE**2, 128), nn.ReLU(), nn.Linear(128, 1), nn.Flatten(0), nn.Sigmoid()]
+        super().__init__(Eyes(), *head)
+
+    def loss(self, images: Tensor, joined: Tensor) -> Tensor:
+        return training.cross_entropy(self(images), joined)
+
+
+def main(arguments: list[str] | None = None) -> list[training.Run]:
+    options = training.parser(__doc__, epochs=4, train=16_000, validation=500, test=2_000).parse_args(arguments)
+    (images, joined), validation, (test_images, test_joined) = training.splits(options, lambda n, _: generate(n))
+
+    def learn(name: str, model: Tracer | WithoutLogic, rate: float) -> training.Run:
+        def loss(items: Tensor) -> Tensor:
+            return model.loss(images[items], joined[items])
+
+        def accuracy(images: Tensor, joined: Tensor) -> float:
+            return training.mean(lambda items: (model(images[items]) > 0.5) == joined[items], len(images))
+
+        run = training.fit(model, loss, lambda: accuracy(*validation), len(images), options.epochs, 64, rate)
+        result = f"{accuracy(test_images, test_joined):.2%} of {len(test_images):,} {options.scored} images"
+        return run.report(name, result)
+
+    trace = Tracer()
+    run = learn("With logic", trace, 1e-2)
     if options.picture:
         with training.picture(options.picture, 4, size=(8, 2.3)) as columns:
-            for axes, image in zip(columns, test_images):
-                with torch.enable_grad():
-                    dot, dash = see(image[None])
-                    chance = connected(dot=dot, dash=dash)
-                    (in_proof,) = torch.autograd.grad(chance, dash)  # Only the best proof's facts have a gradient.
-                training.show(axes, image[0].clamp(0.1, 1), f"{chance.item():.3f}::connected()")
-                for ends in torch.tensor(DASHES)[(in_proof[0] > 0) & (chance > 0.5)]:
+            for axes, image in zip(columns, [*test_images[test_joined][:2], *test_images[~test_joined][:2]]):
+                chance, dashes = trace.proof(image)
+                training.show(axes, image[0].clamp(0.1, 1), f"{chance:.3f}::connected()")
+                for ends in dashes if chance > 0.5 else []:
                     axes.plot((ends % SIDE + 0.45) * CELL, (ends // SIDE + 0.45) * CELL, "lime", lw=5, alpha=0.35)
-
-    head = [nn.Flatten(), nn.Linear(64 * SIDE**2, 128), nn.ReLU(), nn.Linear(128, 1), nn.Flatten(0), nn.Sigmoid()]
-    plain = nn.Sequential(Eyes(), *head)
-    baseline = training.fit(
-        plain, lambda i: training.cross_entropy(plain(images[i]), joined[i]), options.train, options.epochs, 64, 2e-3
-    )
-    accuracy = training.mean(lambda items: (plain(test_images[items]) > 0.5) == test_joined[items], options.test)
-    baseline.report("The same CNN without logic", f"{accuracy:.2%}")
+    learn("The same CNN without logic", WithoutLogic(), 2e-3)
     return [run]
 
 

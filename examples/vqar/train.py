@@ -17,7 +17,7 @@ class Finder(nn.Module):
         self.relate = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, len(DIRECTIONS)))
         objects = range(OBJECTS)
         stands = [[[(o, direction, other) for direction in DIRECTIONS] for other in objects] for o in objects]
-        self.logic = training.Logic(
+        self.logic = pecten.Module(
             file=Path(__file__).with_name("vqar.scl"),
             provenance="diffaddmultprob",
             non_probabilistic=["is_a", "known_to", "asked"],
@@ -43,29 +43,36 @@ class Finder(nn.Module):
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
-    options = training.parser(__doc__, epochs=3, train=3_000, test=300).parse_args(arguments)
-    training.start(options.seed)
+    options = training.parser(__doc__, epochs=3, train=3_000, validation=50, test=300).parse_args(arguments)
+    training.start(options.seed, "world")
     world = World()
-    train, test = ([world.scene() for _ in range(count)] for count in (options.train, options.test))
+    train, validation, test = training.splits(options, lambda count, _: [world.scene() for _ in range(count)])
     find = Finder(world)
 
     def search(scenes: list[Scene], items: Tensor) -> tuple[Tensor, Tensor]:
         chosen = training.pick(scenes, items)
         return find(chosen), torch.stack([scene.answers for scene in chosen])
 
-    def recall(items: Tensor) -> Tensor:
-        """The share of a query's answers among the five likeliest objects; five, if it has more."""
-        chances, truth = search(test, items)
-        return truth.gather(2, chances.topk(5).indices).sum(2) / truth.sum(2).clamp(max=5)
+    def loss(items: Tensor) -> Tensor:
+        return training.cross_entropy(*search(train, items))
 
-    run = training.fit(find, lambda i: training.cross_entropy(*search(train, i)), len(train), options.epochs, 16, 1e-2)
+    def recall(scenes: list[Scene]) -> float:
+        """The share of a query's answers among the five likeliest objects; five, if it has more."""
+
+        def found(items: Tensor) -> Tensor:
+            chances, truth = search(scenes, items)
+            return truth.gather(2, chances.topk(5).indices).sum(2) / truth.sum(2).clamp(max=5)
+
+        return training.mean(found, len(scenes), 16)
+
+    run = training.fit(find, loss, lambda: recall(validation), len(train), options.epochs, 16, 1e-2)
     if options.picture:
         with training.picture(options.picture, size=(9, 3.2)) as axes:
             axes.imshow(find(test[:1])[0].numpy(), cmap="Blues", aspect="auto")
             axes.plot(*test[0].answers.T.nonzero().T, ".", color="orange")
             axes.set_yticks(range(QUERIES), test[0].queries, fontsize=7)
             axes.set(xlabel="object", title="Probability of answering; dots mark the truth")
-    result = f"recall at 5 of {training.mean(recall, len(test), 16):.2%} on {len(test) * QUERIES:,} queries"
+    result = f"recall at 5 of {recall(test):.2%} on {len(test) * QUERIES:,} {options.scored} queries"
     return [run.report("Queries", result)]
 
 

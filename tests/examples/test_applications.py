@@ -4,6 +4,7 @@ import importlib
 import itertools
 import random
 import statistics
+from collections import defaultdict
 
 import pytest
 import torch
@@ -12,16 +13,17 @@ from PIL import Image
 import pecten
 from examples import digits, training
 from examples.clevr import scenes
-from examples.clutrr import stories
+from examples.clutrr import stories, text
 from examples.hwf import formulas
 from examples.mnist.train import TASKS
+from examples.mugen import clips
 from examples.pacman.maze import Maze
 
 SMALL = {
     "hwf": "--train 2000 --test 20 --epochs 1",
     "pathfinder": "--train 640 --test 20 --epochs 4",
-    "pacman": "--episodes 60 --test 10",
-    "mugen": "--train 640 --test 20 --epochs 3",
+    "pacman": "--train 60 --test 10",
+    "mugen": "--train 640 --test 20 --epochs 3 --starts 2",
     "clevr": "--train 400 --test 40 --epochs 5",
     "vqar": "--train 48 --test 2 --epochs 5",
 }
@@ -63,18 +65,18 @@ def clutrr(tmp_path):
     for part, chosen in {"train": chains[:24] * 40, "test": chains[23:]}.items():
         with gzip.open(tmp_path / f"{part}.csv.gz", "wt", newline="") as file:
             rows = csv.writer(file)
-            rows.writerow(["story", "query", "target", "story_edges", "edge_types", "genders"])
+            rows.writerow(["story", "query_edge", "target", "story_edges", "edge_types", "genders"])
             for chain in chosen:
                 people = ["Ann", "Bo", "Cy", "Di", "Ed"][: len(chain) + 1]
-                text = " ".join(f"[{b}] is the {r} of [{a}]." for r, a, b in zip(chain, people, people[1:]))
+                story = " ".join(f"[{b}] is the {r} of [{a}]." for r, a, b in zip(chain, people, people[1:]))
                 edges, genders = list(itertools.pairwise(range(len(people)))), ",".join(f"{p}:male" for p in people)
-                rows.writerow([text, (people[0], people[-1]), chain[-1], edges, chain, genders])
+                rows.writerow([story, (0, len(chain)), chain[-1], edges, chain, genders])
     return tmp_path
 
 
 @pytest.mark.parametrize("name", SMALL)
 def test_the_loss_falls(name, tmp_path):
-    assert_the_loss_falls(name, SMALL[name].split(), tmp_path)
+    assert_the_loss_falls(name, [*SMALL[name].split(), "--validation", "4"], tmp_path)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -86,33 +88,125 @@ def test_the_loss_falls_on_story_graphs(clutrr, tmp_path):
     assert_the_loss_falls("clutrr", ["--clutrr", str(clutrr)], tmp_path)
 
 
-def test_the_loss_falls_on_story_texts(clutrr, tmp_path):
+def test_the_loss_falls_on_story_texts(clutrr, tmp_path, monkeypatch):
+    """A random vector for each sentence stands in for the encoder, which needs a download."""
+    states = defaultdict(lambda: torch.randn(1152))
+
+    def encode(given):
+        return {story: torch.stack([states[each.sentence] for each in story.mentions]) for story in given}
+
+    monkeypatch.setattr(text, "encode", encode)
+    assert_the_loss_falls("clutrr", ["--clutrr", str(clutrr), "--text", "--epochs", "2"], tmp_path)
+
+
+def test_the_encoder_tells_sentences_and_directions_apart(clutrr):
     transformers = pytest.importorskip("transformers")
     try:
-        transformers.AutoConfig.from_pretrained(importlib.import_module("examples.clutrr.text").ENCODER)
+        transformers.AutoConfig.from_pretrained(text.ENCODER)
     except OSError:
         pytest.skip("the pretrained encoder cannot be downloaded")
-    assert_the_loss_falls("clutrr", ["--clutrr", str(clutrr), "--text"], tmp_path)
+    states = torch.cat(list(text.encode(stories.read(clutrr / "test.csv.gz")).values()))
+    assert states.unique(dim=0).shape == (4 * 2, 3 * 384)
 
 
-def test_a_story_of_the_training_set_is_not_tested(clutrr):
-    train, test = stories.load(clutrr)
+def test_no_graph_is_in_two_splits(clutrr):
+    train, validation = stories.for_training(clutrr)
+    test = stories.for_testing(clutrr, train + validation)
     assert {len(story.graph) for story in train} == {2, 3}
+    assert {len(story.graph) for story in validation} == {3}
+    assert not {story.graph for story in train} & {story.graph for story in validation}
     assert [len(story.graph) for story in test] == [4] * 32
+
+
+def test_other_names_do_not_make_a_story_new(clutrr):
+    rows = gzip.decompress((clutrr / "test.csv.gz").read_bytes()).decode()
+    (clutrr / "test.csv").write_text(rows.replace("Ann", "Flo"), newline="")
+    train, validation = stories.for_training(clutrr)
+    assert len(stories.read(clutrr / "test.csv")) == 33
+    assert len(stories.for_testing(clutrr, train + validation)) == 32
+
+
+HEADER = "story,query_edge,target,story_edges,edge_types,genders\n"
+ROW = """[Bo] is [Ann]'s son.,"(0, 1)",son,"[(0, 1)]",['son'],"Ann:female,Bo:male"\n"""
+
+
+@pytest.mark.parametrize("rows", [HEADER + ROW, f"\ufeff{HEADER},,,,,\n\n{ROW}".replace("\n", "\r\n")])
+def test_a_plain_csv_file_is_read(rows, tmp_path):
+    (tmp_path / "test.csv").write_text(rows, "utf-8", newline="")
+    mentions = (("{0} is {1}'s son.", 1, 0), ("{1} is {0}'s son.", 0, 1))
+    assert stories.read(tmp_path / "test.csv") == [(((0, 0, 1),), mentions, (0, 1), 0)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "complaint"),
+    [
+        ((HEADER + ROW).replace(",", ";"), "no column `story`"),
+        (HEADER + ROW + ROW.replace(",son,", ",cousin,"), "line 3 of .* 'cousin' is not one of"),
+        (HEADER + ROW.replace("[(0, 1)]", "[(0, 1), (1, 2)]"), "2 edges but 1 kinships"),
+        (HEADER + ROW.split(",son,")[0], "line 2 of .* `target` is empty"),
+        (HEADER + ROW[:-5], "unexpected end of data"),
+    ],
+)
+def test_a_damaged_file_is_refused(rows, complaint, tmp_path):
+    (tmp_path / "test.csv").write_text(rows)
+    with pytest.raises(SystemExit, match=complaint):
+        stories.read(tmp_path / "test.csv")
 
 
 def test_a_missing_or_damaged_release_is_named(clutrr):
     with pytest.raises(SystemExit, match="no stories in"):
-        stories.load(clutrr / "elsewhere")
-    (clutrr / "test.csv.gz").write_text("story")
-    with pytest.raises(SystemExit, match=r"Cannot read .*test\.csv\.gz"):
-        stories.load(clutrr)
+        stories.for_training(clutrr / "elsewhere")
+    (clutrr / "train.csv.gz").write_text("story")
+    with pytest.raises(SystemExit, match=r"Cannot read .*train\.csv\.gz"):
+        stories.for_training(clutrr)
 
 
-def test_mazes_for_testing_never_appear_in_training():
+def test_free_text_is_refused_before_training(clutrr, capsys):
+    (clutrr / "more_test.csv").write_text(HEADER + ROW.replace("son.", "son. He is six."))
+    with pytest.raises(SystemExit):
+        script("clutrr").main(["--clutrr", str(clutrr), "--text"])
+    printed = capsys.readouterr()
+    assert "needs a release with templated text" in printed.err
+    assert not printed.out
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        lambda split: {frozenset(Maze(split).enemies) for _ in range(1500)},
+        lambda split: set(clips.generate(300, split).sequences.tolist()),
+    ],
+    ids=["mazes", "sequences of actions"],
+)
+def test_where_items_are_few_each_belongs_to_one_split(items):
     random.seed(0)
-    train, test = ({frozenset(Maze(for_testing).enemies) for _ in range(1500)} for for_testing in (False, True))
-    assert not train & test
+    for one, other in itertools.combinations(map(items, training.SPLITS), 2):
+        assert not one & other
+
+
+def test_tuning_draws_no_test_item_and_trains_as_the_final_run_does():
+    def draw(*arguments):
+        asked = []
+
+        def generate(count, split):
+            asked.append(split)
+            return {*torch.rand(count).tolist(), random.random()}
+
+        options = training.parser("", train=5, validation=3, test=2).parse_args(arguments)
+        return *training.splits(options, generate), torch.rand(1).item(), asked
+
+    train, validation, test, weight, _ = draw()
+    assert len(train | validation | test) == 6 + 4 + 3
+    assert draw("--tune") == (train, validation, validation, weight, ["train", "validation"])
+    assert draw("--train", "9")[2] == test
+    assert not draw("--seed", "1")[0] & (train | validation | test)
+
+
+def test_digits_for_validation_come_from_the_training_set():
+    (_, sets), (_, train, test) = digits.by_split(None), digits.load(None)
+    assert torch.equal(torch.cat([sets["train"].images, sets["validation"].images]), train.images)
+    assert len(sets["validation"].labels) == 119
+    assert torch.equal(sets["test"].images, test.images)
 
 
 def test_the_formula_program_agrees_with_python():
@@ -144,14 +238,3 @@ def test_the_question_interpreter_agrees_with_the_generator():
             )
         ctx.run()
         assert list(ctx.relation("answer")) == [(answer,)], question
-
-
-def test_both_passes_of_the_logic_are_timed_and_the_network_is_not(monkeypatch):
-    ticks = itertools.count()
-    monkeypatch.setattr(training, "time", type("Clock", (), {"process_time": lambda: next(ticks)}))
-    monkeypatch.setattr(training.Logic, "seconds", 0)
-    logic = training.Logic(program="type a(i32)", input_mappings={"a": [1]}, output_relation="a", output_mapping=[1])
-    guess = torch.zeros(1, 1, requires_grad=True).sigmoid()
-    guess.register_hook(lambda _: [next(ticks) for _ in range(100)] and None)
-    logic(a=guess).sum().backward()
-    assert training.Logic.seconds == 2
