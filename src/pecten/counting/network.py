@@ -17,6 +17,7 @@ from pecten.counting.wide import Wide
 from pecten.errors import DataError, data_error, plural, suggest
 from pecten.runtime.jit import Array
 
+MOST_AXES = 32
 MOST_TABLE_ENTRIES = 100_000_000
 ROW_TOLERANCE = 0.02
 BATCH_USES = 100
@@ -33,7 +34,9 @@ def is_bayesian(states: Mapping[str, Sequence[str]], factors: Factors, tolerance
     except CycleError:
         return False
     one_each = len(parents) == len(factors) == len(states)
-    return one_each and all(np.abs(table.sum(axis=-1) - 1).max() <= tolerance for _, table in factors)
+    return one_each and all(
+        table.max() <= 2 and np.abs(table.sum(axis=-1) - 1).max() <= tolerance for _, table in factors
+    )
 
 
 def _impossible() -> DataError:

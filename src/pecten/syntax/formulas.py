@@ -1,6 +1,7 @@
 """The parser of rule bodies."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from pecten.syntax import nodes as n
 from pecten.syntax.expressions import LEVELS, ExpressionParser
@@ -13,6 +14,10 @@ _QUANTIFIERS = ("exists", "forall")
 
 
 class FormulaParser(ExpressionParser):
+    @cached_property
+    def _after(self) -> dict[int, str]:
+        return {}
+
     def formula(self) -> n.Formula:
         self.descend()
         result = self._joined("and", (",",), self._implication)
@@ -67,13 +72,18 @@ class FormulaParser(ExpressionParser):
         return n.Constraint(self.expression(), self.span(first))
 
     def _after_parentheses(self) -> str:
-        position, depth = self.position, 0
-        while (token := self.tokens[position]) != END:
-            depth += (token == "(") - (token == ")")
+        """The token after the `)` that matches the next one. Inner pairs are noted, so no text is scanned twice."""
+        position, opened = self.position, list[int]()
+        while self.position not in self._after:
+            token = self.tokens[position]
+            if token == "(":
+                opened.append(position)
+            elif token == ")":
+                self._after[opened.pop()] = self.tokens[position + 1]
+            elif token == END:
+                self._after.update(dict.fromkeys(opened, END))
             position += 1
-            if depth == 0:
-                break
-        return self.tokens[position]
+        return self._after[self.position]
 
     def at_atom(self) -> bool:
         following = self.peek()

@@ -5,11 +5,12 @@ import re
 
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats import bif, dimacs, nnf, saved, uai
-from pecten.counting.formats.text import decoded, read_bytes
+from pecten.counting.formats.text import MOST_BYTES, decoded
 from pecten.counting.formula import Formula
 from pecten.counting.network import Network
 from pecten.errors import data_error
 from pecten.runtime.files import atomic_write
+from pecten.runtime.reading import ZIP_MAGIC, read_whole
 
 PROJECTIONS = ("show", "ind", "none")
 _FIRST_WORD = re.compile(r"^[^\S\n]*([^c#\s]\S*)", re.MULTILINE)
@@ -25,8 +26,8 @@ def load(
     """
     if projection not in PROJECTIONS:
         raise data_error("bad-option", f"unknown projection {projection!r}", f"use one of {', '.join(PROJECTIONS)}")
-    data = read_bytes(path)
-    if data.startswith(saved.MAGIC):
+    data = read_whole(path, MOST_BYTES)
+    if data.startswith(ZIP_MAGIC):
         loaded: Formula | Network | CompiledFormula = saved.read_saved(str(path), data)
     else:
         source = decoded(str(path), data)

@@ -7,16 +7,24 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
+from pecten.counting.budget import Budget
 from pecten.counting.formats.text import malformed, truncated
-from pecten.counting.network import MOST_TABLE_ENTRIES, ROW_TOLERANCE, Network
+from pecten.counting.network import MOST_AXES, MOST_TABLE_ENTRIES, ROW_TOLERANCE, Network
 from pecten.errors import Source, suggest
 from pecten.runtime.jit import Array
 
-_SKIPPED = re.compile(r'"[^"\n]*"|(?<![^\s;{}])(//.*|/\*(?s:.*?)(?:\*/|\Z)|property\b(?:"[^"]*"|[^;"{}])*+;)')
+BYTES_PER_ENTRY = 64  # While a network finds its distinct parameters.
+_SKIPPED = re.compile(r'"[^"\n]*"|(?<![^\s;{}])(//.*|/\*(?s:.*?)(?:\*/|\Z)|property\b(?:"[^"]*"|[^;"{}])*+;?)')
 _BLOCK = re.compile(r"\s*+(network|variable|probability)\b((?:\"[^\"]*\"|[^{};])*+)\{((?:[^{}]++|\{[^{}]*+\})*+)\}")
 _TYPE = re.compile(r"\s*type\s+discrete\s*\[\s*(\d{1,9})\s*\]\s*\{([^{}]*)\}\s*;?\s*")
 _ROW = re.compile(r"\s*+(?:\(([^;]*)\)|(table|default)\b)([^;()]*+);")
 _WORD = re.compile(r'"([^"]*)"|([^\s,|"]+)')
+
+
+def _blanked(match: re.Match[str]) -> str:
+    """Comments and properties become spaces. A `property` without its `;` is a name."""
+    is_name = match[0].startswith("property") and not match[0].endswith(";")
+    return " " * len(match[0]) if match[1] and not is_name else match[0]
 
 
 def _names(text: str) -> list[str]:
@@ -41,7 +49,7 @@ def _blocks(source: Source, text: str) -> Iterator[re.Match[str]]:
 
 
 def read_bif(source: Source) -> Network:
-    text = _SKIPPED.sub(lambda match: " " * len(match[0]) if match[1] else match[0], source.text)
+    text = _SKIPPED.sub(_blanked, source.text)
     blocks = list(_blocks(source, text))
     states: dict[str, list[str]] = {}
     declared_at = {}
@@ -56,6 +64,7 @@ def read_bif(source: Source) -> Network:
             message = f"`{name}` promises {kind[1]} states, but lists {len(set(states[name]))} different ones"
             raise malformed(source, block.start(3), message)
     tables: dict[str, tuple[list[str], Array]] = {}
+    entries, budget = 0, Budget()
     for block in (block for block in blocks if block[1] == "probability"):
         family = _names(block[2].strip().removeprefix("(").removesuffix(")"))
         for name in family or [""]:
@@ -64,6 +73,13 @@ def read_bif(source: Source) -> Network:
                 raise malformed(source, block.start(2), f"unknown variable `{name}`", hint)
         if family[0] in tables or len(set(family)) < len(family):
             raise malformed(source, block.start(2), f"`{family[0]}` has a second table, or a repeated parent")
+        entries += math.prod(len(states[name]) for name in family[: MOST_AXES + 1])
+        if len(family) > MOST_AXES or entries > MOST_TABLE_ENTRIES:
+            message = f"a table may have {MOST_AXES} variables, and all tables {MOST_TABLE_ENTRIES:,} entries"
+            raise malformed(source, block.start(2), message, "split this one by adding variables between")
+        if not budget.allows(BYTES_PER_ENTRY * entries):
+            message = f"the tables up to this one have {entries:,} entries, which do not fit in the free memory"
+            raise malformed(source, block.start(2), message, "split this one by adding variables between")
         tables[family[0]] = family[1:], _table(source, text, block, family, states)
     if not states:
         raise truncated(source, "the network has no variables")
@@ -81,8 +97,6 @@ def _table(source: Source, text: str, block: re.Match[str], family: list[str], s
     """[parents..., child], with its rows found by their labels."""
     child, *parents = family
     shape, width = [len(states[parent]) for parent in parents], len(states[child])
-    if math.prod(shape) * width > MOST_TABLE_ENTRIES:
-        raise malformed(source, block.start(2), f"this table has more than {MOST_TABLE_ENTRIES:,} entries")
     places = [{state: place for place, state in enumerate(states[parent])} for parent in parents]
     table, given_at = np.empty((math.prod(shape), width)), np.zeros(math.prod(shape), np.int64)
     at, default = block.start(3), None
@@ -118,7 +132,8 @@ def _table(source: Source, text: str, block: re.Match[str], family: list[str], s
             labels = [states[p][place] for p, place in zip(parents, np.unravel_index(missing[0], shape or [1]))]
             raise malformed(source, block.start(2), f"the table of `{child}` has no row ({', '.join(labels)})")
         table[missing], given_at[missing] = default
-    sums = table.sum(axis=1)
+    with np.errstate(all="ignore"):
+        sums = table.sum(axis=1)
     for wrong in np.flatnonzero(~(np.abs(sums - 1) <= ROW_TOLERANCE) | (table < 0).any(axis=1)):
         message = f"these probabilities of `{child}` sum to {sums[wrong]:g}; they must sum to 1, and none be negative"
         raise malformed(source, int(given_at[wrong]), message)

@@ -1,13 +1,14 @@
 """DIMACS CNF and DNF in every dialect of weights and projection: the competitions', Cachet's and miniC2D's."""
 
+import re
 from decimal import Decimal
 
 import numpy as np
 
 from pecten.counting.cnf.clauses import Clauses
-from pecten.counting.formats.text import malformed, truncated, whole_number, word_at
+from pecten.counting.formats.text import check_declared, malformed, truncated, whole_number, word_at
 from pecten.counting.formula import Formula
-from pecten.counting.weights import MOST_VARIABLES, Weights, as_weight, completed, leaves_of, literals_of
+from pecten.counting.weights import MOST_VARIABLES, Weights, as_weight, completed, leaves_of
 from pecten.errors import Diagnostic, Source, plural, warn
 from pecten.runtime.jit import Array, kernel
 
@@ -28,9 +29,7 @@ def _scan(text: Array) -> tuple[Array, Array, Array, int]:
         byte = text[at]
         if byte <= 32:
             line_begins, at = line_begins or byte == 10, at + 1
-        elif line_begins and byte == 37:  # SATLIB's files end with a line `%`.
-            break
-        elif byte == 99 or (line_begins and byte > 57):
+        elif byte == 99 or (line_begins and (byte > 57 or byte == 37)):
             if line_begins:
                 lines[other_lines] = at
                 other_lines += 1
@@ -149,6 +148,7 @@ class _Directives:
     def all_weights(self) -> Weights | None:
         given = self.weights
         if self.is_cachet():
+            check_declared(self.source, self.header, self.variables, "variables")
             unweighted = {sign * v: ONE for v, weight in given.items() if weight == -1 for sign in (1, -1)}
             halves = dict.fromkeys(range(-self.variables, self.variables + 1), HALF)
             del halves[0]
@@ -158,7 +158,17 @@ class _Directives:
         return completed(given) if given or "w" in self.task + self.kind else None
 
 
+def _plain(source: Source) -> Source:
+    """With plain spaces for exotic ones, and without the lines `%` and `0` that end SATLIB's files."""
+    text = source.text if source.text.isascii() else re.sub(r"[^\S\0-\x7f]", " ", source.text)
+    last = text.rfind("%")
+    if last >= 0 and not text[text.rfind("\n", 0, last) + 1 : last].strip() and text[last + 1 :].strip() in ("", "0"):
+        text = text[:last]
+    return Source(source.name, text)
+
+
 def read_dimacs(source: Source, projection: str) -> Formula:
+    source = _plain(source)
     numbers, offsets, lines, fault = _scan(np.frombuffer(source.text.encode("ascii", "replace"), np.uint8))
     if fault >= 0:
         message = f"expected a literal, but found `{word_at(source, fault).text[:40]}`"
@@ -189,16 +199,28 @@ def read_dimacs(source: Source, projection: str) -> Formula:
 
 
 def _check_closing_weights(source: Source, found: _Directives) -> None:
-    """Nothing counts the weight lines, but a list of 1, -1, 2, -2, ... that ends the file early has likely been cut."""
-    listed = list(found.weights)
-    if not LONG_LIST <= len(listed) < 2 * found.variables or listed != literals_of(np.arange(len(listed))).tolist():
+    """Nothing counts the weight lines, so refuse a file whose last ones show the marks of a cut."""
+    listed, hint = list(found.weights), "the file may have been cut short; if it is whole, end it with a comment line"
+    *_, before, last = ["", "", *source.text[-8192:].rstrip().split("\n")]
+    words, is_open = last.split(), not source.text.endswith("\n")
+    if is_open and _is_weight(before) and "c p weight".startswith(" ".join(words)):
+        raise malformed(source, len(source.text), "the file ends inside a weight", hint)
+    if not _is_weight(last):
         return
-    if source.text.rstrip().rpartition("\n")[2].lstrip().startswith(("c p weight", "w")):
-        message = f"the weights end the file at literal {listed[-1]}, short of the {found.variables:,} variables"
-        hint = "the file may have been cut short; if it is whole, end it with a comment line"
-        if len(listed) % 2:
+    if is_open and len(words) == 3 and (len(listed) >= LONG_LIST or (_is_weight(before) and len(before.split()) == 4)):
+        raise malformed(source, len(source.text), "the file may end inside a weight", hint)
+    if len(listed) < LONG_LIST:
+        return
+    counted = np.arange(1, found.variables + 1) if found.shown is None else np.unique(found.shown)
+    pairs = np.stack([counted[: len(listed)], -counted[: len(listed)]], 1)
+    for begun, length in ((pairs[:, 0], len(counted)), (pairs.ravel(), 2 * len(counted))):
+        if len(listed) < length and listed == begun[: len(listed)].tolist():
+            message = f"the weights come in order, but end the file at literal {listed[-1]}, before {counted[-1]}"
             raise malformed(source, len(source.text), message, hint)
-        warn(Diagnostic("short-weights", message, word_at(source, len(source.text)), hint))
+
+
+def _is_weight(line: str) -> bool:
+    return line.lstrip().startswith(("c p weight", "w"))
 
 
 def _check_length(source: Source, found: _Directives, rows: Clauses, ends: Array) -> None:

@@ -83,10 +83,22 @@ class _Builder:
         return self._add(*(factor for term in terms for factor in term)), low, union
 
     def finish(self, root: Node) -> CompiledFormula:
-        slot = self._add(root[0], self._any_value(0, ((1 << self.variables) - 1) ^ root[2] << root[1]))
-        left, right = np.array(self.factors[::2], np.int32), np.array(self.factors[1::2], np.int32)
-        starts, roots = np.array(self.starts, np.int32), np.array([slot], np.int32)
-        return CompiledFormula(Circuit(2 * self.variables, starts, left, right, roots))
+        """The root times all assignments to the variables that it lacks, which may be millions."""
+        bits = (root[2] << root[1]).to_bytes(self.variables // 8 + 1, "little")
+        under_root = np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")[: self.variables]
+        leaves = FIRST_LEAF + 2 * np.flatnonzero(under_root == 0).astype(np.int32)
+        first, free = FIRST_LEAF + 2 * self.variables + len(self.starts) - 1, len(leaves)
+        # A sum for each such variable, then a balanced tree: product n takes places 2n and 2n + 1 of this queue.
+        queue = np.concatenate([[root[0]], np.arange(first, first + 2 * free, dtype=np.int32)], dtype=np.int32)
+        own = np.array(self.factors, np.int32)
+        left = np.concatenate([own[::2], np.stack([leaves, leaves + 1], 1).ravel(), queue[:-1:2]])
+        right = np.concatenate([own[1::2], np.full(2 * free, TRUE, np.int32), queue[1::2]])
+        sizes = np.concatenate(
+            [[0], np.diff(np.array(self.starts)), np.repeat(np.array([2, 1], np.int8), free)], dtype=np.int32
+        )
+        return CompiledFormula(
+            Circuit(2 * self.variables, sizes.cumsum(dtype=np.int32), left, right, queue[-1:].copy())
+        )
 
 
 def _lines(source: Source) -> Iterator[tuple[int, str, list[int]]]:

@@ -1,50 +1,12 @@
-"""What the readers share: a file's bytes, and errors that point at a line of it."""
+"""What the readers share: a file's text, and errors that point at a line of it."""
 
-import bz2
-import gzip
 import io
-import lzma
-import os
-import sys
-import zlib
-from typing import Any
+from contextlib import suppress
 
 from pecten.errors import DataError, Source, Span, data_error
 
 MOST_BYTES = 1 << 30
-_OPENERS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x5d\x00\x00": lzma.open,
-}
-
-
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    """The contents of a file, or of standard input for `-`, decompressed."""
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = _limited(file, path)
-    except OSError as error:
-        raise data_error("cannot-read", f"cannot read {path}: {error.strerror}", "check the path") from error
-    for magic, opener in _OPENERS.items():
-        if data.startswith(magic):
-            try:
-                return _limited(opener(io.BytesIO(data)), path)
-            except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-                message = f"{path} is truncated or damaged, and cannot be decompressed: {error}"
-                raise data_error("damaged-file", message, "fetch or write the file again") from error
-    return data
-
-
-def _limited(stream: io.BufferedIOBase, path: str | os.PathLike[str]) -> bytes:
-    blocks, size = [], 0
-    while block := stream.read(1 << 24):
-        blocks.append(block)
-        size += len(block)
-        if size > MOST_BYTES:
-            raise data_error("file-too-large", f"{path} holds more than the limit of {MOST_BYTES >> 30} GiB of text")
-    return b"".join(blocks)
+MOST_UNMENTIONED = 1_000_000
 
 
 def decoded(name: str, data: bytes) -> Source:
@@ -70,9 +32,15 @@ def truncated(source: Source, message: str) -> DataError:
     return malformed(source, len(source.text), message, "the file may have been cut short; fetch or write it again")
 
 
+def check_declared(source: Source, offset: int, count: int, what: str) -> None:
+    """Refuse a short file that would fill the memory with things that it declares and never mentions."""
+    if count > MOST_UNMENTIONED + len(source.text):
+        message = f"this declares {count:,} {what}, and more than {MOST_UNMENTIONED:,} of them are never mentioned"
+        raise malformed(source, offset, message, "check the number")
+
+
 def whole_number(source: Source, offset: int, word: str) -> int:
-    try:
-        return int(word)
-    except ValueError:
-        at = source.text.find(word, offset)
-        raise malformed(source, at, f"expected a whole number, but found `{word[:40]}`") from None
+    if "_" not in word:
+        with suppress(ValueError):
+            return int(word)
+    raise malformed(source, source.text.find(word, offset), f"expected a whole number, but found `{word[:40]}`")

@@ -7,10 +7,11 @@ from itertools import islice
 
 import numpy as np
 
-from pecten.counting.formats.text import decoded, malformed, read_bytes, truncated
-from pecten.counting.network import MOST_TABLE_ENTRIES, Network, is_bayesian
+from pecten.counting.formats.text import MOST_BYTES, check_declared, decoded, malformed, truncated
+from pecten.counting.network import MOST_AXES, MOST_TABLE_ENTRIES, Network, is_bayesian
 from pecten.errors import DataError, Source
 from pecten.runtime.jit import Array
+from pecten.runtime.reading import read_whole
 
 MOST_STATES = 10_000_000
 # Competition files of type BAYES often have evidence folded into their tables, which must then stay as they are.
@@ -68,9 +69,10 @@ def read_uai(source: Source) -> Network:
     ]
     if sum(sizes) > MOST_STATES:
         raise words.fault(f"the variables have more than {MOST_STATES:,} states in all")
+    check_declared(source, 0, sum(sizes), "states")
     scopes = []
     for _ in range(words.integer("the number of tables", 0, MOST_STATES)):
-        length = words.integer("the number of a table's variables", 0, min(32, len(sizes)))
+        length = words.integer("the number of a table's variables", 0, min(MOST_AXES, len(sizes)))
         scopes.append([words.integer("a variable", 0, len(sizes) - 1) for _ in range(length)])
         if len(set(scopes[-1])) < length or math.prod(sizes[v] for v in scopes[-1]) > MOST_TABLE_ENTRIES:
             raise words.fault(f"this table repeats a variable, or has more than {MOST_TABLE_ENTRIES:,} entries")
@@ -86,7 +88,7 @@ def read_uai(source: Source) -> Network:
 
 def load_evidence(path: str | os.PathLike[str]) -> dict[str, str]:
     """A UAI evidence file: a count, then that many pairs of a variable and its state. A leading 1 is allowed."""
-    words = _Words(decoded(str(path), read_bytes(path)))
+    words = _Words(decoded(str(path), read_whole(path, MOST_BYTES)))
     if len(words.words) % 2 == 0 and words.words[:1] == ["1"] and words.words[1] == str(len(words.words) // 2 - 1):
         words.take(1, "the number of samples")
     evidence: dict[str, str] = {}

@@ -12,6 +12,7 @@ from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.ruleset import Atom, RuleSet, Variable
 from pecten.rules.table import ROW_WIDTH, Table, chain_array
 
+MOST_PREDICTIONS = 2_000_000_000
 REFLEXIVE_NAME = "me_myself_i"
 _VARIABLES = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
 # Only the last atom of a body can hold a constant, so each earlier one has two variables.
@@ -106,7 +107,9 @@ def parse_rules(text: str, path: FilePath = "the rules") -> RuleSet:
             if len(cells) < 4 or not (cells[0].isdecimal() and cells[1].isdecimal() and _RATIO.fullmatch(cells[2])):
                 raise ValueError(f"expected two counts, a ratio and a rule, found {line!r:.80}")
             predicted, correct = int(cells[0]), int(cells[1])
-            if not correct <= predicted < 1 << 31:
+            if predicted > MOST_PREDICTIONS:
+                raise ValueError(f"a rule may have {MOST_PREDICTIONS:,} predictions at most")
+            if correct > predicted:
                 raise ValueError(f"{correct} of {predicted} predictions cannot be correct")
             rule = parser.rule(cells[3])
         except ValueError as error:

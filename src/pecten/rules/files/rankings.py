@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pecten.errors import data_error
-from pecten.rules.files.streams import FilePath, decode, line_error, read_bytes, write_text
+from pecten.rules.files.streams import FilePath, decode, line_error, write_text
+from pecten.runtime.reading import read_whole
 
 _HINT = "each triple takes three lines: `head relation tail`, then `Heads:` and `Tails:` with names and scores"
 
@@ -33,7 +34,7 @@ def write_rankings(path: FilePath, rankings: Iterable[Ranking]) -> None:
 
 
 def read_rankings(path: FilePath) -> list[Ranking]:
-    text = decode(read_bytes(path), path)
+    text = decode(read_whole(path), path)
     lines = [(number, line.strip()) for number, line in enumerate(re.split("\r\n?|\n", text), 1) if line.strip()]
 
     def candidates(at: int, prefix: str) -> list[tuple[str, float]]:

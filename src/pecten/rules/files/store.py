@@ -4,7 +4,6 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from dataclasses import asdict, fields
 from typing import Any, TypeAlias
 
@@ -12,15 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from pecten.errors import data_error
-from pecten.rules.files.anyburl import parse_rules
-from pecten.rules.files.streams import FilePath, decode, read_bytes, write_bytes
+from pecten.rules.files.anyburl import MOST_PREDICTIONS, parse_rules
+from pecten.rules.files.streams import FilePath, decode, write_bytes
 from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
+from pecten.rules.ranking.learned import PARAMETERS
 from pecten.rules.ruleset import Checkpoint, RuleSet
 from pecten.rules.scoring import Fitted, Scoring
-from pecten.rules.table import BODY, CONSTANT, END, HEAD, PREDICTED, ROW_WIDTH, Table, lengths_of
+from pecten.rules.table import BODY, CONSTANT, END, HEAD, PREDICTED, ROW_WIDTH, Table
 from pecten.runtime.jit import Array
+from pecten.runtime.reading import ZIP_MAGIC, array_in, check_array, read_whole, unzipped
 
 FORMAT, VERSION = "pecten-rules", 1
+_LARGEST_LOGARITHM = 700
 _DESCRIPTION = "rules.json"
 
 RuleSource: TypeAlias = RuleSet | FilePath
@@ -57,17 +59,17 @@ def save(rules: RuleSet, path: FilePath) -> None:
 
 def load(path: FilePath) -> RuleSet:
     """Read a rule store, or a rule file of AnyBURL's."""
-    content = read_bytes(path)
-    if not content.startswith(b"PK"):
+    content = read_whole(path)
+    if not content.startswith(ZIP_MAGIC):
         return parse_rules(decode(content, path), path)
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            description = json.loads(archive.read(_DESCRIPTION))
-            if description["format"] != FORMAT:
-                raise ValueError("it is another kind of archive")
-            if description["version"] <= VERSION:
-                return _checked(_unpacked(description, archive))
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError) as error:
+        members = unzipped(path, content)
+        description = json.loads(members[_DESCRIPTION])
+        if description["format"] != FORMAT:
+            raise ValueError("it is another kind of archive")
+        if description["version"] <= VERSION:
+            return _checked(_unpacked(description, members))
+    except (LookupError, ValueError, TypeError, RecursionError) as error:
         raise data_error(
             "damaged-file", f"{path} is not a whole rule store: {error}", "copy or mine it again"
         ) from None
@@ -75,50 +77,77 @@ def load(path: FilePath) -> RuleSet:
     raise data_error("newer-file", message, "upgrade pecten")
 
 
-def _unpacked(description: dict[str, Any], archive: zipfile.ZipFile) -> RuleSet:
-    def array(name: str) -> Array:
-        return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
+def _unpacked(description: dict[str, Any], members: dict[str, bytes]) -> RuleSet:
+    def numbers(name: str) -> Array:
+        return array_in(members[name]).astype(np.int32, casting="equiv", copy=False)
 
     def record(prefix: str) -> dict[str, Any]:
-        members = [name for name in archive.namelist() if name.startswith(f"{prefix}/")]
-        return dict(description[prefix]) | {name[len(prefix) + 1 : -len(".npy")]: array(name) for name in members}
+        names = [name for name in members if name.startswith(f"{prefix}/")]
+        return dict(description[prefix]) | {
+            name[len(prefix) + 1 : -len(".npy")]: array_in(members[name]) for name in names
+        }
 
-    choices = {int(label): Scoring(**options) for label, options in description["fitted"]["choices"].items()}
+    entities, relations = description["entities"], description["relations"]
+    if not all(isinstance(names, list) and set(map(type, names)) <= {str} for names in (entities, relations)):
+        raise ValueError("a name is not text")
+    if len(set(relations)) < len(relations) or "" in relations:
+        raise ValueError("a relation has no name of its own")
+    choices = {int(label): Scoring(**options) for label, options in dict(description["fitted"]["choices"]).items()}
     return RuleSet(
-        Table(
-            np.ascontiguousarray(array("columns.npy").T, np.int32), np.ascontiguousarray(array("chains.npy"), np.int32)
-        ),
-        pa.array(description["entities"], pa.large_string()),
-        description["relations"],
+        Table(np.ascontiguousarray(numbers("columns.npy").T), numbers("chains.npy")),
+        pa.array(entities, pa.large_string()),
+        relations,
         bool(description["object_identity"]),
-        description["checkpoint"] and Checkpoint(**record("checkpoint")),
+        Checkpoint(**record("checkpoint")) if description["checkpoint"] else None,
         Fitted(**dict[str, Any](record("fitted"), choices=choices)),
     )
 
 
 def _checked(rules: RuleSet) -> RuleSet:
-    """Kernels trust these numbers as indexes."""
+    """Kernels trust these shapes, and these numbers as indexes."""
     rows, chains, labels = rules.table.rows, rules.table.chains, 2 * len(rules.relations)
+    check_array("columns", rows, "i", None, ROW_WIDTH)
+    check_array("chains", chains, "i", None, None)
     ranges = [
         (rows[:, HEAD], 0, labels),
         (rows[:, BODY], 0, len(chains)),
         (rows[:, CONSTANT : END + 1], SELF, len(rules.entities)),
-        (rows[:, PREDICTED:], 0, 1 << 31),
+        (rows[:, PREDICTED:], 0, MOST_PREDICTIONS + 1),
         (chains, NONE, labels),
     ]
-    if rules.checkpoint is not None:
-        ranges.append((rules.checkpoint.waiting[:, 3:], NONE, labels))
-    by_rule = (rules.fitted.confidences, rules.fitted.clusters, rules.fitted.offsets)
+    if (checkpoint := rules.checkpoint) is not None:
+        check_array("waiting", checkpoint.waiting, "i", None, None)
+        check_array("frequencies", checkpoint.frequencies, "i", len(checkpoint.waiting))
+        check_array("counted", checkpoint.counted, "u", None)
+        ranges.append((checkpoint.waiting[:, 3:], NONE, labels))
     if (
-        rows.shape[1] != ROW_WIDTH
-        or not 0 < chains.shape[1] <= MAX_LENGTH
+        not 0 < chains.shape[1] <= MAX_LENGTH
         or any(values.size and (values.min() < low or values.max() >= high) for values, low, high in ranges)
-        or ((chains[:, 0] == NONE) & (lengths_of(chains) > 0)).any()
+        or ((chains[:, :-1] == NONE) & (chains[:, 1:] != NONE)).any()
         or ((rules.table.lengths() == 0) & ((rows[:, CONSTANT] == NONE) | (rows[:, END] != NONE))).any()
-        or any(column is not None and len(column) != len(rows) for column in by_rule)
     ):
         raise ValueError("its arrays do not fit together")
+    _check_fitted(rules.fitted, len(rows))
     return rules
+
+
+def _check_fitted(fitted: Fitted, rules: int) -> None:
+    for name, kinds, *shape in (
+        ("confidences", "f", rules),
+        ("clusters", "iu", rules, 2),
+        ("parameters", "f", None, PARAMETERS),
+        ("offsets", "f", rules, 2),
+        ("calibration", "f", 2, None),
+    ):
+        if (array := getattr(fitted, name)) is not None:
+            check_array(name, array, kinds, *shape)
+            if array.size == 0 and None in shape:
+                raise ValueError(f"`{name}` is empty")
+    logarithms = [array for array in (fitted.parameters, fitted.offsets) if array is not None]
+    if len(logarithms) == 1 or any(np.abs(array).max(initial=0) > _LARGEST_LOGARITHM for array in logarithms):
+        raise ValueError("the learned ranker is incomplete, or its weights overflow")
+    if fitted.confidences is not None and not ((fitted.confidences >= 0) & (fitted.confidences <= 1)).all():
+        raise ValueError("a confidence is not a probability")
 
 
 def as_rules(source: RuleSource) -> RuleSet:

@@ -1,8 +1,7 @@
-"""Whole files in and out, gzipped when their names end in `.gz`."""
+"""Text in, and whole files out, gzipped when their names end in `.gz`."""
 
 import gzip
 import os
-import zlib
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
@@ -23,22 +22,12 @@ def suffix_of(path: FilePath) -> str:
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 
-def read_bytes(path: FilePath) -> bytes:
-    try:
-        with (gzip.open if is_gzipped(path) else open)(path, "rb") as file:
-            return file.read()
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise data_error("cannot-read", f"cannot read {path}: {reason}", "check the path and the file") from error
-
-
 def decode(content: bytes, path: FilePath) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        hint = "save it as UTF-8; the name of a gzipped file must end in `.gz`"
-        raise line_error(path, line, "this is not UTF-8 text", hint) from None
+        raise line_error(path, line, "this is not UTF-8 text", "save it as UTF-8") from None
 
 
 def line_error(path: FilePath, line: int, problem: str, hint: str) -> DataError:

@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -12,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pecten.errors import DataError, Diagnostic, data_error, plural, warn
-from pecten.rules.files.streams import FilePath, decode, line_error, read_bytes, suffix_of
+from pecten.rules.files.streams import FilePath, decode, line_error, suffix_of
+from pecten.runtime.reading import read_whole
 
 Triples: TypeAlias = Any  # Whatever `read_triples` takes.
 
@@ -24,6 +26,7 @@ _HEADINGS = (
 )
 _SHAPE = "give head, relation and tail, in that order or under those headings"
 _FIRST_ROW = re.compile(r"^[^\r\n]*?[^\s,;][^\r\n]*", re.MULTILINE)
+_END = "\ud800"  # No decoded text holds it.
 _FEWEST_ROWS_TO_DOUBT = 100
 
 
@@ -31,7 +34,7 @@ def read_triples(source: Triples) -> pa.Table:
     """A table of three string columns, from a path, a data frame, an array or rows of (head, relation, tail)."""
     if not isinstance(source, str | os.PathLike):
         return _from_table(_as_table(source), "the triples")
-    content = read_bytes(source)
+    content = read_whole(source)
     if suffix_of(source) not in (".parquet", ".pq"):
         return _from_text(content, source)
     from pyarrow import parquet
@@ -98,12 +101,13 @@ def _from_text(content: bytes, path: FilePath) -> pa.Table:
     if mark == " " and not quoted:
         text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
         content, first = text.encode(), " ".join(first.split())
-    cells = next(_rows(first, mark, quoted))[1]
+    cells = next(_rows(first, mark, quoted))[1] or next(_rows(text[found.start() :], mark, quoted))[1] or []
     headed = _headed(cells)
     places = headed or [0, 1, 2]
 
     def fault() -> DataError:
-        return _first_fault(text, path, mark, quoted, len(cells), headed)
+        found = _first_fault(text, path, mark, quoted, len(cells), headed)
+        return found or data_error("bad-file", f"{path} is not a table of triples", _SHAPE)
 
     if len(cells) < 3:
         raise fault()
@@ -111,6 +115,10 @@ def _from_text(content: bytes, path: FilePath) -> pa.Table:
         table = _parse(content, mark, quoted, len(cells))
     except pa.ArrowInvalid:
         raise fault() from None
+    # Arrow lets a quote that is never closed swallow the rows after it.
+    breaks = quoted and any(pc.any(pc.match_substring_regex(each, "[\r\n]")).as_py() for each in table.columns)
+    if breaks and (error := _first_fault(text, path, mark, quoted, len(cells), headed)):
+        raise error
     columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
     filled = [pc.not_equal(column, "").to_numpy() for column in columns]
     whole = filled[places[0]] & filled[places[1]] & filled[places[2]]
@@ -135,28 +143,36 @@ def _parse(content: bytes, mark: str, quoted: bool, width: int) -> pa.Table:
             delimiter=mark,
             quote_char='"' if quoted else False,
             newlines_in_values=quoted,
-            invalid_row_handler=lambda row: "error" if row.text.replace(mark, "").strip() else "skip",
+            invalid_row_handler=lambda row: (
+                "error" if row.text.replace(mark, "").replace('""' * quoted, "").strip() else "skip"
+            ),
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
 
 
-def _rows(text: str, mark: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
-    """Each row with its first line's number. Arrow is faster, but does not count lines."""
+def _rows(text: str, mark: str, quoted: bool) -> Iterator[tuple[int, list[str] | None]]:
+    """Each row with its first line's number; None if its quote does not end. Arrow is faster, but counts no lines."""
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=mark, quoting=quoting), 1
+    lines = chain(io.StringIO(text, newline=""), ["\n", _END])
+    reader, line = csv.reader(lines, delimiter=mark, quoting=quoting), 1
     try:
         for cells in reader:
-            yield line, cells
+            if cells != [_END]:
+                yield line, None if cells and cells[-1].endswith(_END) else cells
             line = reader.line_num + 1
     except csv.Error:
-        yield line, ["a field that does not end"]
+        yield line, None
 
 
-def _first_fault(text: str, path: FilePath, mark: str, quoted: bool, width: int, headed: list[int] | None) -> DataError:
+def _first_fault(
+    text: str, path: FilePath, mark: str, quoted: bool, width: int, headed: list[int] | None
+) -> DataError | None:
     separator = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}[mark]
     hint = f"write head, relation and tail on each line, with {separator} between them and nothing else"
     for line, cells in _rows(text, mark, quoted):
+        if cells is None:
+            return line_error(path, line, "a field does not end", 'close its quote; a quote within one is written ""')
         if not "".join(cells).strip():
             continue
         if len(cells) != width or width < 3 or (not headed and "".join(cells[3:]).strip()):
@@ -167,7 +183,7 @@ def _first_fault(text: str, path: FilePath, mark: str, quoted: bool, width: int,
         for name, place in zip(COLUMNS, headed or range(3)):
             if not cells[place].strip():
                 return line_error(path, line, f"the {name} is empty", hint)
-    return data_error("bad-file", f"{path} is not a table of triples", hint)
+    return None
 
 
 def _doubt_first_row(table: pa.Table, path: FilePath) -> None:
