@@ -24,6 +24,12 @@ probability ( b | a ) {
 """
 
 
+def wide_bif(parents, states):
+    names, size = [f"v{number}" for number in range(parents + 1)], len(states.split())
+    declarations = "".join(f"variable {name} {{ type discrete [ {size} ] {{ {states} }}; }}\n" for name in names)
+    return f"{declarations}probability ( {', '.join(names)} ) {{ default 1; }}"
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(text, **options):
@@ -84,6 +90,7 @@ def test_files_as_people_save_them(read):
     variants += [text.replace("\n", ending) for ending in ("\r\n", "\r", " \n\n  ")]
     variants += [text.encode("utf-8-sig"), text.encode("cp1252"), text.strip(), text + "%\n0\n"]
     variants += ["p cnf 3 2\n1\n2 0 -1 3 0 c why\n", "p cnf 3 2\n" + text]
+    variants += [text.replace(" ", "\xa0") + "\u3000\n"]
     assert [read(variant).count().value for variant in variants] == [4] * len(variants)
 
 
@@ -111,7 +118,12 @@ def test_the_headers_of_cachets_encoders(read):
         ("p cnf 2 1\n1 0\nc p weight 1 0,5 0\n", 3, "not a weight"),
         ("p cnf 2 1\n1 0\nc p weight 1 0.5", 3, "ends inside a weight"),
         ("p cnf 2 1\n1 0\nc p weight 3 0.5 0\n", 3, "no variable 3"),
-        ("p wcnf 30 0\n" + "".join(f"w {v} 1\nw -{v} 2\n" for v in range(1, 21)) + "w 21 1\n", 42, "cut short"),
+        ("p cnf 2 1\n1 0\n% weights\nc p weight 1 0.5 0\n", 3, "cannot begin with `%`"),
+        ("p cnf 19999999 1\nw 1 0.5\n1 0\n", 1, "never mentioned"),
+        ("p cnf 1_0 0\n", 1, "whole number"),
+        ("MARKOV 1 9999999 0", 1, "never mentioned"),
+        (wide_bif(33, "x"), 35, "may have 32 variables"),
+        (wide_bif(30, "x, y"), 32, "100,000,000 entries"),
         ("p cnf 2 1\n1 0\nc p show 1", 3, "must end with 0"),
         ("p cnf 2 1\nw 1 0.5\nw 1 0.6\n1 0\n", 3, "already has"),
         ("p cnf 1 0\n".encode("utf-16"), 1, "not UTF-8"),
@@ -135,6 +147,24 @@ def test_a_bad_file_gets_its_line_and_the_cause(read, text, line, cause):
     with pytest.raises(DataError, match=cause) as caught:
         read(text)
     assert caught.value.diagnostics[0].span.line == line
+
+
+@pytest.mark.parametrize("line", ["c p weight {} 0.25 0", "w {} 0.25"])
+@pytest.mark.parametrize("signs", [[1, -1], [1]])
+def test_a_file_that_is_cut_among_its_closing_weights_is_refused(read, line, signs):
+    lines = [line.format(sign * variable) + "\n" for variable in range(1, 44) for sign in signs]
+    whole = "p wcnf 43 1\n1 2 0\n" + "".join(lines)
+    assert read(whole).count().value > 0
+    for end in range(len(whole) - len("".join(lines[-3:])), len(whole) - 1):
+        with pytest.raises(DataError):
+            read(whole[:end])
+    fewer = whole.removesuffix("".join(lines[-len(signs) :]))
+    assert len(read(fewer + "c The last variable has no weight.\n").weights) == 84
+    assert len(read(f"c p show {' '.join(map(str, range(1, 43)))} 0\n{fewer}").weights) == 84
+
+
+def test_a_circuit_may_leave_many_variables_free(read):
+    assert read("nnf 1 0 300000\nL 7\n").count().value == 2**299_999
 
 
 def test_a_cut_archive_is_refused(read):

@@ -47,6 +47,7 @@ def test_tables(tmp_path):
         (b"a\tr\tb\n\nc\tr\n", "line 3: expected 3 fields, found 2"),
         (b"a\tr\tb\tx\n", "line 1: expected 3 fields, found 4"),
         (b"a\tr\tb\nc\t\td\n", "line 2: the relation is empty"),
+        (b'a,r,b\nc,r,"d\ne,r,f\n', "line 2: a field does not end"),
         (b"a\tr\tb\n\xe9\tr\td\n", "line 2: this is not UTF-8"),
     ],
 )
