@@ -1,4 +1,4 @@
-"""Several floats side by side as one value of a kernel, on which each operation is a vector instruction.
+"""Several floats or words side by side as one value of a kernel, on which each operation is a vector instruction.
 
 A loop over a fixed number of lanes would not do: LLVM unrolls it, and Numba leaves the pieces scalar.
 A comparison gives 1 or 0 in each lane. Widths and operations must be constants of the kernel.
@@ -17,19 +17,20 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from pecten.provenance.tracing import Expression
 
-_ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+_ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "&": "and_", "|": "or_", "^": "xor", "~": "not_"}
+_INLINE = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class _Lanes(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"lanes({width})")
+    def __init__(self, element: Any, width: int) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"lanes({element}, {width})")
 
 
 @register_model(_Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Lanes) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.width))
+        super().__init__(manager, kind, ir.VectorType(manager[kind.element].get_value_type(), kind.width))
 
 
 def operation(expression: Expression) -> str:
@@ -72,15 +73,21 @@ def apply(_: Any, text: Any, *operands: Any) -> Any:
 def _overload(function: Callable[..., Any], symbol: str) -> None:
     text = operation((symbol, "a", "b"))
 
-    @overload(function, strict=False, jit_options={"forceinline": True, "_nrt": False})
+    @overload(function, strict=False, jit_options=_INLINE)
     def on_lanes(a: Any, b: Any) -> Any:
         return (lambda a, b: apply(text, a, b)) if isinstance(a, _Lanes) and a == b else None
 
 
-for _pair in ((operator.add, "+"), (operator.mul, "*"), (operator.lt, "<"), (operator.ne, "!=")):
-    _overload(*_pair)
+for _name, _symbol in {"add": "+", "mul": "*", "lt": "<", "ne": "!=", "and_": "&", "or_": "|", "xor": "^"}.items():
+    _overload(getattr(operator, _name), _symbol)
 
+_INVERSE = operation(("~", "a"))
 WHERE = operation(("if", "a", "b", "c"))
+
+
+@overload(operator.invert, strict=False, jit_options=_INLINE)
+def _invert(a: Any) -> Any:
+    return (lambda a: apply(_INVERSE, a)) if isinstance(a, _Lanes) else None
 
 
 @intrinsic(prefer_literal=True)
@@ -90,7 +97,8 @@ def filled(_: Any, value: Any, width: Any) -> Any:
         first = builder.insert_element(kind(None), args[0], index(0))
         return builder.shuffle_vector(first, first, ir.VectorType(index, kind.count)(None))
 
-    return (_Lanes(width.literal_value)(types.float64, width), build) if isinstance(width, types.Literal) else None
+    value = types.unliteral(value)
+    return (_Lanes(value, width.literal_value)(value, width), build) if isinstance(width, types.Literal) else None
 
 
 @intrinsic
@@ -98,38 +106,41 @@ def any_of(_: Any, lanes: Any) -> Any:
     """Whether some lane is not 0."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_unordered("!=", args[0], args[0].type(None)), ir.IntType(lanes.width))
+        compare = builder.fcmp_unordered if lanes.element == types.float64 else builder.icmp_unsigned
+        bits = builder.bitcast(compare("!=", args[0], args[0].type(None)), ir.IntType(lanes.width))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     return types.boolean(lanes), build
 
 
-def _address(context: Any, builder: Any, kind: Any, floats: Any, row: Any, lanes: _Lanes) -> Any:
+def _address(context: Any, builder: Any, kind: Any, memory: Any, row: Any, lanes: _Lanes) -> Any:
     start = builder.mul(row, row.type(lanes.width))
     if isinstance(kind, types.Array):  # Bounds are being checked.
-        array = context.make_array(kind)(context, builder, floats)
+        array = context.make_array(kind)(context, builder, memory)
         for place in (start, builder.add(start, row.type(lanes.width - 1))):
             cgutils.do_boundscheck(context, builder, place, array.nitems)
-        floats = array.data
-    return builder.bitcast(builder.gep(floats, [start]), context.get_value_type(lanes).as_pointer())
+        memory = array.data
+    return builder.bitcast(builder.gep(memory, [start]), context.get_value_type(lanes).as_pointer())
 
 
 @intrinsic(prefer_literal=True)
-def load(_: Any, floats: Any, row: Any, width: Any) -> Any:
-    """Row number `row` of the matrix behind a pointer from `reals`."""
+def load(_: Any, memory: Any, row: Any, width: Any) -> Any:
+    """Row number `row` of the matrix behind a pointer from `reals` or `words`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, floats, args[0], args[1], signature.return_type), align=8)
+        return builder.load(_address(context, builder, memory, args[0], args[1], signature.return_type), align=8)
 
     return (
-        (_Lanes(width.literal_value)(floats, types.int64, width), build) if isinstance(width, types.Literal) else None
+        (_Lanes(memory.dtype, width.literal_value)(memory, types.int64, width), build)
+        if isinstance(width, types.Literal)
+        else None
     )
 
 
 @intrinsic
-def store(_: Any, floats: Any, row: Any, lanes: Any) -> Any:
+def store(_: Any, memory: Any, row: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, floats, args[0], args[1], lanes), align=8)
+        builder.store(args[2], _address(context, builder, memory, args[0], args[1], lanes), align=8)
         return context.get_dummy_value()
 
-    return types.void(floats, types.int64, lanes), build
+    return types.void(memory, types.int64, lanes), build

@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from pecten.provenance.base import UNDERFLOW
-from pecten.provenance.proof_store import CODE, FREE, LENGTH, LITERALS, NEXT, SIGNATURE
+from pecten.provenance.lanes import any_of, filled
+from pecten.provenance.proof_store import CODE, DECIDED, FREE, LIST, NEXT, SET_WORDS, literals_at, set_at
 from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel, uint64
 from pecten.runtime.pointers import Pointer, is_set, reals, words
 
@@ -20,30 +21,29 @@ _ACCEPT = -1
 
 
 def counting_words(variables: int) -> int:
-    """The size of the scratch array of `count_few`, whose first `variables` words must be -1."""
+    """The size of the scratch array of `count_few`, which must start with -1 at the number of each group."""
     return 7 * variables + 4 * SUBSETS + 2 * FEW
 
 
 @inline
 def count_apart(
-    store: Pointer, first: int, weights: Pointer, scratch: Array, out: Array, slot: int
+    store: Pointer, first: int, weights: Pointer, grouped: bool, scratch: Array, out: Array, slot: int
 ) -> tuple[float, int]:
     """The commonest case of `count_few`, and the same result: no two literals belong to one group."""
     floats, written, derivatives = reals(scratch), words(out), reals(out)
-    chances, proof, proofs, seen = len(scratch) - FEW, first, 0, 0
+    chances, proof, proofs, seen = len(scratch) - FEW, first, 0, filled(0, SET_WORDS)
     while proof:
-        if proofs == FEW or seen & store[proof + SIGNATURE]:
+        if proofs == FEW or any_of(seen & set_at(store, proof + DECIDED)):
             return 0.0, -1
-        chance, previous = 1.0, -1
-        for i in range(proof + LITERALS, proof + LITERALS + store[proof + LENGTH]):
+        chance = 1.0
+        for i in literals_at(store, store[proof + LIST]):
             weight = weights[(store[i] & CODE) >> 1]
             chance *= 1.0 - weight if store[i] & 1 else weight
-            if store[i] & FREE or store[i] >> 32 == previous:
+            if store[i] & FREE or (grouped and store[i] & 1):  # Negations within a group decide different variables.
                 return 0.0, -1
-            previous = store[i] >> 32
         if chance < UNDERFLOW:
             return 0.0, -1
-        floats[chances + proofs], seen = chance, seen | store[proof + SIGNATURE]
+        floats[chances + proofs], seen = chance, seen | set_at(store, proof + DECIDED)
         proof, proofs = store[proof + NEXT], proofs + 1
     total, count, proof = 0.0, 0, first
     for own in range(proofs):
@@ -51,7 +51,7 @@ def count_apart(
         alone = floats[chances + own]
         for other in range(proofs):
             alone *= 1.0 if other == own else 1.0 - floats[chances + other]
-        for i in range(proof + LITERALS, proof + LITERALS + store[proof + LENGTH]):
+        for i in literals_at(store, store[proof + LIST]):
             variable = (store[i] & CODE) >> 1
             written[3 * count], written[3 * count + 1] = slot, variable
             derivatives[3 * count + 2] = alone / (weights[variable] - (store[i] & 1))
@@ -76,7 +76,7 @@ def count_few(
     # An entry is (literal, the proofs that hold it, the previous entry of its group).
     while proof and proofs < FEW:
         ints[clashes + proofs] = 0
-        for i in range(proof + LITERALS, proof + LITERALS + store[proof + LENGTH]):
+        for i in literals_at(store, store[proof + LIST]):
             literal = store[i]
             if literal & FREE:
                 continue

@@ -102,7 +102,9 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
                         old = load(tags, head, lanes)
                         new = apply(add, old, apply(mult, load(tags, left[d], lanes), load(tags, right[d], lanes)))
                         store(tags, head, new)
-                        store(winners, head, apply(WHERE, new != old, filled(d, lanes), load(winners, head, lanes)))
+                        store(
+                            winners, head, apply(WHERE, new != old, filled(float(d), lanes), load(winners, head, lanes))
+                        )
                         # Whether the head joins the ring cannot be predicted, so it is not a branch.
                         joins = any_of(new != old) & (queue[marks + head] == 0)
                         queue[back] = head

@@ -8,13 +8,16 @@ from pecten.errors import limit_error
 from pecten.provenance.base import Evaluation, Evaluator, Provenance
 from pecten.provenance.complements import with_lazy_negation
 from pecten.provenance.graph import Graph
+from pecten.provenance.proof_choice import SHORT_LIST, SHORT_LIST_WORDS
 from pecten.provenance.proof_count import count_many, counting_words, pull_back
-from pecten.provenance.proof_search import SCRATCH_NODES, SHORT_LIST, search
-from pecten.provenance.proof_store import CODE, NODE_WORDS
+from pecten.provenance.proof_goals import NO_AIM, aimed
+from pecten.provenance.proof_search import SCRATCH_NODES, search
+from pecten.provenance.proof_store import CODE, NODE_WORDS, PROOF_WORDS, positioned
 from pecten.provenance.recording import Inputs
 from pecten.provenance.splitting import by_roots_if_alone
 from pecten.runtime.jit import Array
 from pecten.runtime.memory import available_memory
+from pecten.runtime.pointers import address_of
 from pecten.runtime.threads import in_threads, split, thread_count
 
 EVERY_PROOF = 1 << 40
@@ -51,8 +54,14 @@ class ProofEvaluator:
     def __init__(self, provenance: TopK, graph: Graph, inputs: Inputs) -> None:
         self.provenance = provenance
         self.graph, self.negated = with_lazy_negation(graph) if provenance.clauses else (graph, None)
-        self.literals = inputs.groups << 32 | inputs.free.astype(np.int64) << 31 | np.arange(len(inputs)) << 1
         graph = self.graph
+        self._inputs, self._positions = (
+            (inputs.groups, inputs.free),
+            positioned(graph.kinds, inputs.groups, inputs.free),
+        )
+        self._work = (len(graph.left) * (1 + 3 * graph.is_cyclic) + 4 * len(graph.roots)) * provenance.k
+        fills_roots = provenance.k <= SHORT_LIST and not provenance.seed
+        graph, aim = aimed(graph, *self._positions[:2]) if fills_roots else (graph, NO_AIM)
         self._structure = (
             graph.kinds,
             graph.starts,
@@ -61,9 +70,15 @@ class ProofEvaluator:
             graph.cycle_ends,
             graph.roots,
             *graph.uses,
+            *aim,
         )
-        self._work = (len(graph.left) * (1 + 3 * graph.is_cyclic) + 4 * len(graph.roots)) * provenance.k
         self._growth = 1
+
+    @property
+    def literals(self) -> Array:
+        """The positive literal of each variable."""
+        groups, free = self._inputs
+        return groups << 32 | free.astype(np.int64) << 31 | np.arange(len(groups)) << 1
 
     def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
         shape = (len(weights), len(self.graph.roots))
@@ -108,7 +123,7 @@ class ProofEvaluator:
             settings = (samples.start, samples.stop, provenance.k, provenance.seed, provenance.gives_proofs, gradient)
             pair = np.empty(2, np.int32)
             partials, exported = search(
-                *self._structure, self.literals, weights, *settings, memory, pair, values, kept, stop
+                *self._structure, *self._positions, weights, *settings, memory, pair, values, kept, stop
             )
             if partials >= 0:
                 result = memory[-2][:partials].copy(), memory[-1][:exported].copy()
@@ -120,14 +135,15 @@ class ProofEvaluator:
                 raise limit_error("too-many-proofs", "the proofs do not fit in memory", "use a smaller `k`")
 
     def _memory(self, samples: int) -> tuple[Array, ...]:
-        graph, variables = self.graph, len(self.literals)
+        graph, used, variables = self.graph, len(self._positions[0]), len(self._positions[1])
         proofs = min(self.provenance.k, 16) * self._growth
-        outputs = 6 * variables + 16 * proofs * len(graph.roots) * samples
+        outputs = 6 * used + 16 * proofs * len(graph.roots) * samples
         sizes = (
-            2 * variables + 12 * proofs * len(graph.kinds) + 4096 * self._growth,
-            4 * SHORT_LIST + 4 * proofs * min(len(graph.left), 1 << 20) + 4096 * self._growth,
+            2 * used + 2 * PROOF_WORDS * (proofs * len(graph.kinds) + 256 * self._growth),
+            SHORT_LIST_WORDS + 4 * proofs * min(len(graph.left), 1 << 20) + 4096 * self._growth,
             NODE_WORDS * (len(graph.kinds) + SCRATCH_NODES),
-            2 * variables,
+            len(graph.kinds) + SCRATCH_NODES,
+            2 * used,
             counting_words(variables),
             outputs,
             outputs,
@@ -135,8 +151,8 @@ class ProofEvaluator:
         try:
             idle = _idle_memory.pop()
         except IndexError:
-            return tuple(np.empty(size, np.int64) for size in sizes)
-        return tuple([part if len(part) >= size else np.empty(size, np.int64) for part, size in zip(idle, sizes)])
+            return tuple(map(_aligned, sizes))
+        return tuple([part if len(part) >= size else _aligned(size) for part, size in zip(idle, sizes)])
 
     def _count(self, exported: Array, weights: Array, log: bool, values: Array, stop: Array) -> list[Array]:
         if not len(exported):
@@ -146,6 +162,12 @@ class ProofEvaluator:
         if written < 0:
             raise limit_error("too-many-proofs", "the kept proofs are too many to count exactly", "use a smaller `k`")
         return [partials[:written]]
+
+
+def _aligned(size: int) -> Array:
+    """Words that start a cache line, so that no set of a proof lies across two."""
+    words = np.empty(size + 8, np.int64)
+    return words[-address_of(words) % 64 // 8 :][:size]
 
 
 def _listed(exports: list[Array], samples: int, roots: int) -> list[list[list[list[tuple[bool, int]]]]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.nn.levels.schedule import CYCLE, GATE, Level, Schedule, spread
-from pecten.provenance.proof_search import partial_limit
+from pecten.provenance.proof_choice import partial_limit
 from pecten.provenance.recording import FALSE, NOT, PRODUCT, TRUE
 from pecten.runtime.jit import Array
 
