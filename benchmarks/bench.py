@@ -18,6 +18,7 @@ import warnings
 from importlib import metadata
 from pathlib import Path
 
+import shapes  # noqa: F401  It registers its workloads.
 from workloads import WORKLOADS
 
 MAX_STEADY_CALLS = 9
