@@ -18,7 +18,8 @@ import warnings
 from importlib import metadata
 from pathlib import Path
 
-import shapes  # noqa: F401  It registers its workloads.
+import shapes  # noqa: F401  Each registers its workloads.
+import training_shapes  # noqa: F401
 from workloads import WORKLOADS
 
 MAX_STEADY_CALLS = 9

@@ -2,25 +2,26 @@
 
 import random
 import warnings
+from contextlib import nullcontext
 
 import pytest
 
 import pecten
-from pecten.engine import assembler
+from tests.engine.thresholds import as_if_large
 from tests.oracles import naive
 from tests.oracles.programs import random_program
 from tests.oracles.running import assert_same, results, seeds
 
 
-@pytest.mark.parametrize("chunk", [16, assembler.CHUNK])
-def test_tuples_equal_the_naive_fixpoint_in_any_order(chunk, monkeypatch):
-    monkeypatch.setattr(assembler, "CHUNK", chunk)
+@pytest.mark.parametrize("large", [False, True])
+def test_tuples_equal_the_naive_fixpoint_in_any_order(large):
     tuples = 0
     for seed in seeds(150):
-        program = random_program(seed + chunk * 10**6, facts=12)
+        program = random_program(seed + large * 10**6, facts=12)
         expected = naive.evaluate(program)
         for text in (program.text(), program.text(shuffle=random.Random(seed))):
-            assert_same(results(text, program.arities), expected, text)
+            with as_if_large() if large else nullcontext():
+                assert_same(results(text, program.arities), expected, text)
         tuples += sum(len(expected[name]) for name in program.derived)
     assert tuples > 2 * len(seeds(150))
 

@@ -13,7 +13,7 @@ from pecten.provenance.base import Tracking
 from pecten.provenance.recording import Inputs
 from pecten.runtime.jit import Array
 from pecten.values import types as t
-from pecten.values.python import to_python
+from pecten.values.bulk import python_rows
 
 
 class Relation:
@@ -86,8 +86,7 @@ class Relation:
         return list(tensors if self._proofs is None else zip(tensors, self._proofs))
 
     def tuples(self) -> Iterator[tuple[Any, ...]]:
-        columns = [to_python(self.pool, column, kind) for column, kind in zip(self.words, self.types)]
-        return zip(*columns) if columns else iter([()] * len(self))
+        return python_rows(self.pool, self.words, self.types, len(self))
 
     @property
     def column_names(self) -> list[str]:

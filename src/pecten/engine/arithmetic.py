@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir as llvm
 from numba import types
 from numba.extending import intrinsic
 
 from pecten.runtime.jit import inline, int64, routine, uint64
+from pecten.runtime.pointers import real_of, word_of
 from pecten.values import types as t
 
 OK, FAILED, OVERFLOW = range(3)
@@ -47,14 +47,6 @@ def word_range(kind: t.Type) -> tuple[int, int]:
     return (kind.low, kind.high) if narrow else (_INT64_MIN, 2**63 - 1)
 
 
-def _reinterpret(source: Any, target: Any, llvm_type: Any) -> Any:
-    @intrinsic
-    def cast(_: Any, value: Any) -> Any:
-        return target(source), lambda context, builder, signature, args: builder.bitcast(args[0], llvm_type)
-
-    return cast
-
-
 def _checked(name: str) -> Any:
     @intrinsic
     def operate(_: Any, a: Any, b: Any) -> Any:
@@ -67,8 +59,6 @@ def _checked(name: str) -> Any:
     return operate
 
 
-_real = _reinterpret(types.int64, types.float64, llvm.DoubleType())
-_word = _reinterpret(types.float64, types.int64, llvm.IntType(64))
 _sadd, _ssub, _smul, _uadd, _usub, _umul = map(_checked, ("sadd", "ssub", "smul", "uadd", "usub", "umul"))
 
 
@@ -76,13 +66,19 @@ _sadd, _ssub, _smul, _uadd, _usub, _umul = map(_checked, ("sadd", "ssub", "smul"
 def _less(a: int, b: int, read: int) -> bool:
     if read == SIGNED:
         return a < b
-    return uint64(a) < uint64(b) if read == UNSIGNED else _real(a) < _real(b)
+    return uint64(a) < uint64(b) if read == UNSIGNED else real_of(a) < real_of(b)
+
+
+@inline
+def compare(op: int, a: int, b: int, read: int) -> int:
+    equal = (a == b) & ((op == EQUAL) | (op == AT_MOST))
+    return int64(equal | (a != b) & (op == UNEQUAL) | _less(a, b, read) & (op >= LESS))
 
 
 @inline
 def _rounded(value: float, read: int) -> tuple[int, int]:
     value = np.float64(np.float32(value)) if read == SINGLE else value
-    return _word(value + 0.0), OK if value == value else FAILED
+    return word_of(value + 0.0), OK if value == value else FAILED
 
 
 @routine
@@ -152,14 +148,14 @@ def _on_integers(op: int, a: int, b: int, unsigned: bool, low: int, high: int) -
 def _cast(a: int, read: int, write: int, low: int, high: int) -> tuple[int, int]:
     if write >= SINGLE:
         if read >= SINGLE:
-            return _rounded(_real(a), write)
+            return _rounded(real_of(a), write)
         if write == SINGLE:
-            return _word(np.float64(np.float32(uint64(a)) if read == UNSIGNED else np.float32(a))), OK
-        return _word(np.float64(uint64(a)) if read == UNSIGNED else np.float64(a)), OK
+            return word_of(np.float64(np.float32(uint64(a)) if read == UNSIGNED else np.float32(a))), OK
+        return word_of(np.float64(uint64(a)) if read == UNSIGNED else np.float64(a)), OK
     if read < SINGLE:
         wrapped = (uint64(a) - uint64(low) & uint64(high) - uint64(low)) + uint64(low)
         return int64(wrapped), OK
-    x = _real(a)
+    x = real_of(a)
     if write == UNSIGNED:
         return (0 if x <= 0 else -1 if x >= 2.0**64 else int64(uint64(x))), OK
     return (low if x <= low else high if x >= high else int64(x)), OK
@@ -168,10 +164,8 @@ def _cast(a: int, read: int, write: int, low: int, high: int) -> tuple[int, int]
 @inline
 def apply(op: int, a: int, b: int, c: int, read: int, write: int, low: int, high: int) -> tuple[int, int]:
     """(word, status) of one operation, whose operands are `read` and whose result is `write` within low..high."""
-    if op <= UNEQUAL:
-        return int64((a == b) == (op == EQUAL)), OK
     if op <= AT_MOST:
-        return int64(_less(a, b, read) or (op == AT_MOST and a == b)), OK
+        return compare(op, a, b, read), OK
     if op <= SELECT:
         return (a & b if op == BOTH else a | b if op == EITHER else a if c else b), OK
     if op == CAST:
@@ -179,5 +173,5 @@ def apply(op: int, a: int, b: int, c: int, read: int, write: int, low: int, high
     if op == MIN or op == MAX:
         return (a if _less(a, b, read) == (op == MIN) else b), OK
     if read >= SINGLE:
-        return _rounded(_on_floats(op, _real(a), _real(b)), read)
+        return _rounded(_on_floats(op, real_of(a), real_of(b)), read)
     return _on_integers(op, a, b, read == UNSIGNED, low, high)

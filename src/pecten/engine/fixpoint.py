@@ -1,16 +1,21 @@
 """Drives the machine through one stratum, and serves it whenever it returns."""
 
+from functools import partial
+
 import numpy as np
 
 from pecten.compiler.strata import Stratum, spoken
+from pecten.engine import bytecode as b
 from pecten.engine import hashing as h
-from pecten.engine import machine as m
 from pecten.engine.assembler import Routine
+from pecten.engine.crew import Crew, Worker
 from pecten.engine.database import Database
 from pecten.engine.host import Host
-from pecten.engine.table import Table
+from pecten.engine.table import Index, Table
+from pecten.engine.text_functions import kernel_address
 from pecten.provenance.recording import DERIVATION_COUNT
 from pecten.runtime.jit import Array
+from pecten.runtime.pointers import address_of
 from pecten.runtime.progress import Progress
 from pecten.values import types as t
 
@@ -33,37 +38,38 @@ class Fixpoint:
             store: database.tables[store]
             if isinstance(store, str)
             else Table(store.arity, store.tagged, database.budget.charge)
-            for store, columns in routine.resources
+            for store, columns, _ in routine.resources
             if columns is None
         }
-        self.resources = [
-            self.stores[store] if columns is None else self.stores[store].index(columns)
-            for store, columns in routine.resources
+        for store in routine.hashed:
+            self.stores[store].hashed()
+        self.resources: list[Table | Index] = [
+            self.stores[store] if columns is None else self.stores[store].index(columns, counted)
+            for store, columns, counted in routine.resources
         ]
         tagged = any(table.tagged for table in self.tables)
         records = tagged or any(store.tagged for store in self.stores.values())
         self.graph = database.recording.header if records else _NO_GRAPH
         self.limit = NEVER if database.options.iteration_limit is None else database.options.iteration_limit + 1
-        self.state = np.array([0, routine.chunk, 0, self.limit, NEVER, 0, 0], np.int64)
+        self.state = np.zeros(b.STATE_SIZE, np.int64)
+        self.state[: b.WORK] = 0, routine.chunk, 0, self.limit, NEVER
+        if routine.reads_text:
+            self.state[b.TEXT_KERNEL : b.SUBJECT] = kernel_address(), address_of(database.pool.texts.header)
         # Tuples that are discardable so far and have been kept out of the joins, with their nodes.
         self.parked: dict[Table, Array] = {}
         if tagged and endless:
             self._next_check(FIRST_CHECK_ROUNDS, self.graph[DERIVATION_COUNT] + FIRST_CHECK_DERIVATIONS)
 
     def run(self, progress: Progress) -> None:
-        database, code, state = self.database, self.code, self.state
-        registers = np.empty(self.routine.registers * self.routine.chunk, np.int64)
+        database, code = self.database, self.code
+        leader = Worker(code, self.state, np.empty(self.routine.registers * self.routine.chunk, np.int64))
         addresses = np.array([resource.address for resource in self.resources], np.int64)
-        while True:
-            reason = m.execute(code, state, registers, addresses, self.graph)
-            if reason <= m.PAUSED:
-                if not self._goes_on(reason):
-                    break
+        crew = Crew(self.routine, leader, addresses, self.graph)
+        while (reason := crew.run_alone()) > b.PAUSED or self._goes_on(reason):
+            if reason == b.SHARING:
+                crew.finish_pipeline(partial(self._serve, progress))
             else:
-                self._serve(reason, registers)
-            database.budget.check_time()
-            if progress.is_due():
-                progress.update(detail=f"{spoken(database.budget.growing)}: {sum(map(len, self.tables)):,} tuples")
+                self._serve(progress, reason, leader)
         for place, step, clause in self.routine.failures:
             if failures := code.item(place):
                 database.failures[step.span] += failures >> 1
@@ -72,33 +78,39 @@ class Fixpoint:
                         database.plan.types[step.out], clause.head.relation, step.span, clause.span
                     )
 
-    def _serve(self, reason: int, registers: Array) -> None:
-        database = self.database
-        subject, needed = self.state[m.SUBJECT :].tolist()
-        if reason == m.TABLE_FULL or reason == m.INDEX_FULL:
+    def _serve(self, progress: Progress, reason: int, worker: Worker) -> None:
+        database, registers = self.database, worker.registers
+        subject, needed = worker.state[b.SUBJECT :].tolist()
+        if reason == b.TABLE_FULL or reason == b.INDEX_BEHIND:
+            resource = self.resources[subject]
             if subject < len(self.tables):
                 database.budget.growing = self.stratum.relations[subject]
-            self.resources[subject].reserve(needed)
-        elif reason == m.GRAPH_FULL:
+            (resource.reserve if isinstance(resource, Table) else resource.catch_up)(needed)
+        elif reason == b.TEXTS_FULL:
+            database.pool.texts.reserve(needed, database.budget.charge)
+        elif reason == b.GRAPH_FULL:
             database.budget.check_derivations(self.graph[DERIVATION_COUNT] + needed)
             database.budget.charge(database.recording.bytes)
             database.recording.reserve(needed)
-        elif reason == m.CALLING:
-            call, frame = self.routine.calls[subject], self.code.item(subject + m.FRAME)
+        elif reason == b.CALLING:
+            call, frame = self.routine.calls[subject], self.code.item(subject + b.FRAME)
             store = self.stores[call.step.store] if call.step.store else None
-            self.host.serve(call, registers, self.code.item(frame + m.ROWS), self.code.item(frame + m.ALIVE), store)
+            self.host.serve(call, registers, self.code.item(frame + b.ROWS), self.code.item(frame + b.ALIVE), store)
+        database.budget.check_time()
+        if progress.is_due():
+            progress.update(detail=f"{spoken(database.budget.growing)}: {sum(map(len, self.tables)):,} tuples")
 
     def _goes_on(self, reason: int) -> bool:
-        rounds = self.state.item(m.ROUNDS)
-        if reason == m.FINISHED and (not self.parked or self._reached_goal()):
+        rounds = self.state.item(b.ROUNDS)
+        if reason == b.FINISHED and (not self.parked or self._reached_goal()):
             return False
-        if self.state[m.LAST_DERIVATION] != NEVER:
+        if self.state[b.LAST_DERIVATION] != NEVER:
             if not self._park():
                 return False
             self._next_check(2 * rounds, 2 * self.graph[DERIVATION_COUNT])
         if rounds > self.limit:
             self.database.unfinished += self.stratum.relations
-        self.state[m.PLACE] = self.routine.loop
+        self.state[b.PLACE] = self.routine.loop
         return rounds <= self.limit
 
     def _reached_goal(self) -> bool:
@@ -106,7 +118,7 @@ class Fixpoint:
         return goal in self.stratum.relations and len(self.database.tables[goal]) > 0
 
     def _next_check(self, rounds: int, derivations: int) -> None:
-        self.state[m.LAST_ROUND], self.state[m.LAST_DERIVATION] = min(rounds, self.limit), derivations
+        self.state[b.LAST_ROUND], self.state[b.LAST_DERIVATION] = min(rounds, self.limit), derivations
 
     def _park(self) -> bool:
         """Take the discardable tuples out of the coming round, after waking those that were parked before.

@@ -90,7 +90,7 @@ class Host:
                 to_python(pool, column, kind) if external else pool.decode(column, kind)
                 for column, kind in zip(fresh, kinds)
             ]
-            results = _mapped(partial(call, kinds) if function and function.typed else call, values, count)
+            results = _mapped(call, values, count)
             if external:
                 database.budget.excuse(time.monotonic() - started)
             if external or result is t.ENTITY:
@@ -125,7 +125,7 @@ class Host:
                 self.database.report_overflow(kind, clause.head.relation, step.span, clause.span)
             succeeded[:] = [each is not None and each is not _OVERFLOWED for each in results]
             results = [each for each, fine in zip(results, succeeded.tolist()) if fine]
-        if kind is t.STRING:
+        if kind.bit & t.TEXT:
             self.database.budget.charge(sum(map(len, results)))
         return self.database.pool.encode(results, kind), succeeded
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from pecten.compiler import ir
 from pecten.compiler.strata import Stratum
+from pecten.engine import bytecode as b
 from pecten.engine import hashing as h
-from pecten.engine import machine as m
 from pecten.engine.assembler import assemble
 from pecten.engine.facts import FactBlock
 from pecten.engine.fixpoint import Fixpoint
@@ -84,14 +84,17 @@ def _needed_whole(stratum: Stratum) -> list[str]:
 
 def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str], progress: Progress) -> None:
     endless = run.enter(stratum)
+    for name in stratum.relations:
+        run.tables[name].hashed()  # New tuples may derive rows that are there already.
     for block in blocks:
         run.tables[block.relation].add(block.columns)
     once = [
-        (clause, pipeline(run, clause, {atom: m.NEW_ROWS}))
+        (clause, pipeline(run, clause, {atom: b.NEW_ROWS}))
         for clause in stratum.clauses
         for atom in clause.body
         if isinstance(atom, ir.Atom) and atom.relation in grown
     ]
     _, repeated = run.pipelines(stratum)
     if once or repeated:
-        Fixpoint(run.database, run.host, stratum, assemble(run.plan, stratum, once, repeated), endless).run(progress)
+        routine = assemble(run.plan, stratum, once, repeated, run.engine.in_any_order)
+        Fixpoint(run.database, run.host, stratum, routine, endless).run(progress)

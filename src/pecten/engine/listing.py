@@ -3,15 +3,15 @@
 from pecten.compiler import ir
 from pecten.compiler.listing import Lister
 from pecten.compiler.plan import Plan
-from pecten.engine import machine as m
+from pecten.engine import bytecode as b
 from pecten.engine.database import Options
 from pecten.engine.run import Engine
-from pecten.engine.steps import Evaluate, Expand, Host, Probe, Step, Store
+from pecten.engine.steps import Evaluate, Expand, Host, Intersect, Probe, Step, Store, Text
 from pecten.provenance.base import Provenance
 from pecten.values.pool import Pool
 
-_PARTS = {m.ALL_ROWS: "", m.OLD_ROWS: "old ", m.NEW_ROWS: "new "}
-_PROBES = {m.FIND: "find", m.FIND_NODE: "find", m.LACK: "lack", m.NEGATE: "negate", m.LACK_CERTAIN: "lack certain"}
+_PARTS = {b.ALL_ROWS: "", b.OLD_ROWS: "old ", b.NEW_ROWS: "new "}
+_PROBES = {b.FIND: "find", b.FIND_NODE: "find", b.LACK: "lack", b.NEGATE: "negate", b.LACK_CERTAIN: "lack certain"}
 
 
 def pipelines_text(plan: Plan, provenance: Provenance) -> str:
@@ -42,10 +42,14 @@ def _step_text(lister: Lister, step: Step) -> str:
         case Expand(store=None):
             return f"count {lister.term(step.loads[0][1])} through {' to '.join(map(lister.term, step.ends))}"
         case Expand():
-            verb = "scan" if step.walk == m.SCAN else "take the matches in"
+            verb = "scan" if step.walk == b.SCAN else "take the matches in"
             return f"{verb} {_PARTS[step.part]}{_name(step.store)}, loading {pairs(step.loads) or 'nothing'}"
+        case Intersect():
+            return f"take {lister.term(step.variable)} from the fewest of these {len(step.rivals)} sets of matches"
+        case Text():
+            return f"set {lister.literal(step.step)}"
         case Evaluate():
-            return f"{'set' if step.use == m.WRITE else 'test'} {lister.literal(step.step)}"
+            return f"{'set' if step.use == b.WRITE else 'test'} {lister.literal(step.step)}"
         case Host():
             verb = "new inputs for" if isinstance(step.literal, ir.Coin | ir.Choice) else "in Python:"
             return f"{verb} {lister.literal(step.literal)}"

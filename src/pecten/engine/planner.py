@@ -3,7 +3,8 @@
 Tests run as soon as their variables are bound. The next atom is the one with the fewest expected matches among
 those that share a variable with what is bound, so a cross product forms only when nothing else is left.
 When variables fall out of use and more joins follow, rows are merged first: that is what turns a sum of eight
-digits into partial sums.
+digits into partial sums. Where several atoms could give one variable, as in a cycle, each row takes it from the one
+with the fewest matches, so a hub costs no more than its neighbours.
 """
 
 from collections import Counter, defaultdict, deque
@@ -14,9 +15,10 @@ from typing import Any, Protocol
 from pecten.compiler import ir
 from pecten.compiler.binding import SOLVABLE, inputs_of, solved
 from pecten.compiler.plan import Plan
-from pecten.engine import machine as m
+from pecten.engine import bytecode as b
 from pecten.engine.arithmetic import is_native
-from pecten.engine.steps import Evaluate, Expand, Host, Insert, Probe, Scratch, Step, Store
+from pecten.engine.steps import Evaluate, Expand, Host, Insert, Intersect, Probe, Scratch, Step, Store, Text
+from pecten.engine.text_functions import AS_TEXT, FORMAT, spelling, text_opcode
 from pecten.foreign.predicates import INCLUSIVE_RANGE, RANGE
 from pecten.provenance.base import Provenance, Tracking
 from pecten.provenance.recording import OR, SUM
@@ -24,6 +26,7 @@ from pecten.values import types as t
 
 WORTH_A_SEARCH = 200_000  # Past this many expected rows, each atom is tried as the first.
 MOST_STARTS = 8
+LEAST_TO_INTERSECT = (1000, 3.0)  # Below this many rows, or matches, another index is not worth it.
 CALL_MATCHES = 8.0  # The guess for a foreign predicate, or for a range whose ends are not constant.
 
 
@@ -41,12 +44,14 @@ class Facts(Protocol):
 
     def is_tagged(self, relation: str) -> bool: ...
 
+    def has_one_source(self, relation: str) -> bool: ...
+
     def may_factor(self, done: list[ir.Atom], rest: list[ir.Atom], recursive: bool) -> bool: ...
 
 
 def pipeline(facts: Facts, clause: ir.Clause, parts: Mapping[ir.Atom, int]) -> list[Step]:
     """`parts` gives, for each recursive atom, the rows that it reads in this variant of the clause."""
-    best = _Planner(facts, clause, parts, next((atom for atom, part in parts.items() if part == m.NEW_ROWS), None))
+    best = _Planner(facts, clause, parts, next((atom for atom, part in parts.items() if part == b.NEW_ROWS), None))
     if not parts and best.work > WORTH_A_SEARCH:
         starts = [literal for literal in clause.body if isinstance(literal, ir.Atom)][:MOST_STARTS]
         rival = min((_Planner(facts, clause, parts, atom) for atom in starts), key=lambda each: each.work, default=best)
@@ -67,6 +72,7 @@ class _Planner:
         self._tosses: list[tuple[Any, ir.Terms]] = []
         self._done: list[ir.Atom] = []
         self._enumerated: set[int] = set()  # The variables that joins have bound since rows were last merged.
+        self._known_rows: dict[ir.Atom, int] = {}
         self._pending: dict[Any, None] = {}
         self._waiting: defaultdict[int, list[Any]] = defaultdict(list)
         self._wanted = Counter(clause.head.terms)
@@ -110,7 +116,9 @@ class _Planner:
             self.steps.append(Host(literal, inputs, self.tags[-1]))
         head = self.clause.head
         kind = SUM if ir.is_partial_sum(head.relation) else OR
-        self.steps.append(Insert(head.relation, head.terms, tuple(self.tags), kind, self._folds_certainty(kind)))
+        distinct = self.facts.has_one_source(head.relation) and self._enumerated.issubset(head.terms)
+        folding = self._folds_certainty(kind)
+        self.steps.append(Insert(head.relation, head.terms, tuple(self.tags), kind, folding, distinct=distinct))
 
     def _folds_certainty(self, kind: int) -> bool:
         """Whether 1 ⊕ t = 1 here, for values and gradients, whatever the order in which derivations arrive."""
@@ -122,9 +130,37 @@ class _Planner:
         return provenance.idempotent or (kind == OR and unseen and not self.facts.is_recursive())
 
     def _join(self, literal: ir.Atom | ir.Call) -> None:
-        self._rows *= min(max(self._cost(literal)[2], 1), 1e12)
+        matches = self._cost(literal)[2]
+        self._rows *= min(max(matches, 1), 1e12)
         self.work += self._rows
-        self._take(literal)
+        if matches <= LEAST_TO_INTERSECT[1] or not self._intersect(literal):
+            self._take(literal)
+
+    def _lone_unknown(self, literal: Any) -> int | None:
+        """The variable that an atom would bind, if there is just one and its matches depend on the row."""
+        if not isinstance(literal, ir.Atom) or literal not in self._pending or self.bound.isdisjoint(literal.terms):
+            return None
+        unknown = [term for term in literal.terms if not self._known(term)]
+        return unknown[0] if len(unknown) == 1 else None
+
+    def _intersect(self, literal: ir.Atom | ir.Call) -> bool:
+        """Bind an atom's variable from it or from a rival. They all stay pending, to be tested next."""
+        if (variable := self._lone_unknown(literal)) is None:
+            return False
+        atoms = [each for each in self._waiting[variable] if self._lone_unknown(each) == variable]
+        if len(atoms) < 2 or max(self.facts.size(atom.relation) for atom in atoms) < LEAST_TO_INTERSECT[0]:
+            return False
+        rivals = []
+        for atom in atoms:
+            columns = tuple(column for column, term in enumerate(atom.terms) if term != variable)
+            keys, self._known_rows[atom] = tuple(atom.terms[column] for column in columns), next(self._temporaries)
+            rivals.append(
+                Probe(atom.relation, columns, keys, b.ALL_ROWS, b.FIND, next(self._temporaries), counted=True)
+            )
+        self.steps += [*rivals, Intersect(rivals, variable, tuple(self._known_rows[atom] for atom in atoms))]
+        self._enumerated.add(variable)
+        self._bind(variable)
+        return True
 
     def _known(self, variable: int) -> bool:
         return variable in self.bound or variable in self.constants
@@ -147,7 +183,7 @@ class _Planner:
 
     def _only_tests(self, literal: Any) -> bool:
         """Whether an atom's other columns are wildcards, so that it is enough to know that a match exists."""
-        if not isinstance(literal, ir.Atom) or not self.bound or self.parts.get(literal) == m.NEW_ROWS:
+        if not isinstance(literal, ir.Atom) or not self.bound or self.parts.get(literal) == b.NEW_ROWS:
             return False
         if self.recording and (self._weighs(literal) or self._counts_rows or not self.facts.provenance.idempotent):
             return False
@@ -230,7 +266,7 @@ class _Planner:
                 self._negation(literal)
             case ir.Atom():
                 self._done.append(literal)
-                part = m.ALL_ROWS if exists else self.parts.get(literal, m.ALL_ROWS)
+                part = b.ALL_ROWS if exists else self.parts.get(literal, b.ALL_ROWS)
                 self._match(literal.relation, literal.terms, literal, part, self._weighs(literal), exists)
             case ir.Call() if (
                 literal.predicate in (RANGE, INCLUSIVE_RANGE) and not self.types[literal.terms[0]].interned
@@ -239,7 +275,7 @@ class _Planner:
             case ir.Call():
                 tag = (next(self._temporaries),) * literal.predicate.tagged
                 self._match(
-                    self._answers(literal, len(tag), False), literal.terms + tag, literal, m.ALL_ROWS, False, False
+                    self._answers(literal, len(tag), False), literal.terms + tag, literal, b.ALL_ROWS, False, False
                 )
                 self._tosses += [(literal, tag)] * len(tag)
 
@@ -247,19 +283,36 @@ class _Planner:
         if not all(map(self._known, step.args)):
             step = solved(step, 1 if self._known(step.args[0]) else 0)
         testing, kinds = self._known(step.out), [self.types[arg] for arg in step.args]
-        if is_native(step.operator, kinds, self.types[step.out]) and not self.facts.plan.is_external(step):
-            use = m.HOLD if step.out == ir.TRUE else m.MATCH if testing else m.WRITE
+        external = self.facts.plan.is_external(step)
+        if is_native(step.operator, kinds, self.types[step.out]) and not external:
+            use = b.HOLD if step.out == ir.TRUE else b.MATCH if testing else b.WRITE
             self.steps.append(Evaluate(step, use, (step.args[0], step.out)))
         else:
             out = next(self._temporaries) if testing else step.out
-            self.steps.append(Host(step, (*step.args, step.guard), out))
+            opcode = None if external else text_opcode(step.operator, kinds, self.types[step.out])
+            if opcode is None:
+                self.steps.append(Host(step, (*step.args, step.guard), out))
+            else:
+                self.steps.append(Text(step, opcode, [self._spelt(arg, step, opcode) for arg in step.args], out))
             if testing:
                 self._test("==", out, step.out, step, ir.TRUE)
         if not testing:
             self._bind(step.out)
 
-    def _test(self, operator: str, a: int, b: int, origin: Any, typed_as: int) -> None:
-        self.steps.append(Evaluate(ir.Compute(operator, (a, b), ir.TRUE, origin.span), m.HOLD, (typed_as, ir.TRUE)))
+    def _spelt(self, variable: int, step: ir.Compute, opcode: int) -> tuple[int, int]:
+        """An operand of a string function. Python writes the values that the machine cannot."""
+        spelt = spelling(self.types[variable])
+        if spelt is None:
+            assert opcode == FORMAT
+            text, cast = next(self._temporaries), ir.Compute("as", (variable,), step.out, step.span, step.guard)
+            self.steps.append(Host(cast, (variable, step.guard), text))
+            return text, AS_TEXT
+        return variable, spelt
+
+    def _test(self, operator: str, left: int, right: int, origin: Any, typed_as: int) -> None:
+        self.steps.append(
+            Evaluate(ir.Compute(operator, (left, right), ir.TRUE, origin.span), b.HOLD, (typed_as, ir.TRUE))
+        )
 
     def _range(self, call: ir.Call) -> None:
         low, high, member = call.terms
@@ -269,8 +322,8 @@ class _Planner:
             self._test(below, member, high, call, low)
             return
         self._test(below, low, high, call, low)
-        walk = m.RANGE if call.predicate is RANGE else m.INCLUSIVE_RANGE
-        self.steps.append(Expand(walk, None, (), m.ALL_ROWS, (low, high), [(0, member)]))
+        walk = b.RANGE if call.predicate is RANGE else b.INCLUSIVE_RANGE
+        self.steps.append(Expand(walk, None, (), b.ALL_ROWS, (low, high), [(0, member)]))
         self._enumerated.add(member)
         self._bind(member)
 
@@ -287,27 +340,28 @@ class _Planner:
         else:
             store, tagged = atom.relation, self.facts.is_tagged(atom.relation) and not atom.weightless
             self._done.append(atom)
-        use = m.LACK if not tagged else m.NEGATE if self.recording else m.LACK_CERTAIN
+        use = b.LACK if not tagged else b.NEGATE if self.recording else b.LACK_CERTAIN
         keys = tuple(atom.terms[column] for column in literal.keys)
-        self.steps.append(Probe(store, literal.keys, keys, m.ALL_ROWS, use, out))
-        self.tags += [out] * (use == m.NEGATE)
+        self.steps.append(Probe(store, literal.keys, keys, b.ALL_ROWS, use, out))
+        self.tags += [out] * (use == b.NEGATE)
 
     def _match(self, store: Store, terms: ir.Terms, origin: Any, part: int, weighs: bool, exists: bool) -> None:
         columns = tuple(column for column, term in enumerate(terms) if self._known(term))
         # An index pays only if it is probed more than once.
-        scans = part == m.NEW_ROWS or (not self.bound and not self.parts and len(columns) < len(terms))
+        scans = part == b.NEW_ROWS or (not self.bound and not self.parts and len(columns) < len(terms))
         found = next(self._temporaries)
         if not scans and (exists or len(columns) == len(terms)):
             keys = tuple(terms[column] for column in columns)
-            self.steps.append(Probe(store, columns, keys, part, m.FIND_NODE if weighs else m.FIND, found))
+            use, known = b.FIND_NODE if weighs else b.FIND, self._known_rows.get(origin)
+            self.steps.append(Probe(store, columns, keys, part, use, found, known=known))
             self.tags += [found] * weighs
             return
         if scans or not columns:
-            expand = Expand(m.SCAN, store, (), part, (), [])
+            expand = Expand(b.SCAN, store, (), part, (), [])
         else:
             keys = tuple(terms[column] for column in columns)
-            self.steps.append(Probe(store, columns, keys, m.ALL_ROWS, m.FIND, found))
-            expand = Expand(m.CHAIN, store, columns, part, (found,), [])
+            self.steps.append(Probe(store, columns, keys, b.ALL_ROWS, b.FIND, found))
+            expand = Expand(b.CHAIN, store, columns, part, (found,), [])
         self.steps.append(expand)
         new: dict[int, None] = {}
         for column, term in enumerate(terms):

@@ -9,7 +9,7 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.compiler.plan import Plan
 from pecten.compiler.strata import Stratum
-from pecten.engine import machine as m
+from pecten.engine import bytecode as b
 from pecten.engine.aggregates import aggregate, result_is_tagged
 from pecten.engine.assembler import Pipelines, Routine, assemble
 from pecten.engine.database import Database, Options
@@ -21,6 +21,7 @@ from pecten.engine.table import Table, distinct, stacked
 from pecten.provenance.base import Factoring, Provenance, Tracking
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
+from pecten.runtime.threads import thread_count
 from pecten.values import types as t
 from pecten.values.pool import Pool
 
@@ -34,6 +35,13 @@ class Engine:
     def __init__(self, plan: Plan, provenance: Provenance, options: Options) -> None:
         self.plan, self.provenance, self.options = plan, provenance, options
         self.routines: dict[tuple[object, ...], tuple[Routine, list[int], dict[tuple[str, int], bool]]] = {}
+        # The order of rows shows in the rounding of tags, in the numbers of entities, and to users' functions.
+        self.in_any_order = (
+            provenance.tracking is Tracking.NOTHING
+            and thread_count() > 1
+            and not plan.symbols.constructors
+            and not any(map(plan.calls_users_code, plan.strata))
+        )
 
     def run(
         self, facts: Iterable[FactBlock], pool: Pool, samples: int = 1, settled: dict[str, Table] | None = None
@@ -145,20 +153,19 @@ class Run:
             if table.tagged:
                 leaves.append(np.tile(database.leaves(block, uncertain[block]), copies))
         columns = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
-        table.reserve(columns.shape[1])
-        rows = table.add(columns)
+        rows = table.load(columns)
         table.given = len(table)
-        if table.tagged and not derived and len(table) == len(rows):
+        if table.tagged and not derived and rows is None:
             table.nodes[:] = np.concatenate(leaves)
         elif table.tagged:
             table.nodes[:] = database.recording.nodes(len(table))
-            database.recording.derive(table.nodes[rows], np.concatenate(leaves))
+            database.recording.derive(table.nodes if rows is None else table.nodes[rows], np.concatenate(leaves))
         if not derived:
             self._plain_inputs.add(name)
 
     def _routine(self, stratum: Stratum) -> Routine:
         names = stratum.relations + stratum.reads
-        key = (stratum, *[self.sources.get(name) for name in names])
+        key = (stratum, len(self.tables[names[0]]) > 0, *[self.sources.get(name) for name in names])
         sizes = [len(self.tables[name]) for name in stratum.reads]
         if key in self.engine.routines:
             routine, planned_for, assumed = self.engine.routines[key]
@@ -166,7 +173,7 @@ class Run:
             if fits and all(self._separates_groups(*question) == answer for question, answer in assumed.items()):
                 return routine
         self._assumed = {}
-        routine = assemble(self.plan, stratum, *self.pipelines(stratum))
+        routine = assemble(self.plan, stratum, *self.pipelines(stratum), self.engine.in_any_order)
         self.engine.routines[key] = routine, sizes, self._assumed
         return routine
 
@@ -180,7 +187,7 @@ class Run:
             for new in range(len(atoms)):
                 # Each combination of tuples is met once: in the round of its newest, at the last such atom.
                 parts = {
-                    atom: m.ALL_ROWS if i < new else m.NEW_ROWS if i == new else m.OLD_ROWS
+                    atom: b.ALL_ROWS if i < new else b.NEW_ROWS if i == new else b.OLD_ROWS
                     for i, atom in enumerate(atoms)
                 }
                 repeated.append((clause, pipeline(self, clause, parts)))
@@ -211,22 +218,27 @@ class Run:
     def is_tagged(self, relation: str) -> bool:
         return self.tables[relation].tagged
 
+    def has_one_source(self, relation: str) -> bool:
+        """Whether all of a relation's rows will come from a single pass of one clause."""
+        alone = len(self._current.clauses) == 1 and not self._current.recursive
+        return alone and not len(self.tables[relation]) and self.tables[relation].slots is None
+
     def may_factor(self, done: list[ir.Atom], rest: list[ir.Atom], recursive: bool) -> bool:
         factoring = self.provenance.factoring
         if factoring is Factoring.INDEPENDENT:
-            return not recursive and all(self._independent(a, b) for a, b in product(done, rest))
+            return not recursive and all(self._independent(*pair) for pair in product(done, rest))
         return factoring is Factoring.ALWAYS or (factoring is Factoring.ACYCLIC and not recursive)
 
-    def _independent(self, a: ir.Atom, b: ir.Atom) -> bool:
+    def _independent(self, one: ir.Atom, other: ir.Atom) -> bool:
         """Whether two atoms can share no fact or group: they come from other inputs, or other constants part them."""
-        if self.sources.get(a.relation, frozenset()).isdisjoint(self.sources.get(b.relation, ())):
+        if self.sources.get(one.relation, frozenset()).isdisjoint(self.sources.get(other.relation, ())):
             return True
         constants = self.plan.symbols.constants
-        for column, (x, y) in enumerate(zip(a.terms, b.terms) if a.relation == b.relation else ()):
+        for column, (x, y) in enumerate(zip(one.terms, other.terms) if one.relation == other.relation else ()):
             exact = x in constants and y in constants and not self.plan.types[x].bit & (t.FLOAT | t.ENTITY.bit)
             if exact and constants[x].value != constants[y].value:
-                self._assumed[a.relation, column] = self._separates_groups(a.relation, column)
-                if self._assumed[a.relation, column]:
+                self._assumed[one.relation, column] = self._separates_groups(one.relation, column)
+                if self._assumed[one.relation, column]:
                     return True
         return False
 

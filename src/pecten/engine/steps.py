@@ -25,6 +25,8 @@ class Probe:
     part: int
     use: int
     out: int
+    counted: bool = False  # The index must know how many rows have each key.
+    known: int | None = None  # A variable that holds the row already, or -1.
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +39,23 @@ class Expand:
     part: int
     ends: ir.Terms
     loads: list[tuple[int, int]]  # (column, variable)
+
+
+@dataclass(slots=True, eq=False)
+class Intersect:
+    """Bind `variable` from whichever of the `rivals` found the fewest rows. Each has it in the one column left."""
+
+    rivals: list[Probe]
+    variable: int
+    known: ir.Terms  # For each rival, the row that gave the value, or -1 where another's did.
+
+
+@dataclass(slots=True, eq=False)
+class Text:
+    step: ir.Compute
+    opcode: int
+    operands: list[tuple[int, int]]  # (variable, spelling)
+    out: int
 
 
 @dataclass(slots=True, eq=False)
@@ -66,15 +85,20 @@ class Insert:
     kind: int
     folding: bool
     out: int | None = None
+    distinct: bool = False  # No row can come twice, so none is looked for.
 
 
-Step: TypeAlias = Probe | Expand | Evaluate | Host | Insert
+Step: TypeAlias = Probe | Expand | Intersect | Text | Evaluate | Host | Insert
 
 
 def reads(step: Step) -> ir.Terms:
     match step:
         case Probe():
-            return step.keys
+            return step.keys if step.known is None else (*step.keys, step.known)
+        case Intersect():
+            return tuple([rival.out for rival in step.rivals])
+        case Text():
+            return (*(variable for variable, _ in step.operands), step.step.guard)
         case Expand():
             return step.ends
         case Evaluate():

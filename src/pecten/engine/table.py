@@ -1,68 +1,96 @@
-"""A relation in memory: a set of rows that only grows, with indexes that are built when a join first needs them."""
+"""A relation in memory: a set of rows that only grows. It is hashed and indexed when a join first needs that."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from pecten.engine import hashing as h
+from pecten.runtime import threads
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of
+from pecten.runtime.slots import grown_slots
 
 MIN_CAPACITY = 64
 SMALL = 1 << 16  # Below this, capacity grows fourfold: memory is no concern yet, and each growth leaves the kernel.
+ROWS_AT_ONCE = 1 << 22  # Python answers Ctrl-C between this many.
+_NO_WORDS = np.empty(0, np.int64)
 
 
 class _Hashed:
-    def __init__(self, keys: Sequence[int], width: int, charge: Callable[[int], None] | None) -> None:
-        self.header = np.array([0, 0, 0, 0, 0, width, 0, 0, 0, 0, len(keys), *keys], np.int64)
+    def __init__(self, keys: Sequence[int], width: int, counted: bool, charge: Callable[[int], None] | None) -> None:
+        self.header = np.array([0, 0, 0, 0, 0, width, 0, 0, 0, 0, counted, 0, len(keys), *keys], np.int64)
         self.address = address_of(self.header)
         self.capacity = 0
+        self.slots: Array | None = None
         self._charge = charge
-        self._slots: Array | None = None
 
-    def _grow_slots(self, rows: int, row_bytes: int) -> None:
+    def _larger(self, rows: int, row_bytes: int) -> int:
         capacity = max(MIN_CAPACITY, 1 << (rows - 1).bit_length(), self.capacity * (4 if self.capacity < SMALL else 2))
         if self._charge and capacity >= SMALL:
-            self._charge((capacity - self.capacity) * (16 + row_bytes))
-        slots, bits = np.zeros(2 * capacity, np.int64), capacity.bit_length()
-        if self._slots is not None:
-            h.rehash(self._slots, slots, bits)
-        self._slots, self.capacity = slots, capacity
-        self.header[: h.COUNT] = address_of(slots), bits, capacity
+            self._charge((capacity - self.capacity) * row_bytes)
+        return capacity
+
+    def _adopt(self, slots: Array | None, capacity: int) -> None:
+        self.header[: h.COUNT] = 0 if slots is None else address_of(slots), capacity.bit_length(), capacity
+        self.slots, self.capacity = slots, capacity
 
 
 class Index(_Hashed):
-    def __init__(self, keys: Sequence[int], charge: Callable[[int], None] | None) -> None:
-        super().__init__(keys, 0, charge)
-        # For each row: the next older one with its key, and the node that negates the rows from it on.
-        self._rows: Array = np.empty((2, 0), np.int32)
+    """If it is `counted`, it knows how many rows have each key."""
+
+    def __init__(
+        self, table: "Table", keys: Sequence[int], counted: bool, charge: Callable[[int], None] | None
+    ) -> None:
+        super().__init__(keys, 0, counted, charge)
+        self._table = table.header
+        self._rows: Array = np.empty((2, 0), np.int32)  # The links and the notes.
+
+    @property
+    def links(self) -> Array:
+        return self._rows[0, : self.header[h.COUNT]]
+
+    def forget_negations(self) -> None:
+        if not self.header[h.COUNTED]:
+            self._rows[1] = 0
 
     def reserve(self, rows: int) -> None:
         if rows > self.capacity or not self.capacity:
-            self._grow_slots(rows, 8)
-            larger = np.zeros((2, self.capacity), np.int32)
-            larger[:, : self._rows.shape[1]] = self._rows
-            self._rows = larger
-            self.header[h.LINKS : h.KEY_COUNT] = address_of(larger[0]), address_of(larger[1])
+            capacity = self._larger(rows, 24)
+            slots, larger = grown_slots(self.slots, capacity.bit_length()), np.zeros((2, capacity), np.int32)
+            larger[:, : self._rows.shape[1]], larger[0, self._rows.shape[1] :] = self._rows, -1
+            self._rows, self.header[h.LINKS : h.COUNTED] = larger, (address_of(larger[0]), address_of(larger[1]))
+            self._adopt(slots, capacity)
+
+    def catch_up(self, rows: int) -> None:
+        """Index the table's first `rows` rows."""
+        self.reserve(rows)
+        try:
+            for first in range(self.header[h.COUNT], rows, ROWS_AT_ONCE):
+                end = min(first + ROWS_AT_ONCE, rows)
+                if threads.in_parts(h.index_rows, end - first, self._table, self.header, end) > 1:
+                    h.index_rows(self._table, self.header, end, h.LEFT_OVER, 1)
+                self.header[h.COUNT] = end
+        except BaseException:  # Some parts are done and others are not, so the next join starts again.
+            assert self.slots is not None
+            self.slots[:], self._rows[0], self._rows[1], self.header[h.COUNT] = 0, -1, 0, 0
+            raise
 
 
 class Table(_Hashed):
     """If it is `tagged`, each row ends with its node in the derivation graph."""
 
     def __init__(self, arity: int, tagged: bool = False, charge: Callable[[int], None] | None = None) -> None:
-        super().__init__(range(arity), arity + tagged, charge)
+        super().__init__(range(arity), arity + tagged, False, charge)
         self.arity, self.tagged = arity, tagged
         self.given = 0  # The rows below this are input facts.
-        self._words: Array | None = None
-        self._indexes: dict[tuple[int, ...], Index] = {}
-        self.reserve(0)
+        self._words = _NO_WORDS
+        self._indexes: dict[tuple[tuple[int, ...], bool], Index] = {}
 
     def __len__(self) -> int:
         return self.header.item(h.COUNT)
 
     @property
     def rows(self) -> Array:
-        assert self._words is not None
         count, width = len(self), self.arity + self.tagged
         return self._words[: count * width].reshape(count, width)
 
@@ -74,31 +102,78 @@ class Table(_Hashed):
     def nodes(self) -> Array:
         return self.rows[:, self.arity]
 
-    def index(self, keys: tuple[int, ...]) -> Index:
-        if keys not in self._indexes:
-            self._indexes[keys] = Index(keys, self._charge)
-            self._indexes[keys].reserve(len(self))
-        return self._indexes[keys]
+    def index(self, keys: tuple[int, ...], counted: bool = False) -> Index:
+        if (keys, counted) not in self._indexes:
+            index = Index(self, keys, counted, self._charge)
+            index.reserve(len(self))
+            self._indexes[keys, counted] = index
+        return self._indexes[keys, counted]
 
     def reserve(self, more: int) -> None:
         count, width = len(self), self.arity + self.tagged
         if count + more > self.capacity or not self.capacity:
-            self._grow_slots(count + more, 8 * width)
-            larger = np.empty(self.capacity * width, np.int64)
-            if self._words is not None:
-                larger[: count * width] = self._words[: count * width]
-            self._words, self.header[h.ROWS] = larger, address_of(larger)
+            capacity = self._larger(count + more, 8 * width + 16 * (self.slots is not None))
+            slots = None if self.slots is None else grown_slots(self.slots, capacity.bit_length())
+            if len(self._words) < capacity * width:
+                # Pages that are never written cost nothing, so spare room saves every other copy.
+                larger = np.empty(capacity * width * (2 if SMALL <= count < ROWS_AT_ONCE else 1), np.int64)
+                if count:
+                    threads.in_parts(_copy, count, self._words[: count * width], larger)
+                self._words, self.header[h.ROWS] = larger, address_of(larger)
+            self._adopt(slots, capacity)
+
+    def hashed(self) -> "Table":
+        """The table, ready to have whole rows found in it and added to it."""
+        if self.slots is None:
+            self.reserve(0)
+            slots = self._by_whole_rows().slots if len(self) else grown_slots(None, self.capacity.bit_length())
+            self._adopt(slots, self.capacity)
+        return self
+
+    def _by_whole_rows(self) -> Index:
+        index = Index(self, range(self.arity), False, self._charge)
+        index.reserve(self.capacity)
+        index.catch_up(len(self))
+        return index
 
     def add(self, columns: Array) -> Array:
         """Add the int64 `columns[arity, n]`, and return the row of each. New rows are numbered as they first occur."""
         columns = np.ascontiguousarray(columns)
         rows, done = np.empty(columns.shape[1], np.int64), 0
         block = min(h.BLOCK, len(rows))
-        scratch = np.empty(self.arity + (self.arity + 2) * block, np.int64)
+        scratch = np.empty(self.arity + (self.arity + 2 + h.SCRATCH_COLUMNS) * block, np.int64)
         while done < len(rows):
             self.reserve(block)
-            done = h.add_rows(self.header, columns, done, scratch, rows)
+            done = h.add_rows(self.hashed().header, columns, done, scratch, rows)
         return rows
+
+    def load(self, columns: Array) -> Array | None:
+        """`add` to an empty table, on all cores. Returns None instead if each row has the number of its column."""
+        count = columns.shape[1]
+        self.reserve(count)
+        if count < threads.ROWS_A_PART:
+            rows = self.add(columns)
+            return rows if len(self) < count else None
+        self.header[h.COUNT] = count
+        threads.in_parts(_copy, count, columns.T, self.rows[:, : self.arity])
+        index = self._by_whole_rows()
+        repeats = np.flatnonzero(index.links >= 0)
+        if not len(repeats):
+            self._adopt(index.slots, self.capacity)
+            return None
+        firsts, earlier = index.links < 0, index.links[repeats]
+        rows = np.cumsum(firsts) - 1
+        while (unsettled := ~firsts[earlier]).any():  # Each step halves the way to a row's first occurrence.
+            index.links[repeats] = earlier = np.where(unsettled, index.links[earlier], earlier)
+        rows[repeats], kept = rows[earlier], self.rows.compress(firsts, axis=0)
+        self.header[h.COUNT] = len(kept)
+        self.rows[:] = kept
+        return rows
+
+    def forget_negations(self) -> None:
+        """Drop the nodes that negate its rows, before it serves a graph that lacks them."""
+        for index in self._indexes.values():
+            index.forget_negations()
 
     def publish(self) -> None:
         """Let joins see every row, and none of them as new."""
@@ -106,19 +181,24 @@ class Table(_Hashed):
 
     def remove_new(self, unwanted: Array) -> None:
         """Remove rows that no join has seen yet. `unwanted` is a mask over the rows from OLD on."""
-        self._refill(self.rows[np.concatenate([np.ones(self.header[h.OLD], np.bool_), ~unwanted])])
+        kept = self.rows[self.header[h.OLD] :][~unwanted]
+        self._cut(self.header[h.OLD] + len(kept))
+        self.rows[self.header[h.OLD] :] = kept
+        self.hashed()
 
     def truncate(self, count: int) -> None:
         if count < len(self):
             self._indexes.clear()
-            self._refill(self.rows[:count].copy())
+            self._cut(count)
 
-    def _refill(self, rows: Array) -> None:
-        assert self._slots is not None
-        self._slots[:], self.header[h.COUNT] = 0, 0
-        self.add(rows[:, : self.arity].T)
-        self.rows[:] = rows
-        self.header[h.VISIBLE] = len(rows)
+    def _cut(self, count: int) -> None:
+        self._adopt(None, self.capacity)
+        self.header[h.COUNT] = self.header[h.VISIBLE] = count
+
+
+def _copy(source: Array, target: Array, part: int, parts: int) -> None:
+    share = slice(len(source) * part // parts, len(source) * (part + 1) // parts)
+    target[share] = source[share]
 
 
 def stacked(columns: Sequence[Array], rows: int) -> Array:

@@ -1,4 +1,4 @@
-"""Operators and casts on interned values: 128-bit integers, text, dates, durations and tensors."""
+"""Operators and casts on interned values: 128-bit integers, dates, durations and tensors."""
 
 import math
 import operator

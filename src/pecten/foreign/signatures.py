@@ -22,7 +22,7 @@ Parameter: TypeAlias = Type | Variable | int
 class Function:
     """`$name`. `call` fails by returning None, or by raising ValueError or ArithmeticError.
 
-    Numeric functions run in the engine's kernel; their `call` serves only 128-bit integers.
+    Functions on numbers and text run in the engine's kernels; their `call` serves only 128-bit integers.
     """
 
     name: str
@@ -31,7 +31,6 @@ class Function:
     call: Callable[..., Any] | None
     optional: tuple[Parameter, ...] = ()
     variadic: Parameter | None = None
-    typed: bool = False  # `call` takes the types of its arguments first.
     external: bool = False  # `call` is a user's: it sees values as Python does, and its results are checked.
     reject: Callable[[str], None] | None = None  # Is told why a result failed that check.
 
@@ -46,6 +45,6 @@ class Predicate:
     call: Callable[..., Iterable[Any]]
     type_parameters: tuple[Variable, ...] = ()
     tagged: bool = False
-    typed: bool = False
+    typed: bool = False  # `call` takes the types of its arguments first.
     external: bool = False
     reject: Callable[[str], None] | None = None

@@ -18,8 +18,7 @@ from pecten.values.entities import Entities
 from pecten.values.python import BadValue
 from pecten.values.text import parse_value
 
-TEXT = t.STRING.bit | t.SYMBOL.bit | t.CHAR.bit
-SAMPLE_ROWS = 1 << 16
+TEXT = t.TEXT | t.CHAR.bit
 _GAPS = " '\u00a0\u202f\u2019"
 # For each decimal mark: a number whose digits are grouped in threes, and the table that makes a number plain.
 _NOTATIONS = {
@@ -40,14 +39,10 @@ def cell_words(column: Any, kind: t.Type, entities: Entities, day_first: bool | 
             return typed_words(column.cast(plain), kind, entities)
         except (pa.ArrowInvalid, BadValue):
             continue
-    if kind is t.STRING or kind is t.SYMBOL:
-        guarded = pc.any(pc.starts_with(column, "'")).as_py()
-        head = column[:SAMPLE_ROWS]
-        if not guarded and len(pc.unique(head)) > 0.99 * len(head):  # Arrow would only hash what the pool hashes again.
-            return np.concatenate([entities.pool.encode(chunk.to_pylist(), kind) for chunk in column.chunks])
-        return by_distinct(
-            column, lambda cells: entities.pool.encode(list(map(unshielded, cells)) if guarded else cells, kind)
-        )
+    if kind.bit & t.TEXT:
+        if not pc.any(pc.starts_with(column, "'")).as_py():
+            return typed_words(column, kind, entities)
+        return by_distinct(column, lambda cells: entities.pool.encode(list(map(unshielded, cells)), kind))
     return by_distinct(column, lambda cells: entities.pool.encode(_values(cells, kind, entities, day_first), kind))
 
 

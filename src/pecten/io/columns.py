@@ -31,6 +31,8 @@ def typed_words(column: Any, kind: t.Type, entities: Entities) -> Array:
         return _numpy_words(numbers_of_arrow(column), kind, entities)
     if pa.types.is_boolean(column.type):
         return _numpy_words(flags_of(column), kind, entities)
+    if kind.bit & t.TEXT and (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return np.concatenate([_text_words(chunk, entities) for chunk in column.chunks if len(chunk)])
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
@@ -45,6 +47,15 @@ def typed_words(column: Any, kind: t.Type, entities: Entities) -> Array:
     if kind is t.I128 or kind is t.U128:  # What no Arrow decimal holds travels as text.
         return by_distinct(column, lambda values: column_words([_integer(v) for v in values], kind, entities))
     return by_distinct(column, lambda values: column_words(values, kind, entities))
+
+
+def _text_words(chunk: Any, entities: Entities) -> Array:
+    """Arrow's bytes go straight into the pool, once they are known to be UTF-8."""
+    chunk.validate(full=True)
+    chunk = chunk.cast("large_string")
+    _, offsets, data = chunk.buffers()
+    starts = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
+    return entities.pool.encode_at(starts[:-1] + (0 if data is None else data.address), np.diff(starts))
 
 
 def _integer(value: Any) -> Any:

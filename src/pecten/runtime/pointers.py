@@ -35,6 +35,7 @@ def _viewer(dtype: Any) -> Callable[[int, int], Pointer]:
 
 words_at = _viewer(types.int64)
 halves_at = _viewer(types.int32)
+bytes_at = _viewer(types.uint8)
 _reals_at = _viewer(types.float64)
 
 
@@ -60,6 +61,59 @@ def reals(array: Array) -> Pointer:
 def address_of(array: Array) -> int:
     """`array.ctypes.data`, in a quarter of the time."""
     return array.ctypes.data
+
+
+def _reinterpret(source: Any, target: Any, llvm_type: Any) -> Any:
+    @intrinsic
+    def cast(_: Any, value: Any) -> Any:
+        return target(source), lambda context, builder, signature, args: builder.bitcast(args[0], llvm_type)
+
+    return cast
+
+
+real_of = _reinterpret(types.int64, types.float64, ir.DoubleType())
+word_of = _reinterpret(types.float64, types.int64, ir.IntType(64))
+
+
+@intrinsic
+def word_in(_: Any, address: Any) -> Any:
+    """The eight bytes at any address."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()), align=1)
+
+    return types.int64(types.int64), build
+
+
+@intrinsic
+def stack_address(_: Any, count: Any) -> Any:
+    """The address of a constant `count` of words, which last until the calling routine returns."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.IntType(64), args[0].constant)
+        return builder.ptrtoint(room, ir.IntType(64))
+
+    return types.int64(count), build
+
+
+def entry_address(function: Any, arity: int) -> int:
+    """The address, for `call_at`, of a kernel from words to a word. This compiles it, or loads it."""
+    parameters = (types.int64,) * arity
+    function.compile(parameters)
+    return types.CompileResultWAP(function.overloads[parameters]).address
+
+
+@intrinsic
+def call_at(_: Any, address: Any, arguments: Any) -> Any:
+    """Call a kernel with a tuple of words. The caller is compiled without it, so it costs nothing until needed."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        function = builder.inttoptr(args[0], ir.FunctionType(word, [word] * len(arguments)).as_pointer())
+        return builder.call(function, cgutils.unpack_tuple(builder, args[1]))
+
+    return types.int64(types.int64, types.UniTuple(types.int64, len(arguments))), build
 
 
 @intrinsic

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -16,6 +16,7 @@ from pecten.runtime.progress import Progress
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
+ROWS_A_PART = 1 << 15  # Fewer are done before another thread has woken.
 NEVER_STOP = np.zeros(1, np.int64)
 _worker = threading.local()  # In a thread of the pool, `stop` is the flag of the work that it is doing.
 
@@ -61,7 +62,10 @@ def in_threads(
     futures = [_pool().submit(_do, work, part, stop) for part in parts[brief:]]
     try:
         if brief:
-            return [work(parts[0], stop), *(future.result() for future in futures)]
+            results = [work(parts[0], stop)]
+            for part, future in zip(parts[1:], futures):  # A part that no thread has started is not waited for.
+                results.append(work(part, stop) if future.cancel() else future.result())
+            return results
         with Progress(label, total=len(parts) if len(parts) > thread_count() else None) as progress:
             for done, future in enumerate(futures):
                 while not wait([future], timeout=0.2).done:
@@ -72,4 +76,16 @@ def in_threads(
         stop[0] = 1
         for future in futures:
             future.cancel()
+        if brief:
+            wait(futures)  # The caller may go on to change what they write.
         raise
+
+
+def in_parts(work: Callable[..., object], rows: int, *args: Any) -> int:
+    """Call `work(*args, part, parts)` in as many threads as brief work on `rows` rows is worth. Returns `parts`."""
+    parts = 1 if rows < 2 * ROWS_A_PART else min(thread_count(), rows // ROWS_A_PART)
+    if parts == 1:
+        work(*args, 0, 1)
+    else:
+        in_threads(lambda part, _: work(*args, part, parts), range(parts), brief=True)
+    return parts

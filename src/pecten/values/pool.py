@@ -13,23 +13,36 @@ import numpy as np
 
 from pecten.runtime.jit import Array
 from pecten.values import types as t
+from pecten.values.texts import Texts
 
 _SIGN_BIT = np.int64(-(2**63))
 _LOCK = threading.Lock()
 
 
 class Pool:
-    """An append-only table of interned values. An entity is stored as (constructor, *words of its fields)."""
+    """An append-only table of interned values. An entity is stored as (constructor, *words of its fields).
+
+    Strings and symbols are numbered apart from the rest, in `texts`.
+    """
 
     def __init__(self) -> None:
         self.values: list[Any] = []
         self._numbers: dict[Any, int] = {}
+        self._texts: Texts | None = None
+
+    @property
+    def texts(self) -> Texts:
+        """For kernels to change, in a pool that no other thread uses."""
+        if self._texts is None:
+            self._texts = Texts()
+        return self._texts
 
     def fork(self) -> "Pool":
         """A pool with the same words, whose additions do not outlive it."""
         other = Pool()
         with _LOCK:
             other.values, other._numbers = self.values.copy(), self._numbers.copy()
+            other._texts = None if self._texts is None else self._texts.copy()
         return other
 
     def without_tensors(self, first: int) -> "Pool":
@@ -56,6 +69,9 @@ class Pool:
         """The words of values that are known to be of type `kind`."""
         if kind is t.TENSOR:
             return self.hold(values)
+        if kind.bit & t.TEXT:
+            with _LOCK:
+                return self.texts.add(values)
         if kind.interned and kind is not t.ENTITY:
             # A repeated value leaves an unused place behind, which buys interning in a single pass.
             with _LOCK:
@@ -68,11 +84,20 @@ class Pool:
             return np.fromiter(map(ord, values), np.int64, len(values))
         return np.array(values, np.uint64 if kind.bit & t.FULL_WORD_UNSIGNED else np.int64).view(np.int64)
 
+    def encode_at(self, addresses: Array, sizes: Array) -> Array:
+        """The words of texts that lie in memory as UTF-8. It writes over `addresses`."""
+        with _LOCK:
+            return self.texts.add_at(addresses, sizes)
+
     def word(self, value: Any, kind: t.Type) -> int:
+        if kind.bit & t.TEXT:
+            if value not in self._numbers:  # Few texts come singly, but those come often.
+                self._numbers[value] = self.encode([value], kind).item()
+            return self._numbers[value]
+        if kind.bit & (t.FLOAT | t.CHAR.bit):
+            return self.encode([value], kind).item()
         if kind.interned and kind is not t.ENTITY:
             return self.intern(value)
-        if kind.bit & (t.FLOAT | t.CHAR.bit):
-            return int(self.encode([value], kind)[0])
         return value - 2**64 if value >= 2**63 else int(value)
 
     def value(self, word: int, kind: t.Type) -> Any:
@@ -81,6 +106,9 @@ class Pool:
     def decode(self, words: Array, kind: t.Type) -> list[Any]:
         if kind is t.CHAR:
             return list(map(chr, words.tolist()))
+        if kind.bit & t.TEXT:
+            with _LOCK:
+                return self.texts.strings(words)
         if kind.interned and kind is not t.ENTITY:
             return list(map(self.values.__getitem__, words.tolist()))
         return numbers_of(words, kind).tolist()
@@ -94,9 +122,13 @@ class Pool:
         if not kind.interned or kind is t.ENTITY or kind is t.TENSOR:
             return words
         distinct, places = factorized(words)
-        values = self.decode(distinct, kind)
-        ranks = np.empty(len(values), np.int64)
-        ranks[sorted(range(len(values)), key=values.__getitem__)] = np.arange(len(values))
+        ranks = np.empty(len(distinct), np.int64)
+        if kind.bit & t.TEXT:
+            with _LOCK:
+                order: Any = self.texts.order(distinct)
+        else:
+            order = sorted(range(len(distinct)), key=self.decode(distinct, kind).__getitem__)
+        ranks[order] = np.arange(len(distinct))
         return ranks[places]
 
     def order(self, columns: Sequence[Array], kinds: Sequence[t.Type], rows: int) -> Array:

@@ -56,6 +56,7 @@ INTEGER = sum(each.bit for each in ALL_TYPES if each.high > 0)
 UNSIGNED = INTEGER & ~SIGNED
 FLOAT = F32.bit | F64.bit
 NUMBER = INTEGER | FLOAT
+TEXT = STRING.bit | SYMBOL.bit
 ORDERED = NUMBER | STRING.bit | CHAR.bit | DATETIME.bit | DURATION.bit
 ANY = (1 << len(ALL_TYPES)) - 1
 FULL_WORD_UNSIGNED = USIZE.bit | U64.bit

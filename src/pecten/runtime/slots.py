@@ -1,0 +1,76 @@
+"""The slots of a hash table with linear probing. A slot is 0, or the top half of a hash and a number plus one."""
+
+import numpy as np
+
+from pecten.runtime.jit import Array, inline, int64, lean_kernel, uint64
+from pecten.runtime.pointers import stack_address, words, words_at
+from pecten.runtime.threads import in_parts
+
+NUMBER_MASK = (1 << 32) - 1
+_MULTIPLIER = uint64(0x9E3779B97F4A7C15)
+_BLOCK = 256
+
+
+@inline
+def mixed(state: int, word: int) -> int:
+    product = (uint64(state) ^ uint64(word)) * _MULTIPLIER
+    return int64((product ^ product >> uint64(32)) * _MULTIPLIER)
+
+
+@inline
+def home(hashed: int, bits: int) -> int:
+    return int64(uint64(hashed) >> uint64(64 - bits))
+
+
+@inline
+def entry_of(hashed: int, number: int) -> int:
+    return hashed & ~NUMBER_MASK | number + 1
+
+
+@inline
+def number_in(entry: int) -> int:
+    return (entry & NUMBER_MASK) - 1
+
+
+@inline
+def may_hold(entry: int, hashed: int) -> bool:
+    return (entry ^ hashed) >> 32 == 0
+
+
+def grown_slots(old: Array | None, bits: int) -> Array:
+    # A fresh page that is read before it is written faults twice, and the second time it stops every thread.
+    new = np.empty(1 << bits, np.int64)
+    if old is None:
+        new.fill(0)
+    else:
+        in_parts(_move, len(old) // 2, old, new, bits)
+    return new
+
+
+@lean_kernel
+def _move(old_array: Array, new_array: Array, bits: int, part: int, parts: int) -> None:
+    """Slots are placed by the top bits of the hash, so both arrays are read in order.
+
+    A part runs from one empty slot to another. Its entries fitted between the two, so they stay within its share.
+    """
+    old, new, block = words(old_array), words(new_array), words_at(stack_address(_BLOCK), _BLOCK)
+    size, mask, ratio = len(old_array), len(new_array) - 1, len(new_array) // len(old_array)
+    first, end = size * part // parts, size * (part + 1) // parts
+    while old[first & size - 1]:
+        first += 1
+    while old[end & size - 1]:
+        end += 1
+    while first < end:
+        count, stop = 0, min(first + _BLOCK, end, (first | size - 1) + 1)
+        start = (first & size - 1) * ratio
+        for slot in range((stop - first) * ratio):
+            new[start + slot] = 0
+        for place in range(first, stop):
+            block[count] = old[place & size - 1]
+            count += block[count] != 0
+        for i in range(count):
+            slot = home(block[i], bits)
+            while new[slot]:
+                slot = slot + 1 & mask
+            new[slot] = block[i]
+        first = stop

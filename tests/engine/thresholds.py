@@ -1,0 +1,29 @@
+"""The engine's paths for large inputs, on small ones."""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+import numba
+
+from pecten.engine import assembler, crew, planner
+from pecten.runtime import threads
+from pecten.values import bulk, texts
+
+LOWERED = [
+    (numba.config, "NUMBA_NUM_THREADS", 3),
+    (assembler, "CHUNK", 16),
+    (crew, "WORTH_SHARING", 0),
+    (planner, "LEAST_TO_INTERSECT", (0, 0)),
+    (threads, "ROWS_A_PART", 4),
+    (bulk, "MANY", 1),
+    (texts, "MANY", 2),
+]
+
+
+@contextmanager
+def as_if_large():
+    """Threads share every join and index, cycles are intersected, and rows go through the bulk kernels."""
+    with ExitStack() as stack:
+        for setting in LOWERED:
+            stack.enter_context(patch.object(*setting))
+        yield
