@@ -4,20 +4,25 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from pecten.engine.facts import FactBlock, bad_tag, check_tags, without_lone_groups
-from pecten.engine.table import stacked
 from pecten.errors import DataError, data_error, plural
 from pecten.provenance.base import Provenance
 from pecten.runtime.jit import Array
 from pecten.values import types as t
+from pecten.values.bulk import common_length, plain_columns
 from pecten.values.entities import Entities
 from pecten.values.python import BadValue, column_words
 
 _ROW_TYPES = (tuple, list)
+
+
+def _column(rows: list[Any], place: int) -> list[Any]:
+    return list(map(itemgetter(place), rows))
 
 
 @dataclass(slots=True)
@@ -33,13 +38,11 @@ class FactReader:
         """(tags, rows). Elements that can only be plain rows are certain facts, even where tags are expected."""
         if not elements:
             return None, elements
-        if not all(issubclass(kind, _ROW_TYPES) for kind in set(map(type, elements))):
-            elements = [self._as_row(element) for element in elements]
-        if set(map(len, elements)) == {2}:
-            flat = list(chain.from_iterable(elements))
-            if self._is_row(flat[1]) or (self.arity == 1 and self.tagged):
-                return flat[::2], flat[1::2]
-        elif self.tagged:
+        elements, length = self._as_rows(elements)
+        if length == 2:
+            if self._is_row(elements[0][1]) or (self.arity == 1 and self.tagged):
+                return _column(elements, 0), _column(elements, 1)
+        elif self.tagged and length is None:
             pairs = [len(each) == 2 and (self.arity == 1 or self._is_row(each[1])) for each in elements]
             if any(pairs):
                 raise self._bad_form(pairs.index(False), elements[pairs.index(False)])
@@ -50,6 +53,13 @@ class FactReader:
         if isinstance(second, _ROW_TYPES):
             return True
         return self.tagged and isinstance(second, np.ndarray) and second.shape == (self.arity,)
+
+    def _as_rows(self, elements: list[Any]) -> tuple[list[Any], int | None]:
+        """The elements as tuples or lists, and their length if they all have the same."""
+        if (length := common_length(elements)) is None:
+            elements = [self._as_row(element) for element in elements]
+            length = len(elements[0]) if len(set(map(len, elements))) == 1 else None
+        return elements, length
 
     def _as_row(self, element: Any) -> Any:
         if isinstance(element, np.ndarray) or (self.arity > 1 and getattr(element, "shape", None) == (self.arity,)):
@@ -62,19 +72,19 @@ class FactReader:
         return data_error("bad-fact", f"{self.where(place)}: cannot read {repr(found)[:80]}", f"each fact is {form}")
 
     def columns(self, rows: list[Any], kinds: tuple[t.Type, ...], entities: Entities) -> Array:
-        if not all(issubclass(kind, _ROW_TYPES) for kind in set(map(type, rows))):
-            rows = [self._as_row(row) for row in rows]
-        if set(map(len, rows)) - {self.arity}:
-            place = next(place for place, row in enumerate(rows) if len(row) != self.arity)
-            raise self._bad_form(place, rows[place])
-        flat, columns = list(chain.from_iterable(rows)), []
-        for column, kind in enumerate(kinds):
+        if (plain := plain_columns(rows, kinds, entities.pool)) is None:
+            rows, length = self._as_rows(rows)
+            if rows and length != self.arity:
+                place = next(place for place, row in enumerate(rows) if len(row) != self.arity)
+                raise self._bad_form(place, rows[place])
+        columns, unread = plain or (np.empty((len(kinds), len(rows)), np.int64), range(len(kinds)))
+        for column in unread:
             try:
-                columns.append(column_words(flat[column :: self.arity], kind, entities))
+                columns[column] = column_words(_column(rows, column), kinds[column], entities)
             except BadValue as error:
                 message = f"{self.where(error.place)}, column {column + 1}: {error}"
                 raise data_error("bad-fact", message, f"the columns are ({', '.join(map(str, kinds))})") from None
-        return stacked(columns, len(rows))
+        return columns
 
     def add_tags(self, block: FactBlock, tags: Sequence[Any]) -> Any:
         """Read numbers, None, scalar tensors and, for a custom provenance, anything. Returns the tensors as one."""
