@@ -136,7 +136,7 @@ def _in_lists(pool: Pool, columns: Array, kinds: Sequence[t.Type]) -> Iterator[l
         settings.append(
             (_form(kind), id(made[-1]) if made[-1] else 0, low, sources[column].ctypes.data, sources[column].strides[0])
         )
-    plan = np.array(settings, np.int64)
+    plan = np.array(settings, np.int64).reshape(-1, 5)
     for first in range(0, count, AT_ONCE):
         rows: list[Any] = [None] * min(AT_ONCE, count - first)
         if not _write(id(rows), _KNOWN, plan, first, pool.texts.header):
