@@ -6,14 +6,17 @@ import os
 import pkgutil
 import sys
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from pecten.cli import commands
 from pecten.errors import PectenError, PectenWarning
-from pecten.runtime.jit import announce_compilation
+from pecten.runtime.jit import announce_compilation, end_at_ctrl_c_while_compiling
 from pecten.version import __version__
+
+INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -50,7 +53,7 @@ def main(arguments: list[str] | None = None) -> int:
             problems = [error.format_message()]
         except click.Abort:
             click.echo("Interrupted.", err=True)
-            return 130
+            return INTERRUPTED
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
@@ -71,7 +74,13 @@ def start() -> int:
     """`main` for a process of its own."""
     # Loading kernels makes many objects that never die, and a short run would spend a fifth of its time on them.
     gc.set_threshold(200_000)
+    end_at_ctrl_c_while_compiling()
     try:
-        return main()
+        status = main()
     finally:
         gc.freeze()
+    if status == INTERRUPTED:  # An ordinary exit would wait for a thread that is compiling a kernel.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+    return status

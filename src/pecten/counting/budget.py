@@ -1,9 +1,9 @@
 """Limits on the time and memory that one count may take, and stopping it by Ctrl-C."""
 
-import time
 from dataclasses import dataclass, replace
 
 from pecten.errors import LimitError, data_error, limit_error
+from pecten.runtime.jit import working_clock
 from pecten.runtime.memory import available_memory
 
 MEGABYTE = 1 << 20
@@ -26,12 +26,12 @@ class Budget:
 
     def started(self) -> "Budget":
         """This budget with its clock running."""
-        return replace(self, since=time.monotonic()) if self.since is None else self
+        return replace(self, since=working_clock()) if self.since is None else self
 
     def seconds_left(self) -> float:
         if self.seconds is None or self.since is None:
             return float("inf")
-        return self.since + self.seconds - time.monotonic()
+        return self.since + self.seconds - working_clock()
 
     def check_time(self, doing: str, remedy: str) -> None:
         if self.seconds_left() < 0:

@@ -1,6 +1,9 @@
 """The decorators that turn functions into kernels."""
 
+import signal
 import sys
+import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -73,21 +76,53 @@ def inline(function: Kernel) -> Kernel:
     return numba.njit(error_model="numpy", _nrt=_COUNT_REFERENCES, **options)(function)
 
 
-class _CompilationNotice(event.Listener):
-    said = False
+class _Compilations(event.Listener):
+    """Numba compiles under one lock, so these calls nest and never overlap."""
+
+    def __init__(self) -> None:
+        self.announces = self.ends_at_ctrl_c = False
+        self._depth, self._spent, self._restores = 0, 0.0, False
+        self._stopped_at: float | None = None
+
+    def clock(self) -> float:
+        return time.monotonic() - self._spent if self._stopped_at is None else self._stopped_at
 
     def on_start(self, _: Any) -> None:
-        if not self.said:
-            self.said = True
+        self._depth += 1
+        if self._depth > 1:
+            return
+        self._stopped_at = self.clock()
+        if self.announces:
+            self.announces = False
             print("Compiling kernels. This happens once; later runs load them from disk.", file=sys.stderr, flush=True)
+        is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if self.ends_at_ctrl_c and is_usual and threading.current_thread() is threading.main_thread():
+            self._restores = True
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     def on_end(self, _: Any) -> None:
-        pass
+        self._depth = max(0, self._depth - 1)
+        if self._depth == 0 and self._stopped_at is not None:
+            self._spent, self._stopped_at = time.monotonic() - self._stopped_at, None
+            if self._restores:
+                self._restores = False
+                signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-_NOTICE = _CompilationNotice()
+_COMPILATIONS = _Compilations()
+event.register("numba:compile", _COMPILATIONS)
+
+
+def working_clock() -> float:
+    """Seconds for budgets: like `time.monotonic`, but it stands still while a kernel is being compiled."""
+    return _COMPILATIONS.clock()
 
 
 def announce_compilation() -> None:
-    """From now on, say so on standard error the first time that a kernel is not in the cache."""
-    event.register("numba:compile", _NOTICE)
+    """Say so on standard error the next time that a kernel is not in the cache."""
+    _COMPILATIONS.announces = True
+
+
+def end_at_ctrl_c_while_compiling(wanted: bool = True) -> None:
+    """LLVM keeps Python from its signal handlers for seconds, so a command lets Ctrl-C end the process meanwhile."""
+    _COMPILATIONS.ends_at_ctrl_c = wanted

@@ -7,6 +7,7 @@ import click
 from pecten.cli import programs
 from pecten.cli.prompt import converse
 from pecten.context.session import Session
+from pecten.runtime.jit import end_at_ctrl_c_while_compiling
 
 
 @click.command("repl", context_settings=programs.WITH_PLUGINS)
@@ -16,4 +17,5 @@ from pecten.context.session import Session
 def command(arguments: tuple[str, ...], **settings: Any) -> None:
     """Enter items and queries at a prompt, after loading FILE if one is given."""
     ctx = programs.load(*programs.split_file(arguments), settings)
+    end_at_ctrl_c_while_compiling(False)  # The session would be lost.
     converse(Session(ctx, chooses_provenance=settings["provenance"] is None), settings["form"])
