@@ -25,7 +25,7 @@ def _chunk(circuit: CircuitLevels, sides: Tensor, logits: bool, log: bool, gradi
     sweep = circuit.sweep(numbers, leaves.flatten(0, 1))
     # Where no slot and no slope exceeds 1, whatever underflows is negligible beside a count that is well above it.
     is_bounded = (leaves.abs().sum(1) <= 1 + 1e-6).all() & sides.isfinite().all()
-    if not is_bounded & (sweep.values > SAFELY_ABOVE_ZERO).all():
+    if ~(is_bounded & (sweep.values > SAFELY_ABOVE_ZERO).all()):
         if not sides.isfinite().all():
             raise NeedsHost  # It names the fault.
         numbers, leaves = WIDES, WIDES.of(sides) if logs is None else WIDES.of_logs(logs)

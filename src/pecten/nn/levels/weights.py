@@ -35,7 +35,7 @@ class Weights:
         for feed in feeds:
             values = feed.values.detach().to(self._device, torch.float64)
             weights[:, feed.variables] = values if feed.elements is None else values[:, feed.elements]
-        if not self._are_fine(weights):
+        if self._has_fault(weights):
             raise NeedsHost  # It names the fault.
         weights.clamp_(self._least, self._most)
         for feed in feeds:
@@ -49,12 +49,12 @@ class Weights:
 
         return _Linear.apply((weights, split), *(feed.values for feed in feeds))
 
-    def _are_fine(self, weights: Tensor) -> Tensor:
+    def _has_fault(self, weights: Tensor) -> Tensor:
         fine = (weights >= self._least - ROUNDING) & (weights <= self._most + ROUNDING)
         if self._groups is not None:
             groups, counted = self._groups
             fine &= torch.zeros_like(weights).index_add_(1, groups, weights * counted) <= 1 + TENSOR_SUM_ROUNDING
-        return fine.all()
+        return ~fine.all()
 
 
 def _share(gradients: Tensor, elements: Tensor | None, shape: torch.Size, device: torch.device) -> Tensor:
