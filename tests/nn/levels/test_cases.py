@@ -23,13 +23,20 @@ FAMILIES = ["diffaddmultprob", "diffmaxmultprob", "difftopkproofs", "diffexact"]
 def test_cycles(provenance, rule):
     for seed in seeds(3):
         layer, edges = closure(5, provenance, rule, seed, k=1 + seed % 3)
-        assert_backends_agree(layer, {"edge": chances(4, edges, seed=seed)}, falls_back=True)
+        assert_backends_agree(layer, {"edge": chances(4, edges, seed=seed)})
 
 
 def test_tied_proofs_on_cycles():
     for seed in seeds(4):
         layer, edges = closure(5, "difftopkproofs", seed=seed, k=1 + seed % 3)
-        assert_backends_agree(layer, {"edge": chances(4, edges, seed=seed).mul(2).round() / 2}, falls_back=True)
+        assert_backends_agree(layer, {"edge": chances(4, edges, seed=seed).mul(2).round() / 2})
+
+
+def test_a_proof_goes_far_round_a_cycle_of_certain_facts():
+    program = "type start(i32)\nrel at(x) = start(x)\nrel at((x + 1) % 20) = at(x)"
+    options = {"input_mappings": {"start": range(0, 20, 5)}, "output_mappings": {"at": range(20)}, "k": 2}
+    values = assert_backends_agree(pecten.Module(program=program, **options), {"start": chances(2, 4)})[1]
+    assert (values == values[:, :1]).all()
 
 
 def test_a_tie_on_a_cycle_gives_its_gradient_to_one_of_the_best_paths():

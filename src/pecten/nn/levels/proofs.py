@@ -16,7 +16,7 @@ from pecten.provenance.base import Evaluation
 from pecten.provenance.recording import FALSE, NOT, TRUE
 from pecten.provenance.top_k import ProofEvaluator
 
-FIRST_WIDTH = 16
+FIRST_WIDTH, FIRST_AGE_LIMIT = 16, 2
 _BYTES_PER_LITERAL = 96  # Of a candidate or of a subset, over all the tensors that are alive at once.
 
 
@@ -109,60 +109,67 @@ def _prepared(level: Level, slots: Slots, component: int, device: Device) -> Cal
 class _Gates:
     def __init__(self, level: Level, slots: Slots, device: Device) -> None:
         unions, counts = slots.unions(level), slots.counts[level.nodes]
-        self.slots, self.widths, self._shape = slots.of(level.nodes), unions.widths, (level.size, int(counts.max()))
-        self.heads, self.sides = device.placed(unions.heads), device.placed(np.stack([unions.left, unions.right]))
+        self.slots, self._widths, self._shape = slots.of(level.nodes), unions.widths, (level.size, int(counts.max()))
+        self._heads, self.sides = device.placed(unions.heads), device.placed(np.stack([unions.left, unions.right]))
         nodes, ranks = spread(counts)
         self._used = device.placed(nodes * counts.max() + ranks)
 
-    def candidates(self, store: _Store) -> Tensor:
-        return store.literals.united(torch.cat(list(map(store.read, self.sides, self.widths)), -1))
+    def parts(self, store: _Store) -> list[Tensor]:
+        return list(map(store.read, self.sides, self._widths))
 
-    def select(self, store: _Store, last_key: tuple[Tensor, int] | None = None) -> tuple[Tensor, Tensor]:
+    def select(
+        self, store: _Store, candidates: Tensor, last_key: tuple[Tensor, int] | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The proof for each slot, and the candidate that it is."""
-        candidates = self.candidates(store)
-        chosen = best(store.literals, store.costs, candidates, self.heads, self._shape, last_key)
+        chosen = best(store.literals, store.costs, candidates, self._heads, self._shape, last_key)
         places, found = (each.index_select(1, self._used) for each in chosen)
         return store.literals.only(rows(candidates, places), found), places
 
     def __call__(self, store: _Store) -> None:
-        has_choice = len(self.heads) > self._shape[0]
-        store.write(self.slots, self.select(store)[0] if has_choice else self.candidates(store))
+        candidates = store.literals.united(torch.cat(self.parts(store), -1))
+        has_choice = len(self._heads) > self._shape[0]
+        store.write(self.slots, self.select(store, candidates)[0] if has_choice else candidates)
 
 
 class _Cycles(_Gates):
     """Every node chooses again from its children's proofs, until nothing changes.
 
     The kernel takes proofs best first and never retracts one. That gives the same fixpoint, provided that each proof
-    has a derivation from proofs that are no worse. So heights have to settle too: they grow without end where
-    proofs only support each other. In that rare case, or if a union is better than its part, the kernel decides.
+    rests on others that are no worse, and not on itself. A proof can rest on itself only through unions that add no
+    literal. So each has an age, the number of such steps in a row, and dies at a limit. The limit doubles until the
+    fixpoint has no proof that old.
     """
 
     def __init__(self, level: Level, slots: Slots, component: int, device: Device) -> None:
         super().__init__(level, slots, device)
-        self._rounds, self._most = Rounds(), component * int(slots.counts[level.nodes].max()) + 2
+        self._rounds, self._most = Rounds(), 16 + 4 * component * int(slots.counts[level.nodes].max())
 
     def __call__(self, store: _Store) -> None:
-        own = store.proofs[:, self.slots]
+        literals, own = store.literals, store.proofs[:, self.slots]
         own[..., 0].fill_(NEVER)
-        heights = torch.zeros_like(store.proofs[..., 0], dtype=torch.int64)
-        places = heights[:, self.slots]
+        ages = torch.full_like(store.proofs[..., 0], -1, dtype=torch.int64)  # It stays -1 off the cycles.
+        own_ages, limit = ages[:, self.slots], ages.new_full((), FIRST_AGE_LIMIT)
+        places = torch.zeros_like(own_ages)
 
         def choose() -> Tensor:
-            nonlocal places
-            before, offered = own.clone(), (heights[:, self.sides].amax(1) + 1)
-            proofs, places = self.select(store, (offered, 2 * self._most + 8))
-            new = offered.gather(1, places).masked_fill_(proofs[..., 0] == NEVER, 0)
+            before, parts = own.clone(), self.parts(store)
+            candidates = literals.united(torch.cat(parts, -1))
+            grew = literals.lengths(candidates)[:, None] > torch.stack(list(map(literals.lengths, parts)), 1)
+            offered = ages[:, self.sides].masked_fill_(grew, -1).amax(1) + 1
+            proofs, chosen = self.select(store, literals.only(candidates, offered <= limit), (offered, 2 * self._most))
+            new_ages = offered.gather(1, places.copy_(chosen)).masked_fill_(proofs[..., 0] == NEVER, -1)
             store.write(self.slots, proofs)
-            changed = (own != before).any() | (new != heights[:, self.slots]).any()
-            heights[:, self.slots] = new
-            return changed & ~store.overflowed
+            changed = (own != before).any() | (new_ages != own_ages).any()
+            is_cramped = (own_ages.copy_(new_ages) == limit).any()
+            limit.mul_(1 + (is_cramped & ~changed))
+            return (changed | is_cramped) & ~store.overflowed
 
         if not self._rounds.settle(choose, self._most):
             raise NeedsHost
-        if store.literals.implies_negations and self._beats_a_part(store, places, heights) & ~store.overflowed:
+        if literals.implies_negations and self._beats_a_part(store, places, ages) & ~store.overflowed:
             raise NeedsHost
 
-    def _beats_a_part(self, store: _Store, places: Tensor, heights: Tensor) -> Tensor:
+    def _beats_a_part(self, store: _Store, places: Tensor, ages: Tensor) -> Tensor:
         """Whether a proof may precede a part of it that is on the cycle, as when `b` has replaced `not a`."""
         parts = self.sides[:, places].transpose(0, 1).flatten(1)
         pairs = torch.stack([store.proofs[:, self.slots].repeat(1, 2, 1), rows(store.proofs, parts)], 1)
@@ -171,7 +178,7 @@ class _Cycles(_Gates):
         )
         may_win_tie = (cost == part_cost) & (length <= part_length) & (pairs[:, 0] != pairs[:, 1]).any(-1)
         return (
-            ((cost < part_cost) | may_win_tie) & (heights.gather(1, parts) > 0) & (pairs[:, 0, :, 0] != NEVER)
+            ((cost < part_cost) | may_win_tie) & (ages.gather(1, parts) >= 0) & (pairs[:, 0, :, 0] != NEVER)
         ).any()
 
 
