@@ -154,13 +154,14 @@ def problog(limit=10):
     print(f"geometric mean {statistics.geometric_mean(ratios):.0f}x")
 
 
-def our_sum(scales):
+def our_sum(scales, provenance="diffexact", backend="auto"):
     names = [f"digit{i}" for i in range(len(scales))]
     total = " + ".join(f"{scale} * x{i}" for i, scale in enumerate(scales))
     layer = pecten.Module(
         program="".join(f"type {name}(i32)\n" for name in names)
         + f"rel total({total}) = {' and '.join(f'{name}(x{i})' for i, name in enumerate(names))}",
-        provenance="diffexact",
+        provenance=provenance,
+        backend=backend,
         input_mappings={name: pecten.InputMapping(range(10), disjunctive=True) for name in names},
         output_relation="total",
         output_mapping=range(9 * sum(scales) + 1),
@@ -168,7 +169,7 @@ def our_sum(scales):
     return lambda chances: layer(**dict(zip(names, chances.unbind(1))))
 
 
-def klay_sum(scales, vtree):
+def klay_sum(scales, vtree, batch=BATCH, device="cpu"):
     """One SDD for each sum, over one-hot digits whose negative literals weigh 1."""
     import klay
     import torch
@@ -187,18 +188,24 @@ def klay_sum(scales, vtree):
     circuit = klay.Circuit()
     for total in sorted(sums):
         circuit.add_sdd(sums[total])
-    module = circuit.to_torch_module(semiring="real", compile=False)
-    ones = torch.ones(BATCH, 10 * len(scales))
+    module = circuit.to_torch_module(semiring="real", compile=False).to(device)
+    ones = torch.ones(batch, 10 * len(scales), device=device)
     return lambda chances: module(chances.flatten(1), ones)
 
 
 def step_times(layers, logits, loss, repeats):
     """Median milliseconds of a forward and backward pass, taking turns, and each layer's gradient."""
     times, gradients = [[] for _ in layers], []
+
+    def step(layer):
+        loss(layer(logits.softmax(-1))).backward()
+        if not logits.is_cpu:
+            logits.grad.sum().item()  # Waits for the device.
+
     for _, (layer, own) in itertools.product(range(repeats // 20), zip(layers, times)):
         for _ in range(20):
             logits.grad = None
-            own.append(timed(lambda layer=layer: loss(layer(logits.softmax(-1))).backward())[0])
+            own.append(timed(step, layer)[0])
         gradients.append(logits.grad)
     return [1000 * statistics.median(own) for own in times], gradients[: len(layers)]
 

@@ -177,9 +177,7 @@ class _Cycles(_Gates):
             each.unbind(1) for each in (looked_up(store.costs, pairs).sum(-1), store.literals.lengths(pairs))
         )
         may_win_tie = (cost == part_cost) & (length <= part_length) & (pairs[:, 0] != pairs[:, 1]).any(-1)
-        return (
-            ((cost < part_cost) | may_win_tie) & (ages.gather(1, parts) >= 0) & (pairs[:, 0, :, 0] != NEVER)
-        ).any()
+        return (((cost < part_cost) | may_win_tie) & (ages.gather(1, parts) >= 0) & (pairs[:, 0, :, 0] != NEVER)).any()
 
 
 class _Negations:
