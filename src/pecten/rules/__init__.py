@@ -1,6 +1,5 @@
 """Rule learning on knowledge graphs. Importing this package does not import PyTorch."""
 
-import importlib
 import typing
 
 from pecten.rules.calibration import Reliability
@@ -13,6 +12,7 @@ from pecten.rules.fitting import calibrate, fit
 from pecten.rules.metrics import Evaluation
 from pecten.rules.mining.miner import mine
 from pecten.rules.mining.settings import Settings
+from pecten.rules.options import extra_module
 from pecten.rules.prediction import Explanation, Prediction, Predictor, explain, predict
 from pecten.rules.programs import export, to_program
 from pecten.rules.ruleset import Atom, Rule, RuleSet
@@ -24,11 +24,4 @@ _NEED_TORCH = {"tune": "tuning", "RuleModule": "tuning", "train_rnnlogic": "rnnl
 def __getattr__(name: str) -> typing.Any:
     if name not in _NEED_TORCH:
         raise AttributeError(f"module 'pecten.rules' has no attribute {name!r}")
-    try:
-        return getattr(importlib.import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
-        from pecten.errors import data_error
-
-        raise data_error("missing-extra", f"`{name}` needs PyTorch", "pip install 'pecten[torch]'") from None
+    return getattr(extra_module(_NEED_TORCH[name], f"`{name}` needs PyTorch", "torch", ("torch",)), name)

@@ -18,7 +18,7 @@ from pecten.rules.metrics import TIES, Evaluation
 from pecten.rules.options import choose, require
 from pecten.rules.ranking.ranker import Answers, Ranker
 from pecten.rules.splits import Split, read_held_out
-from pecten.rules.tasks import results_of
+from pecten.rules.tasks import results_of, workers_of
 
 
 def evaluate(
@@ -29,23 +29,25 @@ def evaluate(
     ties: str = "expected",
     rankings: FilePath | None = None,
     top: int = 100,
+    cluster: Any = None,
     **options: Any,
 ) -> Evaluation:
     """Rank each test triple's tail and head among all entities, without the other answers in train, valid and test.
 
     `valid` only filters. `rankings` is a file to write each query's `top` candidates to, in AnyBURL's format.
-    `options` are `drop_linked`, `max_steps` and the fields of `Scoring`.
+    `cluster` is as for `mine`. `options` are `drop_linked`, `max_steps` and the fields of `Scoring`.
     """
     choose("tie policy", ties, TIES)
     require("top", top, 1, whole=True)
-    tested, others = read_held_out(test, "test"), [] if valid is None else [read_triples(valid)]
-    ranker = Ranker(as_rules(rules), train, [tested, *others], **options)
-    split, is_calibrated = Split.of(ranker.graph, tested, "test", others), ranker.fitted.calibration is not None
-    batches = split.batches
-    if rankings is not None or is_calibrated:
-        wanted = max(CANDIDATES, top if rankings else 0)
-        batches = [replace(batch, top=wanted + int(np.diff(batch.starts).max())) for batch in batches]
-    answers = results_of(batches, ranker, "Ranking")
+    with workers_of(cluster) as workers:
+        tested, others = read_held_out(test, "test"), [] if valid is None else [read_triples(valid)]
+        ranker = Ranker(as_rules(rules), train, [tested, *others], **options)
+        split, is_calibrated = Split.of(ranker.graph, tested, "test", others), ranker.fitted.calibration is not None
+        batches = split.batches
+        if rankings is not None or is_calibrated:
+            wanted = max(CANDIDATES, top if rankings else 0)
+            batches = [replace(batch, top=wanted + int(np.diff(batch.starts).max())) for batch in batches]
+        answers = results_of(batches, ranker, "Ranking", workers)
     if rankings is not None:
         write_rankings(rankings, _rankings(split, answers, top))
     cut, queries = sum(int(each.was_cut.sum()) for each in answers), sum(len(each.was_cut) for each in answers)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from pecten.rules.ranking.training import Gather, train_weights
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted, Scoring
 from pecten.rules.splits import Split, read_held_out
-from pecten.rules.tasks import results_of, run_tasks
+from pecten.rules.tasks import Workers, results_of, workers_of
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
@@ -35,28 +36,38 @@ _ALTERNATIVES = (
 
 
 def fit(
-    rules: RuleSource, train: Triples, valid: Triples, method: str = "weights", seconds: float = 280, seed: int = 0
+    rules: RuleSource,
+    train: Triples,
+    valid: Triples,
+    method: str = "weights",
+    seconds: float = 280,
+    seed: int = 0,
+    cluster: Any = None,
 ) -> RuleSet:
     """The same rules with what `method` learns: rule weights, clusters, or an aggregation for each relation.
 
     If `seconds` is too short, less of `valid` is used, or fewer alternatives are tried, and a warning says so.
+    `cluster` is as for `mine`.
     """
     choose("method", method, METHODS)
     require("seconds", seconds, 0)
     require("seed", seed, 0, whole=True)
-    started, table, rules = time.monotonic(), read_held_out(valid, "validation"), as_rules(rules)
-    base = Fitted(confidences=rules.fitted.confidences)
-    ranker = Ranker(replace(rules, fitted=base), train, [table])
-    batches = Split.of(ranker.graph, table, "validation").batches
-    batches = [batches[i] for i in np.random.default_rng(seed).permutation(len(batches))]
-    batches = batches[: np.searchsorted(np.cumsum([len(batch.entities) for batch in batches]), _MOST_QUERIES) + 1]
-    if method == "weights":
-        fitted = _weights(ranker, batches, started, seconds, seed)
-    elif method == "clusters":
-        fitted = _clusters(ranker, batches, started + seconds)
-    else:
-        best = _best([ranker.with_fitted(base, each) for each in _ALTERNATIVES], batches, started + seconds)
-        fitted = Fitted({label: _ALTERNATIVES[i] for label, i in enumerate(best[: 2 * len(rules.relations)]) if i})
+    with workers_of(cluster) as workers:
+        started, table, rules = time.monotonic(), read_held_out(valid, "validation"), as_rules(rules)
+        base = Fitted(confidences=rules.fitted.confidences)
+        ranker = Ranker(replace(rules, fitted=base), train, [table])
+        batches = Split.of(ranker.graph, table, "validation").batches
+        batches = [batches[i] for i in np.random.default_rng(seed).permutation(len(batches))]
+        batches = batches[: np.searchsorted(np.cumsum([len(batch.entities) for batch in batches]), _MOST_QUERIES) + 1]
+        if method == "weights":
+            fitted = _weights(workers, ranker, batches, started, seconds, seed)
+        elif method == "clusters":
+            fitted = _clusters(workers, ranker, batches, started + seconds)
+        else:
+            best = _best(
+                workers, [ranker.with_fitted(base, each) for each in _ALTERNATIVES], batches, started + seconds
+            )
+            fitted = Fitted({label: _ALTERNATIVES[i] for label, i in enumerate(best[: 2 * len(rules.relations)]) if i})
     return replace(rules, fitted=replace(fitted, confidences=base.confidences))
 
 
@@ -65,24 +76,26 @@ def _out_of_time(done: int, wanted: int, what: str) -> None:
         warn(Diagnostic("out-of-time", f"there was time for {done} of {wanted} {what}", None, "raise `seconds`"))
 
 
-def _weights(ranker: Ranker, batches: list[Queries], started: float, seconds: float, seed: int) -> Fitted:
+def _weights(
+    workers: Workers, ranker: Ranker, batches: list[Queries], started: float, seconds: float, seed: int
+) -> Fitted:
     lessons: dict = {}
     with Progress("Applying rules", total=len(batches)) as progress:
-        run_tasks(list(map(Gather, batches)), ranker, lessons, progress.update, started + 0.6 * seconds)
+        workers.run(list(map(Gather, batches)), ranker, lessons, progress.update, started + 0.6 * seconds)
     _out_of_time(len(lessons), len(batches), "batches of validation queries")
     labels = 2 * len(ranker.rules.relations)
     usable = [lesson for _, lesson in sorted(lessons.items()) if lesson.label < labels]
     return train_weights(usable, labels, len(ranker.rules), started + 0.95 * seconds, seed)
 
 
-def _best(rankers: list[Ranker], batches: list[Queries], deadline: float) -> list[int]:
+def _best(workers: Workers, rankers: list[Ranker], batches: list[Queries], deadline: float) -> list[int]:
     """For each label, the ranker with the best MRR. Its lead over the best overall must be worth one first place."""
     totals: list[Array] = []
     lap = 0.0
     for number, ranker in enumerate(rankers, 1):
         if totals and time.monotonic() + lap > deadline:
             break
-        started, answers = time.monotonic(), results_of(batches, ranker, f"Trying {number} of {len(rankers)}")
+        started, answers = time.monotonic(), results_of(batches, ranker, f"Trying {number} of {len(rankers)}", workers)
         sums = [reciprocal_ranks(each.better, each.tied).sum() for each in answers]
         totals.append(np.bincount([batch.label for batch in batches], sums, ranker.graph.labels))
         lap = time.monotonic() - started
@@ -92,30 +105,33 @@ def _best(rankers: list[Ranker], batches: list[Queries], deadline: float) -> lis
     return list(scores.argmax(0).tolist())
 
 
-def _clusters(ranker: Ranker, batches: list[Queries], deadline: float) -> Fitted:
+def _clusters(workers: Workers, ranker: Ranker, batches: list[Queries], deadline: float) -> Fitted:
     labels = range(0, 2 * len(ranker.rules.relations), 2)
     members = [ranker.places[ranker.rules_of(label)] for label in labels]
     levels = np.tile(np.arange(len(ranker.rules), dtype=np.int32), (len(THRESHOLDS) + 1, 1))  # The last joins none.
-    for places, parents in zip(members, results_of(list(map(Cluster, labels)), ranker, "Clustering")):
+    for places, parents in zip(members, results_of(list(map(Cluster, labels)), ranker, "Clustering", workers)):
         levels[:-1, places] = places[parents]
     options = [(level, scoring) for scoring in (Scoring(), Scoring("noisy-or")) for level in levels[::-1]]
     trials = [replace(ranker.fitted, clusters=np.broadcast_to(level[:, None], (len(level), 2))) for level, _ in options]
-    best = _best([ranker.with_fitted(trial, option[1]) for trial, option in zip(trials, options)], batches, deadline)
+    best = _best(
+        workers, [ranker.with_fitted(trial, option[1]) for trial, option in zip(trials, options)], batches, deadline
+    )
     clusters = np.stack([levels[-1]] * 2, 1)
     for label in range(2 * len(members)):
         clusters[members[label >> 1], label & 1] = options[best[label]][0][members[label >> 1]]
     return Fitted({label: options[best[label]][1] for label in range(2 * len(members))}, clusters=clusters)
 
 
-def calibrate(rules: RuleSource, train: Triples, valid: Triples) -> tuple[RuleSet, Reliability]:
+def calibrate(rules: RuleSource, train: Triples, valid: Triples, cluster: Any = None) -> tuple[RuleSet, Reliability]:
     """Rules whose scores are probabilities (see `calibration.ASSUMPTION`), and their reliability on held-out queries.
 
     For that, each half of the validation queries is scored by the curve of the other half.
     """
-    table, rules = read_held_out(valid, "validation"), as_rules(rules)
-    ranker = Ranker(replace(rules, fitted=replace(rules.fitted, calibration=None)), train, [table])
-    batches = [replace(batch, top=CANDIDATES) for batch in Split.of(ranker.graph, table, "validation").batches]
-    scores, truths, entities = outcomes(batches, results_of(batches, ranker, "Calibrating"))
+    with workers_of(cluster) as workers:
+        table, rules = read_held_out(valid, "validation"), as_rules(rules)
+        ranker = Ranker(replace(rules, fitted=replace(rules.fitted, calibration=None)), train, [table])
+        batches = [replace(batch, top=CANDIDATES) for batch in Split.of(ranker.graph, table, "validation").batches]
+        scores, truths, entities = outcomes(batches, results_of(batches, ranker, "Calibrating", workers))
     halves, held_out = np.unique(entities, return_inverse=True)[1] % 2 == 0, np.zeros(len(scores))
     for half in (halves, ~halves):
         held_out[half] = np.interp(scores[half], *isotonic(scores[~half], truths[~half]))

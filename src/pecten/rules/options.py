@@ -1,7 +1,9 @@
-"""Checks on the options that users give."""
+"""Checks on the options that users give, and on the extras that those need."""
 
+import importlib
 import math
 from numbers import Integral, Real
+from typing import Any
 
 from pecten.errors import data_error, suggest
 
@@ -17,3 +19,13 @@ def choose(name: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         hint = suggest(str(value), choices, f"give one of {', '.join(choices)}")
         raise data_error("bad-option", f"unknown {name} `{value}`", hint)
+
+
+def extra_module(name: str, need: str, extra: str, packages: tuple[str, ...]) -> Any:
+    """A module of this package that imports `packages`."""
+    try:
+        return importlib.import_module(f"pecten.rules.{name}")
+    except ModuleNotFoundError as error:
+        if error.name not in packages:
+            raise
+        raise data_error("missing-extra", need, f"pip install 'pecten[{extra}]'") from None

@@ -84,7 +84,7 @@ class RuleSet:
     object_identity: bool = True
     checkpoint: Checkpoint | None = None
     fitted: Fitted = field(default_factory=Fitted)
-    stopped: str | None = None  # Why mining ended: seconds, work, exhausted, max_rules or interrupted.
+    stopped: str | None = None  # Why mining ended: seconds, work, exhausted, max_rules, interrupted or cluster.
 
     def __len__(self) -> int:
         return len(self.table)

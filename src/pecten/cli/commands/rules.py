@@ -13,6 +13,7 @@ _RULES = click.argument("rules_file", metavar="RULES")
 _TRAIN = click.option("--train", required=True, metavar="FILE", help="The triples that rules are applied to.")
 _VALID = click.option("--valid", required=True, metavar="FILE", help="Validation triples.")
 _SEED = click.option("--seed", type=int, help="Seed of the random choices.  [default: 0]")
+_CLUSTER = click.option("--cluster", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 _FIGURES = ("mrr", "hits@1", "hits@3", "hits@10")
 
 
@@ -105,6 +106,7 @@ def command() -> None:
 @click.option("--effort", type=int, help="Steps for counting a body exactly, before sampling.  [default: 40000]")
 @click.option("--max-rules", type=int, help="[default: 10000000]")
 @_SEED
+@_CLUSTER
 def mine(train: str, out: str, **options: Any) -> None:
     """Learn rules from the triples in TRAIN. Ctrl-C keeps those found so far."""
     from pecten import rules
@@ -112,6 +114,8 @@ def mine(train: str, out: str, **options: Any) -> None:
     _check_output(out, train)
     found = rules.mine(train, **_given(options))
     _write(found, out)
+    if found.stopped == "cluster":
+        raise click.ClickException(f"the cluster failed; go on with --resume {out}")
     if found.stopped == "interrupted":
         click.echo(f"Go on with --resume {out}", err=True)
         raise click.Abort
@@ -129,6 +133,7 @@ def mine(train: str, out: str, **options: Any) -> None:
 @click.option("--from-rankings", is_flag=True, help="RULES is a ranking file to score.")
 @click.option("--plot", metavar="FILE", help="Draw the reliability of calibrated rules.")
 @_SCORING
+@_CLUSTER
 @_TEXT_OR_JSON
 def evaluate(
     rules_file: str, train: str, valid: str | None, test: str, by_relation: bool, from_rankings: bool,
@@ -169,6 +174,7 @@ def evaluate(
 @click.option("--calibrate", is_flag=True, help="Turn scores into probabilities.")
 @click.option("--plot", metavar="FILE", help="Calibrate, and draw the reliability.")
 @_SEED
+@_CLUSTER
 def fit(
     rules_file: str, train: str, valid: str, out: str, method: str, calibrate: bool, plot: str | None, **options: Any
 ) -> None:
@@ -184,7 +190,7 @@ def fit(
         fitted = rules.fit(fitted, *tables, method, **_given(options))
     reliability = None
     if calibrate or plot is not None:
-        fitted, reliability = rules.calibrate(fitted, *tables)
+        fitted, reliability = rules.calibrate(fitted, *tables, options["cluster"])
     _write(fitted, out, "store")
     if reliability is not None:
         _echo_reliability(reliability, plot)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pecten.errors import Diagnostic, plural, warn
+from pecten.errors import DataError, Diagnostic, plural, warn
 from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples
 from pecten.rules.graph import Graph
@@ -23,7 +23,7 @@ from pecten.rules.mining.walks import CHAIN, LAST, Walks
 from pecten.rules.options import require
 from pecten.rules.ruleset import Checkpoint, RuleSet
 from pecten.rules.table import Table, distinct_rows, padded, reversed_chains, row_hashes
-from pecten.rules.tasks import Task, run_tasks
+from pecten.rules.tasks import Task, Workers, results_of, workers_of
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
@@ -66,9 +66,20 @@ class _Sample:
         return distinct_rows(padded(np.concatenate(rows), self.width))
 
 
+@dataclass(frozen=True)
+class _InTurn:
+    """A task: several others, whose results are dropped."""
+
+    tasks: list[Task]
+
+    def run(self, graph: Graph) -> None:
+        for task in self.tasks:
+            task.run(graph)
+
+
 class _Miner:
-    def __init__(self, graph: Graph, settings: Settings, earlier: Checkpoint | None) -> None:
-        self.graph, self.settings, s = graph, settings, settings
+    def __init__(self, graph: Graph, settings: Settings, earlier: Checkpoint | None, workers: Workers) -> None:
+        self.graph, self.settings, self.workers, s = graph, settings, workers, settings
         self.wanted = np.ones(graph.labels, bool) if s.relations is None else graph.label_mask(s.relations)
         self.walkable = ~graph.label_mask(s.head_only)
         closed = [n for n in range(1, 1 + max(s.max_length or 0, s.grounded_length)) if n > 1 or s.max_length]
@@ -85,11 +96,11 @@ class _Miner:
 
     def load_kernels(self) -> None:
         """Run each kind of task on nothing, so that no round has to wait for the compiler."""
-        self._walks(1, True, 0, 0).run(self.graph)
-        CountPaths(np.empty((0, 1), np.int32), self.wanted, self.settings, (0,)).run(self.graph)
-        self._head_task(0, 0).run(self.graph)
+        paths = CountPaths(np.empty((0, 1), np.int32), self.wanted, self.settings, (0,))
+        tasks: list[Task] = [self._walks(1, True, 0, 0), paths, self._head_task(0, 0)]
         if max(self.settings.grounded_length, self.settings.acyclic_length) > 1:
-            CountLongRules(np.empty((0, self.width), np.int32), self.settings).run(self.graph)
+            tasks.append(CountLongRules(np.empty((0, self.width), np.int32), self.settings))
+        results_of([_InTurn(tasks)] * len(self.workers), self.graph, "Loading", self.workers)
 
     def is_exhausted(self) -> bool:
         return self.state.idle_rounds >= _IDLE_ROUNDS_TO_STOP
@@ -130,7 +141,7 @@ class _Miner:
             for part in range(2 * scale)
         ]
         sampled: dict[int, tuple[Array, Array]] = {}
-        run_tasks(samples, self.graph, sampled, report, deadline)
+        self.workers.run(samples, self.graph, sampled, report, deadline)
         if len(sampled) < len(samples):
             return
         rows, counts = zip((state.waiting, state.frequencies), *sampled.values())
@@ -143,7 +154,7 @@ class _Miner:
         tasks = self._body_tasks(chosen, per_task) + tasks
         results: dict[int, tuple[Table, int]] = {}
         try:
-            run_tasks(tasks, self.graph, results, report, deadline)
+            self.workers.run(tasks, self.graph, results, report, deadline)
         finally:
             for _, (table, steps) in sorted(results.copy().items()):
                 self.found.append(table)
@@ -162,27 +173,30 @@ def mine(
     seconds: float | None = None,
     work: float | None = None,
     resume: RuleSource | None = None,
+    cluster: Any = None,
     **options: Any,
 ) -> RuleSet:
     """Learn rules from triples until `seconds` or `work` (in millions of steps) is spent; 10 s if neither is given.
 
-    The same seed and work give the same rules on any number of threads. Ctrl-C returns the rules found so far, and
-    `resume` goes on from an earlier result. `options` are the fields of `Settings`.
+    The same seed and work give the same rules on any number of threads or machines. Ctrl-C returns the rules found so
+    far, and `resume` goes on from an earlier result. `cluster` is the address of a Dask scheduler, or a
+    `distributed.Client`. `options` are the fields of `Settings`.
     """
     settings = Settings(**options)
     seconds = DEFAULT_SECONDS if seconds is None and work is None else seconds
     for name, budget in (("seconds", seconds), ("work", work)):
         require(name, budget or 0, 0)
-    earlier = None if resume is None else as_rules(resume)
-    graph = Graph(train, relations=earlier.relations if earlier else ())
-    miner = _Miner(graph, settings.adapted_to(graph), earlier.checkpoint if earlier else None)
-    kept = [earlier.table_over(graph)[0]] if earlier else []
-    miner.rules = sum(map(len, kept))
-    started = time.monotonic()
-    miner.load_kernels()
-    if seconds is not None:  # The first run ever compiles, and should still end near its time and have good rules.
-        seconds = max(seconds / 2, seconds - (time.monotonic() - started))
-    stopped = _run(miner, np.inf if seconds is None else seconds, np.inf if work is None else work * 1e6)
+    with workers_of(cluster) as workers:
+        earlier = None if resume is None else as_rules(resume)
+        graph = Graph(train, relations=earlier.relations if earlier else ())
+        miner = _Miner(graph, settings.adapted_to(graph), earlier.checkpoint if earlier else None, workers)
+        kept = [earlier.table_over(graph)[0]] if earlier else []
+        miner.rules = sum(map(len, kept))
+        started = time.monotonic()
+        miner.load_kernels()
+        if seconds is not None:  # The first run ever compiles, and should still end near its time and have good rules.
+            seconds = max(seconds / 2, seconds - (time.monotonic() - started))
+        stopped = _run(miner, np.inf if seconds is None else seconds, np.inf if work is None else work * 1e6)
     table = Table.joined(kept + miner.found if miner.continues else miner.found + kept)  # The first count stays.
     table = table.without_repeats() if kept else table
     if stopped == "max_rules":
@@ -209,4 +223,9 @@ def _run(miner: _Miner, seconds: float, steps: float) -> str:
                 miner.run_round(report, progress.started + seconds)
         except KeyboardInterrupt:
             return "interrupted"
+        except DataError as error:
+            if error.diagnostics[0].code != "cluster" or not miner.rules:
+                raise
+            warn(error.diagnostics[0])
+            return "cluster"
     return "exhausted"
