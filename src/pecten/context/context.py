@@ -28,7 +28,7 @@ from pecten.context.pickling import check_format, knowledge_state, restored_know
 from pecten.context.relation import Relation
 from pecten.context.settings import Settings
 from pecten.context.tables import is_table, with_file, with_table
-from pecten.context.updates import updated
+from pecten.context.updates import evaluated, updated
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.engine.run import Engine, Run
@@ -252,8 +252,7 @@ class ScallopContext(Inference, Settings, Debugging):
         if before is knowledge:
             return
         if run is None or not updated(run, before, knowledge):
-            engine, pool = self._engine(), knowledge.pool.fork()
-            run = engine.evaluated(knowledge.facts(engine.plan, self._provenance, pool), pool)
+            run = evaluated(self._engine(), knowledge)
         database = run.database
         if knowledge.program.symbols.constructors:
             # The numbers of the run's entities must stay theirs, so that they can come back as facts.

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from pecten.provenance.base import Provenance
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.entities import Entities
+from pecten.values.pool import Pool
 
 ROUNDING = 1e-5  # How far one probability may stray outside [0, 1].
 SUM_ROUNDING = 1e-3  # How far the numbers of an exclusive group may sum above 1.
@@ -38,6 +39,12 @@ class FactBlock:
 
     def __len__(self) -> int:
         return self.columns.shape[1]
+
+    def moved(self, source: Pool, target: Pool) -> "FactBlock":
+        """The same facts with the words of another pool. They hold no entities."""
+        pairs = zip(self.columns, self.kinds)
+        columns = [target.encode(source.decode(words, kind), kind) if kind.interned else words for words, kind in pairs]
+        return replace(self, columns=stacked(columns, len(self)))
 
 
 def check_tags(block: FactBlock, provenance: Provenance, where: Callable[[int], str]) -> None:
@@ -114,9 +121,14 @@ def entity_blocks(block: FactBlock, entities: Entities) -> Iterator[FactBlock]:
     by_sample: defaultdict[int, list[int]] = defaultdict(list)
     for sample, row in zip([0] * len(block) if block.samples is None else block.samples.tolist(), roots.T.tolist()):
         by_sample[sample] += row
-    found = [entities.subterms(words) for words in by_sample.values()]
-    for name, fields in entities.constructors.items():
-        rows = np.array([row for tables in found for row in tables[name]], np.int64).reshape(-1, 1 + len(fields))
-        samples = None if block.samples is None else np.repeat(list(by_sample), [len(tables[name]) for tables in found])
-        if len(rows):
-            yield FactBlock(ir.constructor_table(name), (t.ENTITY, *fields), rows.T, samples=samples)
+    rows, samples = defaultdict[str, list[Any]](list), defaultdict[str, list[int]](list)
+    for sample, words in by_sample.items():
+        for name, found in entities.subterms(words).items():
+            rows[name] += found
+            samples[name] += [sample] * len(found)
+    for name, found in rows.items():
+        kinds, owners = (
+            (t.ENTITY, *entities.constructors[name]),
+            None if block.samples is None else np.array(samples[name]),
+        )
+        yield FactBlock(ir.constructor_table(name), kinds, np.array(found, np.int64).T, samples=owners)

@@ -5,9 +5,9 @@ something that has changed is evaluated afresh, and so is whatever reads it.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pecten.compiler import ir
+from pecten.compiler.samples import reached_from
 from pecten.compiler.strata import Stratum
 from pecten.engine import bytecode as b
 from pecten.engine import hashing as h
@@ -17,7 +17,6 @@ from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
 from pecten.engine.planner import pipeline
 from pecten.engine.run import Run
-from pecten.engine.table import stacked
 from pecten.provenance.base import Tracking
 from pecten.runtime.progress import Progress
 from pecten.values import types as t
@@ -33,11 +32,15 @@ def can_add(run: Run) -> bool:
     return not draws and not plan.symbols.constructors and not any(t.TENSOR in kinds for kinds in plan.kinds.values())
 
 
+def reaches_shared(run: Run, blocks: Sequence[FactBlock]) -> bool:
+    return any(run.tables[name].shared for name in reached_from(run.plan, {block.relation for block in blocks}))
+
+
 def add_facts(run: Run, blocks: Sequence[FactBlock], pool: Pool) -> None:
     """`pool` holds the values of `blocks`. If this raises, the run is left as it was."""
     tables, given = dict(run.tables), {name: own.copy() for name, own in run.blocks.items()}
     sizes = {name: len(table) for name, table in tables.items()}
-    new = [_in_pool(block, pool, run.database.pool) for block in blocks if block.relation in tables]
+    new = [block.moved(pool, run.database.pool) for block in blocks if block.relation in tables]
     run.host = Host(run.database)
     try:
         for block in new:
@@ -54,12 +57,6 @@ def add_facts(run: Run, blocks: Sequence[FactBlock], pool: Pool) -> None:
     finally:
         for table in run.tables.values():
             table.publish()
-
-
-def _in_pool(block: FactBlock, source: Pool, target: Pool) -> FactBlock:
-    pairs = zip(block.columns, block.kinds)
-    columns = [target.encode(source.decode(words, kind), kind) if kind.interned else words for words, kind in pairs]
-    return replace(block, columns=stacked(columns, len(block)))
 
 
 def _update(run: Run, blocks: list[FactBlock], sizes: dict[str, int], progress: Progress) -> None:

@@ -17,6 +17,7 @@ from pecten.engine.facts import FactBlock, entity_blocks
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
 from pecten.engine.planner import pipeline
+from pecten.engine.reuse import Recollection
 from pecten.engine.table import Table, distinct, stacked
 from pecten.provenance.base import Factoring, Provenance, Tracking
 from pecten.runtime.jit import Array
@@ -26,6 +27,7 @@ from pecten.values import types as t
 from pecten.values.pool import Pool
 
 SAMPLED_ROWS = 512
+MOST_RESERVED = 1 << 20
 REPLAN_GROWTH = 16  # A routine is planned again once a relation that it reads is this many times larger.
 
 
@@ -35,6 +37,9 @@ class Engine:
     def __init__(self, plan: Plan, provenance: Provenance, options: Options) -> None:
         self.plan, self.provenance, self.options = plan, provenance, options
         self.routines: dict[tuple[object, ...], tuple[Routine, list[int], dict[tuple[str, int], bool]]] = {}
+        self.recollection = Recollection()
+        self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
+        self.derivations = 0
         # The order of rows shows in the rounding of tags, in the numbers of entities, and to users' functions.
         self.in_any_order = (
             provenance.tracking is Tracking.NOTHING
@@ -55,10 +60,13 @@ class Engine:
         """As `run`, but with the state that `incremental` needs."""
         run = Run(self, Database(self.plan, self.provenance, self.options, pool, samples), facts)
         run.tables.update(settled or {})
+        if self.derivations:
+            run.database.recording.reserve(min(self.derivations, MOST_RESERVED))
         with Progress("Evaluating") as progress:
             for stratum in self.plan.strata:
                 if stratum.relations[0] not in run.tables:
                     run.evaluate_stratum(stratum, progress)
+        self.derivations = len(run.database.recording.derivations) if run.sources else 0
         return run
 
     def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, Pipelines, Pipelines]]:
@@ -106,6 +114,7 @@ class Run:
             Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
         for name in stratum.relations:
             self.tables[name].publish()
+            self.engine.sizes[name] = len(self.tables[name])
 
     def load(self, stratum: Stratum) -> None:
         """Make the stratum's tables and add their facts."""
@@ -118,6 +127,8 @@ class Run:
             counted = ir.is_partial_sum(name) and not self.provenance.idempotent
             is_tagged = (tagged or counted) and not ir.is_always_certain(name)
             table = self.tables[name] = Table(len(self.plan.kinds[name]), is_tagged, database.budget.charge)
+            if stratum.clauses and name in self.engine.sizes:
+                table.reserve(min(self.engine.sizes[name], MOST_RESERVED))
             if is_tagged:
                 self.sources[name] = sources
             if self.blocks[name]:

@@ -83,6 +83,7 @@ class Table(_Hashed):
         super().__init__(range(arity), arity + tagged, False, charge)
         self.arity, self.tagged = arity, tagged
         self.given = 0  # The rows below this are input facts.
+        self.shared = False  # Whether more than one run holds it.
         self._words = _NO_WORDS
         self._indexes: dict[tuple[tuple[int, ...], bool], Index] = {}
 

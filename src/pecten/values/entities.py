@@ -1,8 +1,10 @@
 """Terms of algebraic data types. An entity's value is its word: its place in the pool."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from pecten.values import types as t
@@ -110,15 +112,19 @@ class Entities:
         value = self.pool.values[word] if 0 <= word < len(self.pool.values) else None
         return isinstance(value, tuple) and value[0] in self.constructors
 
-    def subterms(self, roots: Iterable[int]) -> dict[str, list[tuple[int, ...]]]:
-        """For each constructor, the rows (entity, *fields) of everything within `roots`."""
-        values, seen = self.pool.values, set(roots)
-        pending = sorted(seen)
-        rows: dict[str, list[tuple[int, ...]]] = {name: [] for name in self.constructors}
-        nested = {
+    @cached_property
+    def _nested(self) -> dict[str, list[int]]:
+        """For each constructor, the places in its terms that hold entities."""
+        return {
             name: [place for place, kind in enumerate(kinds, 1) if kind is t.ENTITY]
             for name, kinds in self.constructors.items()
         }
+
+    def subterms(self, roots: Iterable[int]) -> defaultdict[str, list[tuple[int, ...]]]:
+        """For each constructor, the rows (entity, *fields) of everything within `roots`."""
+        values, seen = self.pool.values, set(roots)
+        pending = sorted(seen)
+        rows, nested = defaultdict[str, list[tuple[int, ...]]](list), self._nested
         for word in pending:
             term = values[word]
             rows[term[0]].append((word, *term[1:]))
