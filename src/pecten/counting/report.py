@@ -1,6 +1,5 @@
 """Everything that one run of the command asks of a file, and the answers as text or JSON."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,6 +15,7 @@ from pecten.counting.formula import Formula
 from pecten.counting.network import Network
 from pecten.counting.result import Count
 from pecten.errors import DataError, data_error
+from pecten.runtime.files import check_output
 
 SIGNS = {"true": 1, "1": 1, "false": -1, "0": -1}
 
@@ -83,8 +83,7 @@ class Request:
             raise _bad_option("--approximate gives only a count", "leave it out for marginals, models or a circuit")
         if not self.approximate and (self.epsilon is not None or self.delta is not None):
             raise _bad_option("--epsilon and --delta belong to an estimate", "add --approximate")
-        if self.save and all(map(os.path.exists, (self.save, self.file))) and os.path.samefile(self.save, self.file):
-            raise _bad_option(f"--save would overwrite the input, {self.file}", "choose another name")
+        check_output(self.save, self.file, self.evidence_file)
         Budget(self.seconds, self.megabytes)
         loaded = load(self.file, self.projection, self.variables)
         if self.approximate and not isinstance(loaded, Formula):

@@ -11,6 +11,17 @@ from typing import BinaryIO
 from pecten.errors import data_error
 
 
+def check_output(path: str | os.PathLike[str] | None, *inputs: str | None) -> None:
+    """Refuse, before long work and not after it, an output that cannot be written or that would destroy an input."""
+    if path is None:
+        return
+    if os.path.exists(path) and any(each and os.path.exists(each) and os.path.samefile(path, each) for each in inputs):
+        raise data_error("cannot-write", f"{path} is also an input", "choose another name for the output")
+    is_stream = os.path.exists(path) and not os.path.isfile(path)
+    if os.path.isdir(path) or not (is_stream or os.access(os.path.dirname(os.path.realpath(path)), os.W_OK)):
+        raise data_error("cannot-write", f"cannot write {path}", "name a file in a folder that exists and is writable")
+
+
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only if the block ends without an error."""
@@ -23,11 +34,11 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             return
         try:
             with open(draft, "xb") as file:
+                if target.exists():  # First, so that what is private is never open to others.
+                    shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)

@@ -49,6 +49,7 @@ _SLIPS = {
     "&": "write `and` between literals",
     "_": "a name starts with a letter, and `_` alone matches anything",
 } | dict.fromkeys("\u201c\u201d\u2018\u2019", "use straight quotes")
+_BRIEF_CHARACTERS = 1 << 21
 _STACK_LOCK = threading.RLock()
 
 
@@ -71,6 +72,14 @@ def is_name(token: str) -> bool:
     return token[:1] in LETTERS and token.isidentifier() and token not in RESERVED
 
 
+def _pieces(pattern: re.Pattern[str], text: str) -> list[str]:
+    """Gaps and tokens by turns. `findall` is quicker, but does not pause for Ctrl-C."""
+    found = (
+        pattern.findall(text) if len(text) < _BRIEF_CHARACTERS else (each.groups() for each in pattern.finditer(text))
+    )
+    return list(chain.from_iterable(found))
+
+
 class Cursor:
     """A position in a source's tokens. `token` is the next one, or END."""
 
@@ -78,7 +87,7 @@ class Cursor:
         """Whatever matches the pattern `special` is one token."""
         self.source = source
         pattern = re.compile(_TOKEN.replace("SPECIAL", special), re.VERBOSE | re.DOTALL)
-        pieces = list(chain.from_iterable(pattern.findall(source.text)))
+        pieces = _pieces(pattern, source.text)
         self.offsets = list(accumulate(map(len, pieces)))  # Token i spans offsets[2i] to offsets[2i + 1].
         self.tokens = pieces[1::2] + [END] * 4
         self.position = self.depth = 0

@@ -27,8 +27,9 @@ def command(
     """Show the best proofs of ATOM and each fact's influence, or why it is not derived."""
     from pecten.context.context import ScallopContext
     from pecten.provenance.registry import DEFAULT_PROBABILISTIC
-    from pecten.runtime.files import atomic_write
+    from pecten.runtime.files import atomic_write, check_output
 
+    check_output(output, file)
     ctx = ScallopContext()
     ctx.import_file(file)
     if observe or ctx.knowledge.program.has_probabilities:
