@@ -62,7 +62,7 @@ def test_a_saved_circuit_is_counted_again(count):
     ("text", "options", "cause"),
     [
         (CNF[:-3], [], "input:4:"),
-        (CNF, ["--save", "input"], "overwrite the input"),
+        (CNF, ["--save", "input"], "also an input"),
         (CNF, ["--epsilon", "0.1"], "add --approximate"),
         (CNF, ["--evidence", "9=true"], "not a literal"),
         (BIF, ["--evidence", "b"], "VARIABLE=STATE"),
