@@ -1,6 +1,10 @@
 """The bridge from NumPy evaluations to PyTorch's autograd. This module is imported only once tensors are in use."""
 
+from array import array
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +18,8 @@ from pecten.runtime.jit import Array
 
 Split: TypeAlias = Callable[[Array], list[Array]]  # Shares the weights' gradient out among the tensors.
 Shifted: TypeAlias = Callable[[list[Array]], Evaluation]  # Evaluates again, with flat offsets added to the tensors.
+
+MANY_SCALARS = 200  # Fewer are not worth a function written in Python.
 
 _keeps_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
 _NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
@@ -30,7 +36,38 @@ def like(array: Array, model: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(np.array(array, order="C")).to(model.dtype).to(model.device)
 
 
+class _Stacked(torch.autograd.Function):
+    """`torch.stack` of scalars. That makes two tensors for each; this makes one, and only for a gradient that is not 0.
+
+    Each scalar is still an input of the graph, so its hooks and all that lies behind it run as they would.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, values: Array, *scalars: torch.Tensor) -> torch.Tensor:
+        return like(values, scalars[0])
+
+    @staticmethod
+    @timed("backward")
+    def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            return (None, *seeds.unbind())
+        places, gradients = seeds.nonzero()[:, 0], [seeds.new_zeros(())] * len(seeds)
+        deque(map(gradients.__setitem__, places.tolist(), seeds[places].unbind()), 0)
+        return (None, *gradients)
+
+
+def joined(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    return torch.cat([tensor.flatten() for tensor in tensors])
+
+
 def stacked_scalars(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    if len(tensors) >= MANY_SCALARS and tensors[0].is_cpu and tensors[0].is_floating_point():
+        with suppress(TypeError):  # One has an axis.
+            numbers: list[Any] = list(map(torch.Tensor.tolist, tensors))
+            values = np.frombuffer(array("d", numbers))
+            if len(set(map(attrgetter("dtype"), tensors))) == 1:
+                learns = torch.is_grad_enabled()
+                return _Stacked.apply(values, *tensors) if learns else like(values, tensors[0])
     try:
         return torch.stack(tuple(tensors)).reshape(len(tensors))
     except RuntimeError:  # Their shapes or devices differ.

@@ -1,9 +1,10 @@
 """Facts that differ by sample, and the one relational run that serves a whole batch of them."""
 
 import threading
-from collections.abc import Collection, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Mapping, Sequence, Sized
 from dataclasses import replace
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from pecten.compiler.samples import keyed_by_sample, reached_from
 from pecten.context.knowledge import Knowledge, refreshed
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
+from pecten.engine.prefix import Prefix
 from pecten.engine.run import Engine
-from pecten.engine.table import Table
 from pecten.errors import data_error
 from pecten.provenance.base import Provenance
-from pecten.values import types as t
 from pecten.values.pool import Pool
+
+KEPT_PREFIXES = 4  # That of all batches, and those of the latest batch sizes.
 
 
 def batch_size(inputs: Mapping[str, Any]) -> int:
@@ -39,9 +41,9 @@ def batch_size(inputs: Mapping[str, Any]) -> int:
 
 
 class BatchRunner:
-    """Relations that are certain, and that no input reaches, are computed for the first batch and then kept.
+    """What is the same from batch to batch is evaluated once: the context's facts, and all that follows from them.
 
-    The facts of `inputs` differ by sample, and those of `common` only by batch.
+    The facts of `inputs` differ by sample, and those of `common` only by batch. `pool` extends the context's.
     """
 
     def __init__(
@@ -49,33 +51,60 @@ class BatchRunner:
         knowledge: Knowledge,
         plan: Plan,
         provenance: Provenance,
+        pool: Pool,
         inputs: Collection[str],
         common: Collection[str] = (),
     ) -> None:
-        self.knowledge, self.provenance, self._changing = knowledge, provenance, reached_from(plan, [*inputs, *common])
-        self._engine = Engine(keyed_by_sample(plan, inputs), provenance, knowledge.options)
-        self._pool = knowledge.pool.fork()
-        self._shared = knowledge.facts(plan, provenance, self._pool)
-        self._settled: dict[str, Table] | None = None
-        self.lock = threading.RLock()  # To be held from `new_pool` to the end of `run`: settled tables gain indexes.
+        self.knowledge, self.provenance, self._plan, self._inputs = knowledge, provenance, plan, {*inputs, *common}
+        self._stored = knowledge.facts(plan, provenance, pool)
+        engine = Engine(keyed_by_sample(plan, inputs), provenance, knowledge.options)
+        self._keyed, self._empty = engine.plan.keyed, Prefix.empty(engine, pool)
+        self._prefixes: dict[tuple[Any, ...], Prefix] = {}
+        self._lock = threading.RLock()
 
-    def new_pool(self) -> Pool:
-        return self._pool.fork()
+    def run(
+        self,
+        samples: int,
+        read: Callable[[Pool], Sequence[FactBlock]],
+        steady: Sequence[FactBlock] = (),
+        reads_tensors: bool = True,
+    ) -> Database:
+        """`read` gives the batch's facts. Those in `steady` differ only in weight between batches of one size."""
+        facts = [refreshed(block, self.provenance) for block in self._stored] if reads_tensors else [*self._stored]
+        facts += [block for block in steady if block.samples is None]
+        keyed, names = [block for block in steady if block.samples is not None], [block.relation for block in steady]
+        with self._lock:
+            prefix = self._extended(self._empty, facts, None, names)
+            if keyed:
+                prefix = self._extended(prefix, facts + keyed, samples, names)
+            pool = prefix.new_pool()
+            return prefix.finished([*facts, *keyed, *read(pool)], pool, samples)
 
-    def run(self, blocks: Sequence[FactBlock], pool: Pool, samples: int, reads_tensors: bool = True) -> Database:
-        shared = [refreshed(block, self.provenance) if reads_tensors else block for block in self._shared]
-        database = self._engine.run([*shared, *blocks], pool, samples, self._settled)
-        if self._settled is None:
-            self._settled = _settled(database, self._changing | database.plan.keyed)
-            if any(kind.interned for name in self._settled for kind in database.plan.kinds[name]):
-                self._pool = pool.without_tensors(len(self._pool.values))
-        return database
+    def _extended(self, prefix: Prefix, facts: list[FactBlock], samples: int | None, steady: list[str]) -> Prefix:
+        key = (samples, *steady)
+        found = self._prefixes.pop(key, None)
+        if found is None:
+            changing = reached_from(self._plan, self._inputs.difference(steady))
+            found = prefix.extended(facts, samples or 0, changing | self._keyed if samples is None else changing)
+            if len(self._prefixes) == KEPT_PREFIXES:
+                del self._prefixes[next(iter(self._prefixes))]
+        self._prefixes[key] = found
+        return found
 
     def read_lists(
-        self, relation: str, lists: Sequence[Any], disjunctions: Any, pool: Pool, reads_tensors: bool = True
+        self,
+        relation: str,
+        lists: Sequence[Any],
+        disjunctions: Any,
+        pool: Pool,
+        reads_tensors: bool = True,
+        for_layer: bool = False,
     ) -> tuple[FactBlock, Any]:
         """One block from a list of facts for each sample. Also returns its tensor tags as one tensor, if it has any."""
-        if not all(isinstance(facts, list) for facts in lists):
+        vectors = None
+        if set(map(type, lists)) - {list}:
+            if any(map(_is_vector_and_rows, lists)):
+                vectors, lists = _vectors_and_rows(relation, lists)
             if any(map(_is_not_a_sample, lists)):
                 hint = "give a list of facts for each sample, as in `[[(p, (1, 2))], []]`"
                 raise data_error("bad-input", f"the input `{relation}` is not a list of lists", hint)
@@ -91,9 +120,11 @@ class BatchRunner:
             self.knowledge.program.kinds_of(relation),
         )
         reader.reads_tensors = reads_tensors
-        tags, rows = reader.split(list(chain.from_iterable(lists)))
+        elements = reduce(iadd, lists, list[Any]())
+        tags, rows = reader.split(elements) if vectors is None else (None, elements)
         block = FactBlock(relation, kinds, reader.columns(rows, kinds, self.knowledge.entities(pool)), samples=samples)
         tensors = None if tags is None else reader.add_tags(block, tags)
+        tensors = tensors if vectors is None else reader.add_vectors(block, vectors, for_layer)
         groups = None
         if disjunctions is not None and len(block):
             if len(disjunctions) != len(lists):
@@ -101,6 +132,19 @@ class BatchRunner:
                 raise data_error("bad-group", message, "give a list of groups for each sample")
             groups = reader.groups(disjunctions, sizes)
         return reader.finish(block, groups), tensors
+
+
+def _is_vector_and_rows(facts: Any) -> bool:
+    is_pair = isinstance(facts, tuple) and len(facts) == 2
+    return is_pair and hasattr(facts[0], "requires_grad") and facts[0].is_floating_point() and type(facts[1]) is list
+
+
+def _vectors_and_rows(relation: str, samples: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    for number, each in enumerate(samples):
+        if not (each[0].numel() == len(each[1]) if _is_vector_and_rows(each) else isinstance(each, list) and not each):
+            message = f"the input `{relation}`, sample {number}, is not a tensor and a list of as many rows"
+            raise data_error("bad-input", message, "give each sample as `(tags, rows)`, or each as a list of facts")
+    return [each[0] for each in samples if each], [each[1] if each else [] for each in samples]
 
 
 def _is_not_a_sample(facts: Any) -> bool:
@@ -119,16 +163,3 @@ def likeliest(block: FactBlock, amount: int) -> tuple[FactBlock, Any]:
     changes: dict[str, Any] = {name: values[chosen] for name, values in arrays.items() if values is not None}
     changes |= {name: [values[i] for i in chosen.tolist()] for name, values in lists.items() if values is not None}
     return replace(block, columns=block.columns[:, chosen], **changes), chosen
-
-
-def _settled(database: Database, changing: Collection[str]) -> dict[str, Table]:
-    plan, settled = database.plan, dict[str, Table]()
-    for stratum in plan.strata:
-        tables = {name: database.tables[name] for name in stratum.relations}
-        fixed = not any(
-            table.tagged or name in changing or t.TENSOR in plan.kinds[name] for name, table in tables.items()
-        )
-        fixed = fixed and not plan.calls_users_code(stratum) and tables.keys().isdisjoint(database.unfinished)
-        if fixed and all(name in settled for name in stratum.reads):
-            settled.update(tables)
-    return settled

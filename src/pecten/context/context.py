@@ -303,9 +303,11 @@ class ScallopContext(Inference, Settings, Debugging):
         knowledge = self._knowledge
         for name in [*inputs, *names]:
             knowledge.arity(name)
-        runner = BatchRunner(knowledge, knowledge.plan([*sorted(names), *inputs], inputs), self._provenance, inputs)
-        pool = runner.new_pool()
-        database = runner.run([runner.read_lists(*given, None, pool)[0] for given in inputs.items()], pool, samples)
+        plan = knowledge.plan([*sorted(names), *inputs], inputs)
+        runner = BatchRunner(knowledge, plan, self._provenance, knowledge.pool.fork(), inputs)
+        database = runner.run(
+            samples, lambda pool: [runner.read_lists(*each, None, pool)[0] for each in inputs.items()]
+        )
         report(database)
         read = {name: Relation(database, name).by_sample(samples) for name in names}
         return [

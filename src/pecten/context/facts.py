@@ -107,7 +107,7 @@ class FactReader:
                 block.objects = [tag if type(tag) in tensor_kinds else None for tag in tags]
                 block.varying = np.array([tag is not None for tag in block.objects])
                 numbers = [tag for tag in tags if type(tag) not in tensor_kinds]
-            tensors = self._read_tensors(block, tags)
+            tensors = self._read_tensors(block, tags, tags if kinds == tensor_kinds else None)
         if not kinds - tensor_kinds <= {float, int, bool, type(None)}:
             numbers = [self._number(place, tag) for place, tag in enumerate(tags) if type(tag) not in tensor_kinds]
         block.weights[slice(None) if block.varying is None else ~block.varying] = np.array(numbers, np.float64)
@@ -116,12 +116,26 @@ class FactReader:
             raise bad_tag(self.where(place), np.nan, self.provenance)
         return tensors
 
-    def _read_tensors(self, block: FactBlock, tags: Sequence[Any]) -> Any:
+    def add_vectors(self, block: FactBlock, vectors: Sequence[Any], whole: bool) -> Any:
+        """As `add_tags`, for tensors that hold a tag for each fact. If kept `whole`, the block gets no `objects`."""
+        from pecten.context import autograd
+
+        tensor = autograd.joined(vectors)
+        if self.provenance.takes_objects or not whole:
+            return self.add_tags(block, tensor.unbind())
+        block.varying, block.weights = np.ones(len(block), np.bool_), np.zeros(len(block))
+        if self.reads_tensors:
+            block.weights[:] = autograd.as_array(tensor)
+        if np.isnan(block.weights).any():
+            raise bad_tag(self.where(int(np.isnan(block.weights).argmax())), np.nan, self.provenance)
+        return tensor
+
+    def _read_tensors(self, block: FactBlock, tags: Sequence[Any], only_tensors: Sequence[Any] | None) -> Any:
         from pecten.context import autograd
 
         assert block.objects is not None and block.weights is not None
         try:
-            tensors = autograd.stacked_scalars([tag for tag in block.objects if tag is not None])
+            tensors = autograd.stacked_scalars(only_tensors or [tag for tag in block.objects if tag is not None])
         except RuntimeError:
             for place, tag in enumerate(tags):
                 self._number(place, tag)

@@ -1,7 +1,7 @@
 """The relations of a run that is keyed by sample, as one matrix of [samples, columns]."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,30 @@ from pecten.engine.table import distinct
 from pecten.nn.outputs import Columns, Output, inferred, positions
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
+from pecten.values.pool import Pool
+
+
+class Wanted(NamedTuple):
+    """An output. If it has a mapping: the distinct tuples of that as words, and the place of each entry among them."""
+
+    output: Output
+    tuples: Array | None = None
+    places: Array | None = None
+
+    @classmethod
+    def of(cls, knowledge: Knowledge, output: Output, pool: Pool) -> "Wanted":
+        if output.tuples is None:
+            return cls(output)
+        mapped = knowledge.mapped_block(output.relation, list(output.tuples), "output mapping", pool)
+        return cls(output, *distinct(mapped.columns))
 
 
 class DenseOutputs:
     """The matrix has the tags of `nodes[roots]` in its `cells`."""
 
-    def __init__(self, knowledge: Knowledge, database: Database, outputs: Sequence[Output]) -> None:
+    def __init__(self, database: Database, outputs: Sequence[Wanted]) -> None:
         self._database, self._outputs = database, outputs
-        self._found = [_rows(knowledge, database, output) for output in outputs]
+        self._found = [_rows(database, output) for output in outputs]
         self.samples, self.nodes = (np.concatenate([rows[part] for rows in self._found]) for part in (0, 2))
 
     def evaluate(self, gradient: bool, log: bool) -> Evaluation:
@@ -33,13 +49,13 @@ class DenseOutputs:
         self.layout: list[Columns] = []
         roots, rows, columns = [], [], []
         first = width = 0
-        for output, (samples, tuples, nodes, wanted) in zip(outputs, found):
+        for (output, distinct_tuples, wanted), (samples, tuples, nodes) in zip(outputs, found):
             chosen, listed = np.arange(len(nodes)), None
             if wanted is None:
                 chosen = np.flatnonzero(kept[first : first + len(nodes)])
                 listed, tuples = inferred(database, output.relation, tuples[:, chosen])
             self.layout.append(Columns(width, width + len(output.tuples or listed or ()), listed))
-            if wanted is not None and len(wanted) > wanted.max(initial=-1) + 1:
+            if distinct_tuples is not None and len(output.tuples or ()) > distinct_tuples.shape[1]:
                 self.layout[-1].chosen = wanted  # The mapping names a tuple twice.
             roots.append(first + chosen)
             rows.append(samples[chosen])
@@ -74,22 +90,22 @@ class DenseOutputs:
         return Evaluation(values, kept, backward, sparse.method, proofs)
 
 
-def _rows(knowledge: Knowledge, database: Database, output: Output) -> tuple[Array, Array, Array, Array | None]:
-    """(sample, tuple, node) of each row that an output reads, and the column of each entry of its mapping.
+def _rows(database: Database, wanted: Wanted) -> tuple[Array, Array, Array]:
+    """(sample, tuple, node) of each row that an output reads, by sample, so that each sample's graph is together.
 
     If it has a mapping, a tuple is given as its column, and other rows are left out.
     """
-    pieces = []
+    output, pieces = wanted.output, []
     for name in dict.fromkeys(output.relations):
         block = np.vstack([database.tables[name].columns, database.nodes_of(name)])
         if name not in database.plan.keyed:
             samples = np.repeat(np.arange(database.samples), block.shape[1])
             block = np.vstack([samples, np.tile(block, database.samples)])
         pieces.append(block[:, (np.array(output.by_sample) == name)[block[0]]] if output.by_sample else block)
-    rows = np.hstack(pieces)
-    if output.tuples is None:
-        return rows[0], rows[1:-1], rows[-1], None
-    mapped = knowledge.mapped_block(output.relation, list(output.tuples), "output mapping", database.pool)
-    unique, wanted = distinct(mapped.columns)
-    columns = positions(unique, rows[1:-1])
-    return rows[0][columns >= 0], columns[columns >= 0], rows[-1][columns >= 0], wanted
+    rows = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+    rows = rows.take(rows[0].argsort(kind="stable"), axis=1)
+    if wanted.tuples is None:
+        return rows[0], rows[1:-1], rows[-1]
+    columns = positions(wanted.tuples, rows[1:-1])
+    named = columns >= 0
+    return rows[0][named], columns[named], rows[-1][named]

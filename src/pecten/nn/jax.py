@@ -176,12 +176,10 @@ class _Function:
     def _run(self, batches: list[Array], gradient: bool) -> tuple[Evaluation, Array, Pullback]:
         """For a program whose tuples depend on its weights. Also gives the matrix's column for each of the result."""
         step = self.step
-        with step.runner.lock:
-            pool = step.runner.new_pool()
-            facts = [step.dense_facts(name, batch, pool) for name, batch in zip(step.names, batches)]
-            database = step.runner.run([block for block, _ in facts], pool, len(batches[0]))
+        facts = [step.batches.dense_facts(name, batch) for name, batch in zip(step.names, batches)]
+        database = step.batches.run(len(batches[0]), [block for block, _ in facts])
         report(database)
-        dense = DenseOutputs(step.knowledge, database, step.outputs)
+        dense = DenseOutputs(database, step.batches.outputs)
         evaluation = dense.evaluate(gradient, self.log)
         links = [
             Link(batch.size, elements, database.variables.get(block, elements))

@@ -11,12 +11,12 @@ from pecten.context.batches import likeliest
 from pecten.context.context import report
 from pecten.context.relation import with_ids
 from pecten.engine.database import Database
-from pecten.engine.facts import ROUNDING, FactBlock, bad_tag
+from pecten.engine.facts import FactBlock, bad_tag
 from pecten.nn.dense import DenseOutputs
 from pecten.nn.grounding import Grounding
 from pecten.nn.outputs import Columns
 from pecten.nn.steps import Link, Step
-from pecten.provenance.base import ABSENT, Evaluation
+from pecten.provenance.base import ABSENT, Evaluation, within
 from pecten.runtime.jit import Array
 from pecten.values.pool import Pool
 
@@ -33,7 +33,7 @@ class _Source(NamedTuple):
 
     block: FactBlock
     tensor: torch.Tensor
-    facts: Array
+    facts: Array | slice
     elements: Array
 
 
@@ -80,11 +80,10 @@ def placed_model(tensors: list[torch.Tensor], placement: torch.Tensor | None) ->
 
 def _checked_tags(grounding: Grounding, values: Array, variables: list[int]) -> Array:
     provenance = grounding.provenance
-    most = 1.0 if provenance.probabilistic else np.inf
-    fine = (values >= provenance.lowest - ROUNDING) & (values <= most + ROUNDING)
+    fine = within(values, provenance.lowest, provenance.highest)
     if not fine.all():
         raise bad_tag(grounding.inputs.label(variables[fine.argmin()]).text, values[fine.argmin()], provenance)
-    return values.clip(provenance.lowest, most)
+    return values.clip(provenance.lowest, provenance.highest)
 
 
 class BatchRun(NamedTuple):
@@ -99,21 +98,24 @@ def run_batch(
 ) -> BatchRun:
     """The relational run. Without `reads_tensors`, the weights that it has for tensors are not their values."""
     sources: list[_Source] = []
-    with step.runner.lock:
-        pool = step.runner.new_pool()
-        blocks = [
-            _tensor_block(step, name, given, samples, pool, sources, reads_tensors)
-            if isinstance(given, torch.Tensor)
-            else _list_block(step, name, given, disjunctions.get(name), pool, sources, reads_tensors)
-            for name, given in inputs.items()
+    lists = {name: given for name, given in inputs.items() if not isinstance(given, torch.Tensor)}
+    dense = [
+        _tensor_block(step, name, inputs[name], samples, sources, reads_tensors) for name in inputs if name not in lists
+    ]
+
+    def read_lists(pool: Pool) -> list[FactBlock]:
+        return [
+            _list_block(step, name, given, disjunctions.get(name), pool, sources, reads_tensors)
+            for name, given in lists.items()
         ]
-        database = step.runner.run(blocks, pool, samples, reads_tensors)
+
+    database = step.batches.run(samples, dense, read_lists, reads_tensors)
     if step.provenance.takes_objects:
         return BatchRun(database, [], [], [])
     learnt, tags = autograd.tensor_tags(database.recording.inputs.objects)
     tensors = [source.tensor for source in sources]
     links = [
-        Link(tensor.numel(), elements, database.variables[block][facts] if len(facts) else facts)
+        Link(tensor.numel(), elements, database.variables[block][facts] if len(elements) else elements)
         for block, tensor, facts, elements in sources
     ]
     if learnt:
@@ -131,7 +133,7 @@ def on_batch(
 ) -> Result:
     database, tensors, links, models = run_batch(step, inputs, disjunctions, samples)
     report(database)
-    dense = DenseOutputs(step.knowledge, database, step.outputs)
+    dense = DenseOutputs(database, step.batches.outputs)
     evaluation = dense.evaluate(autograd.wants_gradient(tensors), log)
     if step.provenance.takes_objects:
         return Result(evaluation.values, dense.layout, None)
@@ -151,22 +153,22 @@ def on_batch(
 
 
 def _tensor_block(
-    step: Step, name: str, tensor: torch.Tensor, samples: int, pool: Pool, sources: list[_Source], reads: bool
+    step: Step, name: str, tensor: torch.Tensor, samples: int, sources: list[_Source], reads: bool
 ) -> FactBlock:
     if name in step.shared:
         tensor = tensor.expand(1 if name in step.once else samples, *tensor.shape)
-    block, elements = step.dense_facts(name, autograd.as_array(tensor) if reads else np.zeros(tensor.shape), pool)
+    block, elements = step.batches.dense_facts(name, autograd.as_array(tensor) if reads else np.zeros(tensor.shape))
     if step.provenance.takes_objects:
         block.objects = tensor.flatten()[elements].unbind()
     else:
-        sources.append(_Source(block, tensor, np.arange(len(block)), elements))
+        sources.append(_Source(block, tensor, slice(None), elements))
     return block
 
 
 def _list_block(
     step: Step, name: str, lists: Any, disjunctions: Any, pool: Pool, sources: list[_Source], reads: bool
 ) -> FactBlock:
-    block, tensor = step.runner.read_lists(name, lists, disjunctions, pool, reads)
+    block, tensor = step.batches.runner.read_lists(name, lists, disjunctions, pool, reads, for_layer=True)
     elements = None if block.varying is None else np.cumsum(block.varying) - 1
     if name in step.knowledge.retained and block.weights is not None:
         block, chosen = likeliest(block, step.knowledge.retained[name])

@@ -1,6 +1,7 @@
 """What a layer keeps from call to call, and the two routes of a forward pass. It needs only NumPy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from pecten.context.batches import BatchRunner
 from pecten.context.knowledge import Knowledge
+from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.errors import Diagnostic, warn
+from pecten.nn.dense import Wanted
 from pecten.nn.grounding import Grounding, ground
 from pecten.nn.outputs import Output
 from pecten.nn.weights import copy_checked, exclusive_groups
@@ -26,13 +29,19 @@ class Link(NamedTuple):
     variables: Array
 
     def share(self, gradients: Array) -> Array:
-        return np.bincount(self.elements, gradients[0, self.variables], self.size)
+        """Both arrays ascend, so if they are as long as their ranges, they need not be read."""
+        variables = self.variables
+        if 0 < self.size == len(variables) == variables[-1] + 1 - variables[0]:
+            return gradients[0, variables[0] : variables[-1] + 1]
+        share = np.zeros(self.size)
+        share[self.elements] = gradients[0, variables]
+        return share
 
 
 class Step:
     """For one program, provenance, set of input relations and list of outputs.
 
-    If every input is dense and there is a `grounding`, a call is only arithmetic. Otherwise `runner` runs the batch.
+    If every input is dense and there is a `grounding`, a call is only arithmetic. Otherwise it needs `batches`.
     """
 
     def __init__(
@@ -50,7 +59,6 @@ class Step:
         # An input without a batch axis is read once for all samples, unless each must make its own draws from it.
         self.shared, self.once = shared, [name for name in shared if not knowledge.mappings[name].draws]
         self.on_devices: dict[Any, Any] = {}  # What `nn.levels` keeps for each device.
-        self._mapped: dict[str, FactBlock] = {}
         for name in sorted(knowledge.mappings.keys() & self.plan.kinds.keys() - set(names)):
             message = f"`{name}` has an input mapping, but this call gives it no facts"
             warn(Diagnostic("missing-input", message, None, f"pass `{name}=…`"))
@@ -60,23 +68,59 @@ class Step:
         return ground(self.knowledge, self.plan, self.provenance, self.names, self.outputs)
 
     @cached_property
-    def runner(self) -> BatchRunner:
-        keyed = [name for name in self.names if name not in self.once]
-        return BatchRunner(self.knowledge, self.plan, self.provenance, keyed, self.once)
+    def batches(self) -> "Batches":
+        return Batches(self)
 
-    def dense_facts(self, name: str, given: Array, pool: Pool) -> tuple[FactBlock, Array]:
+
+class Batches:
+    """The route with a relational run for each batch."""
+
+    def __init__(self, step: Step) -> None:
+        knowledge, pool = step.knowledge, step.knowledge.pool.fork()
+        self._mappings, self._provenance, self._once = knowledge.mappings, step.provenance, step.once
+        self._mapped = {
+            name: knowledge.mapped_block(name, knowledge.mappings[name].tuples, "input mapping", pool)
+            for name in step.names
+            if name in knowledge.mappings
+        }
+        self._groups = {name: exclusive_groups(knowledge.mappings[name], step.provenance) for name in self._mapped}
+        self._unpruned: dict[str, tuple[FactBlock, Array]] = {}
+        self.outputs = [Wanted.of(knowledge, output, pool) for output in step.outputs]
+        keyed = [name for name in step.names if name not in step.once]
+        self.runner = BatchRunner(knowledge, step.plan, step.provenance, pool, keyed, step.once)
+
+    def dense_facts(self, name: str, given: Array) -> tuple[FactBlock, Array]:
         """The facts of a dense input that survive pruning, and the place of each in the flattened input."""
-        mapping = self.knowledge.mappings[name]
-        mapped = self._mapped.get(name) or self.knowledge.mapped_block(name, mapping.tuples, "input mapping", pool)
-        if not any(kind.interned for kind in mapped.kinds):
-            self._mapped[name] = mapped
-        given, groups = given.reshape(len(given), len(mapped)), exclusive_groups(mapping, self.provenance)
-        weights = np.array(given, np.float64)
-        if not self.provenance.takes_objects:
-            copy_checked(name, mapping, groups, self.provenance, given, weights, 0)
-        elements = np.flatnonzero(mapping.retained(given))
-        samples, entries = np.divmod(elements, len(mapped))
-        block = FactBlock(name, mapped.kinds, mapped.columns[:, entries], weights.ravel()[elements])
-        block.varying, block.samples = np.ones(len(block), np.bool_), None if name in self.once else samples
-        block.groups = samples * len(mapped) + groups[entries] if len(groups) else None
+        mapping, given = self._mappings[name], given.reshape(len(given), len(self._mapped[name]))
+        weights = np.ones(given.shape) if self._provenance.takes_objects else np.empty(given.shape)
+        if not self._provenance.takes_objects:
+            copy_checked(name, mapping, self._groups[name], self._provenance, given, weights, 0)
+        if mapping.prunes:
+            block, elements = self._facts(name, mapping.retained(given))
+            return replace(block, weights=weights.take(elements)), elements
+        known = self._unpruned.get(name)
+        if known is None or len(known[1]) != given.size:
+            known = self._unpruned[name] = self._facts(name, np.ones(given.shape, np.bool_))
+        return replace(known[0], weights=weights.ravel()), known[1]
+
+    def _facts(self, name: str, kept: Array) -> tuple[FactBlock, Array]:
+        mapped, groups, elements = self._mapped[name], self._groups[name], np.flatnonzero(kept)
+        samples = np.repeat(
+            np.arange(len(kept)), np.diff(elements.searchsorted(np.arange(len(kept) + 1) * len(mapped)))
+        )
+        firsts = samples * len(mapped)
+        block = FactBlock(name, mapped.kinds, mapped.columns.take(elements - firsts, axis=1))
+        block.varying, block.samples = np.ones(len(block), np.bool_), None if name in self._once else samples
+        block.groups = firsts + groups.take(elements - firsts) if len(groups) else None
         return block, elements
+
+    def run(
+        self,
+        samples: int,
+        dense: Sequence[FactBlock],
+        read_lists: Callable[[Pool], list[FactBlock]] = lambda _: [],
+        reads_tensors: bool = True,
+    ) -> Database:
+        steady = [each for each in dense if not self._mappings[each.relation].prunes and each.objects is None]
+        others = [each for each in dense if each not in steady]
+        return self.runner.run(samples, lambda pool: others + read_lists(pool), steady, reads_tensors)

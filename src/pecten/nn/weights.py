@@ -6,10 +6,11 @@ import numpy as np
 
 from pecten.context.knowledge import Knowledge
 from pecten.context.mappings import InputMapping
-from pecten.engine.facts import ROUNDING, TENSOR_SUM_ROUNDING, bad_group, bad_tag
+from pecten.engine.facts import bad_group, bad_tag
 from pecten.errors import data_error
-from pecten.provenance.base import Provenance
-from pecten.runtime.jit import Array, kernel
+from pecten.provenance.base import TENSOR_SUM_ROUNDING, Provenance, within
+from pecten.runtime.jit import Array, inline, lean_kernel
+from pecten.runtime.pointers import reals
 
 
 def shared_inputs(knowledge: Knowledge, shapes: Mapping[str, tuple[int, ...]], inputs: int) -> tuple[str, ...]:
@@ -46,32 +47,39 @@ def copy_checked(
     weights: Array,
     first: int,
 ) -> None:
-    """Copy `given[samples, entries]` to `weights[:, first:]`. `groups` numbers the entries' groups, or is empty."""
-    most = 1.0 if provenance.probabilistic else np.inf
-    sample, entry, total = _copy(given, groups, provenance.lowest, most, weights, first)
+    """Copy `given[samples, entries]` to `weights[:, first:]`. `groups` comes from `exclusive_groups`."""
+    sample, entry, total = _copy(given, groups, provenance.lowest, provenance.highest, weights, first)
     if sample >= 0:
         place = f"the input `{relation}`, sample {sample}, fact {mapping.tuples[entry]}"
         raise bad_group(place, total) if total else bad_tag(place, given[sample, entry], provenance)
 
 
-@kernel
+_within = inline(within)
+
+
+@lean_kernel
 def _copy(given: Array, groups: Array, least: float, most: float, weights: Array, first: int) -> tuple[int, int, float]:
     """Returns the first fault as (sample, entry, the sum of its group or 0), or a negative sample."""
-    totals = np.zeros(len(groups))
     for sample in range(len(given)):
-        for entry in range(given.shape[1]):
-            if not least - ROUNDING <= given[sample, entry] <= most + ROUNDING:
+        row, out, fine = given[sample], reals(weights[sample, first:]), True
+        for entry in range(len(groups)):  # Each group is summed in the place of its first member.
+            out[groups[entry]] = row[entry] + (out[groups[entry]] if groups[entry] < entry else 0.0)
+        excess = -1
+        for entry in range(len(groups) - 1, -1, -1):
+            excess = entry if groups[entry] == entry and out[entry] > 1 + TENSOR_SUM_ROUNDING else excess
+        total = out[excess] if excess >= 0 else 0.0
+        for entry in range(len(row)):
+            fine &= _within(row[entry], least, most)
+            out[entry] = min(max(row[entry], least), most)
+        for entry in range(0 if fine else len(row)):
+            if not _within(row[entry], least, most):
                 return sample, entry, 0.0
-            weights[sample, first + entry] = min(max(given[sample, entry], least), most)
-        for entry in range(len(groups)):
-            totals[groups[entry]] += given[sample, entry]
-        for group in range(len(groups)):
-            if totals[group] > 1 + TENSOR_SUM_ROUNDING:
-                return sample, group, totals[group]
-            totals[group] = 0.0
+        if excess >= 0:
+            return sample, excess, total
     return -1, -1, 0.0
 
 
 def exclusive_groups(mapping: InputMapping, provenance: Provenance) -> Array:
+    """The first entry of each entry's group, or nothing if there are no groups."""
     groups = mapping.groups() if provenance.exclusive else None
     return np.empty(0, np.int64) if groups is None else np.array(groups)

@@ -14,7 +14,15 @@ from pecten.runtime.jit import Array
 
 ABSENT = -1.0  # The weight of a pruned input, which is false and has no gradient. Only for probabilities.
 UNDERFLOW = 1e-280  # Below this, a probability is computed again in logarithms if its logarithm is asked for.
+ROUNDING = 1e-5  # How far an input tag may stray outside its range. It is then clipped.
+SUM_ROUNDING = 1e-3  # How far the numbers of an exclusive group may sum above 1.
+TENSOR_SUM_ROUNDING = 1e-2  # A softmax in bfloat16 is off by 3e-3.
 EXACT, BOUNDS = "exact", "bounds"  # Two values of `Evaluation.method`.
+
+
+def within(tags: Any, lowest: float, highest: float) -> Any:
+    """Whether input tags are in their range, but for rounding. NaN is not. It takes a number, an array or a tensor."""
+    return (tags >= lowest - ROUNDING) & (tags <= highest + ROUNDING)
 
 
 class Tracking(enum.Enum):
@@ -88,6 +96,10 @@ class Provenance:
     zero: float = 0.0  # A layer's output for a tuple that is not derived.
     lowest: float = 0.0  # The least input tag, where tags are not probabilities.
     one: float | None = 1.0  # The input tag that means the same as none.
+
+    @property
+    def highest(self) -> float:
+        return 1.0 if self.probabilistic else np.inf
 
     def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
         """Do whatever does not depend on the weights."""

@@ -107,7 +107,7 @@ def on_batch(
     try:
         if database.read_weights:
             raise NeedsHost
-        dense = DenseOutputs(step.knowledge, database, step.outputs)
+        dense = DenseOutputs(database, step.batches.outputs)
         host, derived = database.prepare(dense.nodes, dense.samples)
         evaluator = counterpart(host, device)
     except NeedsHost:

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from pecten.context.mappings import InputMapping
-from pecten.engine.facts import ROUNDING, TENSOR_SUM_ROUNDING
 from pecten.nn.levels.device import Device, NeedsHost
-from pecten.provenance.base import ABSENT, Provenance
+from pecten.provenance.base import ABSENT, TENSOR_SUM_ROUNDING, Provenance, within
 from pecten.provenance.recording import Inputs
 
 
@@ -26,7 +25,7 @@ class Feed(NamedTuple):
 class Weights:
     def __init__(self, inputs: Inputs, provenance: Provenance, device: Device) -> None:
         self._device, self._constants = device.device, device.placed(inputs.weights)
-        self._least, self._most = provenance.lowest, 1.0 if provenance.probabilistic else math.inf
+        self._least, self._most = provenance.lowest, provenance.highest
         self._groups = (device.placed(inputs.groups), device.placed(~inputs.free)) if provenance.exclusive else None
 
     def __call__(self, feeds: Sequence[Feed], samples: int) -> Tensor:
@@ -50,7 +49,7 @@ class Weights:
         return _Linear.apply((weights, split), *(feed.values for feed in feeds))
 
     def _has_fault(self, weights: Tensor) -> Tensor:
-        fine = (weights >= self._least - ROUNDING) & (weights <= self._most + ROUNDING)
+        fine = within(weights, self._least, self._most)
         if self._groups is not None:
             groups, counted = self._groups
             fine &= torch.zeros_like(weights).index_add_(1, groups, weights * counted) <= 1 + TENSOR_SUM_ROUNDING
