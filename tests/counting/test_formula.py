@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pecten.counting import Formula
-from pecten.counting.cnf import compiler, simplify
+from pecten.counting.cnf import compiler, long_clauses, simplify
 from pecten.errors import DataError, LimitError
 from tests.counting.brute_force import models, random_rows, random_show, random_weights, signed, total, weight_of
 
@@ -43,6 +43,25 @@ def test_counts_do_not_depend_on_where_the_work_is_cut_short(monkeypatch):
         variables = random.randint(4, 13)
         rows, show = random_rows(random, variables), random_show(random, variables)
         assert Formula.cnf(rows, variables, show=show).count().value == len(models(rows, variables, False, show)), seed
+
+
+def test_long_clauses_count_the_same_as_trees_of_gates(monkeypatch):
+    monkeypatch.setattr(long_clauses, "LONGEST", 2)
+    monkeypatch.setattr(long_clauses, "FAN_IN", 2)
+    for seed in range(200):
+        random = Random(seed)
+        rows = random_rows(random, 9) + [signed(random, random.sample(range(1, 10), size)) for size in (9, 5)]
+        show, weights = random_show(random, 9), random_weights(random, 9)
+        found = models(rows, 9, False, show)
+        assert Formula.cnf(rows, 9, show=show).count().value == len(found), seed
+        formula = Formula.cnf(rows, 9, weights, show)
+        for count in (formula.count(), formula.compile().count()):
+            assert float(count) == pytest.approx(total(found, weights), rel=1e-10, abs=0), seed
+
+
+def test_a_long_clause_has_a_circuit_of_linear_size():
+    compiled = Formula.cnf([range(1, 10_001)]).compile()
+    assert compiled.count().value == 2**10_000 - 1 and compiled.circuit.edges < 200_000
 
 
 def test_tables_count_as_the_search_does(monkeypatch):

@@ -7,6 +7,7 @@ from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.cnf import components, search, simplify
 from pecten.counting.cnf.clauses import HIDDEN, SHOWN, Clauses, image_of_order, occurrences
 from pecten.counting.cnf.decomposition import Decomposition, decompose
+from pecten.counting.cnf.long_clauses import with_gates
 from pecten.counting.cnf.simplify import REMEDY, TICKS_PER_CALL, Simplified
 from pecten.counting.cnf.solver import new_solver
 from pecten.counting.cnf.tables import Tables
@@ -34,6 +35,9 @@ def compile_clauses(
     with a variable's two leaves on its left.
     """
     clauses = clauses.renamed(np.arange(2 * clauses.variables), clauses.variables)
+    if merge:
+        clauses, shown = with_gates(clauses, shown)
+        slots = np.pad(slots, (0, 2 * clauses.variables - len(slots)), constant_values=TRUE)
     occurring = clauses.occurring()
     used, unused = np.flatnonzero(occurring), np.flatnonzero(shown & ~occurring)
     clauses = clauses.renamed(image_of_order(used, clauses.variables), len(used))

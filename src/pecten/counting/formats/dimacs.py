@@ -56,13 +56,17 @@ class _Directives:
     def __init__(self, source: Source, offsets: list[int], use_ind: bool) -> None:
         self.source, self.use_ind = source, use_ind
         text = source.text + "\n"
-        lines = [(offset, text[offset : text.index("\n", offset)].split()) for offset in offsets]
+
+        def words_at(offset: int) -> list[str]:
+            return text[offset : text.index("\n", offset)].split()
+
+        lines = [(offset, words_at(offset)) for offset in offsets if text[offset] == "p"]
         self._read_header([line for line in lines if line[1][0] == "p"])
         self.weights: Weights = {}
         self.shown: list[int] | None = None
         self.task, self.dialect, self.has_ind = "", "", False
-        for offset, words in lines:
-            self._read(offset, words)
+        for offset in offsets:
+            self._read(offset, words_at(offset))
 
     def _read_header(self, headers: list[tuple[int, list[str]]]) -> None:
         source = self.source

@@ -1,7 +1,6 @@
 """What the readers share: a file's text, and errors that point at a line of it."""
 
 import io
-from contextlib import suppress
 
 from pecten.errors import DataError, Source, Span, data_error
 
@@ -40,7 +39,8 @@ def check_declared(source: Source, offset: int, count: int, what: str) -> None:
 
 
 def whole_number(source: Source, offset: int, word: str) -> int:
-    if "_" not in word:
-        with suppress(ValueError):
-            return int(word)
-    raise malformed(source, source.text.find(word, offset), f"expected a whole number, but found `{word[:40]}`")
+    try:
+        return int(word.replace("_", "?"))  # Python would read 1_0 as 10.
+    except ValueError:
+        at = source.text.find(word, offset)
+        raise malformed(source, at, f"expected a whole number, but found `{word[:40]}`") from None
