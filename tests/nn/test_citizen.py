@@ -220,3 +220,46 @@ def test_inside_a_compiled_model():
 def test_a_trace_is_refused_since_it_would_be_wrong():
     with pytest.raises(pecten.DataError, match=r"torch\.compile"):
         torch.jit.trace(Net(), digits())
+
+
+@ROUTES
+def test_inputs_may_be_strided_or_expanded(listed):
+    base = digits(1).double().transpose(1, 2).contiguous().requires_grad_()
+    x = base.transpose(1, 2).expand(4, 2, 3)
+    out, expected = add(adder(), x, listed), convolved(x)
+    same(out, expected)
+    seeds = torch.arange(5.0).double().expand(4, 5)
+    same(*(torch.autograd.grad(each, base, seeds, retain_graph=True)[0] for each in (out, expected)))
+
+
+@pytest.mark.parametrize("other", [torch.eye(3)[:2], [[(None, 0)], [(None, 1)]]], ids=["tensors", "mixed"])
+@pytest.mark.parametrize("change", [torch.Tensor.zero_, torch.Tensor.t_])
+def test_changing_an_input_in_place_leaves_the_gradient_and_bars_the_second(change, other):
+    leaf = digits(2)[:, 0].double().requires_grad_()
+    x = leaf.clone()
+    loss = adder()(a=x, b=other).square().sum()
+    change(x)
+    same(torch.autograd.grad(loss, leaf, retain_graph=True)[0], 2 * leaf)
+    with pytest.raises(RuntimeError, match="inplace"):
+        torch.autograd.grad(loss, leaf, create_graph=True)
+
+
+def test_inputs_that_cannot_have_gradients_mix_with_those_that_do():
+    with torch.inference_mode():
+        frozen = torch.eye(3)[:2]
+    for other in (frozen, frozen.bool(), frozen.long()):
+        x = digits(2)[:, 0].double().requires_grad_()
+        (slope,) = torch.autograd.grad(adder()(a=x, b=other).square().sum(), x, create_graph=True)
+        same(slope, 2 * x)
+        same(torch.autograd.grad(slope.sum(), x)[0], torch.full((2, 3), 2.0), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+@ROUTES
+@pytest.mark.parametrize("samples", [2, 100])
+def test_forward_mode_and_func_transforms_are_refused_since_they_would_give_zero(listed, samples):
+    x = digits(samples)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(pecten.DataError, match="forward-mode"):
+        add(adder(), torch.autograd.forward_ad.make_dual(x, torch.ones_like(x)), listed)
+    with pytest.raises(pecten.DataError, match=r"torch\.func"):
+        torch.func.grad(lambda x: add(adder(), x, listed).sum())(x)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from pecten.context import curvature
 from pecten.context.stopwatch import timed
@@ -36,6 +37,11 @@ def like(array: Array, model: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(np.array(array, order="C")).to(model.dtype).to(model.device)
 
 
+def _applied(function: type[torch.autograd.Function], *args: Any) -> Any:
+    """`function.apply` without its Python loop over the arguments, which serves `torch.func` alone."""
+    return super(torch.autograd.Function, function).apply(*args)  # type: ignore[misc]
+
+
 class _Stacked(torch.autograd.Function):
     """`torch.stack` of scalars. That makes two tensors for each; this makes one, and only for a gradient that is not 0.
 
@@ -51,8 +57,11 @@ class _Stacked(torch.autograd.Function):
     def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         if torch.is_grad_enabled():
             return (None, *seeds.unbind())
-        places, gradients = seeds.nonzero()[:, 0], [seeds.new_zeros(())] * len(seeds)
-        deque(map(gradients.__setitem__, places.tolist(), seeds[places].unbind()), 0)
+        values = as_array(seeds)
+        (places,) = values.nonzero()
+        zero, *others = like(np.concatenate([[0], values[places]]), seeds).unbind()
+        gradients = [zero] * len(values)
+        deque(map(gradients.__setitem__, places.tolist(), others), 0)
         return (None, *gradients)
 
 
@@ -65,9 +74,10 @@ def stacked_scalars(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
         with suppress(TypeError):  # One has an axis.
             numbers: list[Any] = list(map(torch.Tensor.tolist, tensors))
             values = np.frombuffer(array("d", numbers))
+            refuse_tangents(tensors)
             if len(set(map(attrgetter("dtype"), tensors))) == 1:
                 learns = torch.is_grad_enabled()
-                return _Stacked.apply(values, *tensors) if learns else like(values, tensors[0])
+                return _applied(_Stacked, values, *tensors) if learns else like(values, tensors[0])
     try:
         return torch.stack(tuple(tensors)).reshape(len(tensors))
     except RuntimeError:  # Their shapes or devices differ.
@@ -94,6 +104,7 @@ class Tape(NamedTuple):
     pull: Callable[[Array], Array]  # From the gradient by the values to the gradient by the weights.
     split: Split
     tensors: Sequence[torch.Tensor]
+    states: Sequence[tuple[torch.Size, int] | None]  # The shape and version of each that needs a gradient.
     shifted: Shifted | None
     single_use: bool
 
@@ -108,9 +119,12 @@ class _Evaluated(torch.autograd.Function):
     @timed("backward")
     def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         tape = taken_tape(ctx)
-        if torch.is_grad_enabled():
-            return (None, *_Gradient.apply(tape, seeds, *tape.tensors))
-        return (None, *_gradients(tape, seeds))
+        if not torch.is_grad_enabled():
+            return (None, *_gradients(tape, seeds))
+        if any(state and state[1] != tensor._version for state, tensor in zip(tape.states, tape.tensors)):
+            # The first derivative is that at the old values, but the second would go to what made the new ones.
+            raise RuntimeError("An input of a logic layer has been modified by an inplace operation; clone it first")
+        return (None, *_Gradient.apply(tape, seeds, *tape.tensors))
 
 
 def taken_tape(ctx: Any) -> Any:
@@ -122,9 +136,11 @@ def taken_tape(ctx: Any) -> Any:
     return tape
 
 
-def _gradients(tape: Tape, seeds: torch.Tensor) -> list[torch.Tensor]:
+def _gradients(tape: Tape, seeds: torch.Tensor) -> list[Any]:
     shares = tape.split(tape.pull(np.ascontiguousarray(as_array(seeds), np.float64)))
-    return [like(share.reshape(tensor.shape), tensor) for share, tensor in zip(shares, tape.tensors)]
+    return [
+        state and like(share.reshape(state[0]), each) for share, each, state in zip(shares, tape.tensors, tape.states)
+    ]
 
 
 class _Gradient(torch.autograd.Function):
@@ -132,7 +148,7 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, tape: Tape, seeds: torch.Tensor, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        ctx.tape, ctx.seeds = tape, seeds.detach()
+        ctx.tape, ctx.seeds = tape, seeds.detach().clone()
         return tuple(_gradients(tape, seeds))
 
     @staticmethod
@@ -149,9 +165,8 @@ class _Gradient(torch.autograd.Function):
             values = np.where(np.isfinite(evaluation.values), evaluation.values, 0)
             return [values, *tape.split(evaluation.backward(seeds))]
 
-        point, direction = (
-            [as_array(each).astype(np.float64).ravel() for each in part] for part in (tape.tensors, way)
-        )
+        point = [as_array(each).astype(np.float64).ravel() for each in tape.tensors]
+        direction = [0 * at if to is None else as_array(to).astype(np.float64).ravel() for at, to in zip(point, way)]
         changes = curvature.along(values_and_gradients, point, direction)
         models = (ctx.seeds, *tape.tensors)
         return (None, *(like(change.reshape(model.shape), model) for change, model in zip(changes, models)))
@@ -170,7 +185,8 @@ def attach(
     if backward is None or not tensors:
         # As in scallopy, `backward()` works even if nothing is learnt.
         return values.requires_grad_(torch.is_grad_enabled())
-    return _Evaluated.apply((values, Tape(backward, split, tensors, shifted, single_use)), *tensors)
+    states = [(tensor.shape, tensor._version) if tensor.requires_grad else None for tensor in tensors]
+    return _applied(_Evaluated, (values, Tape(backward, split, tensors, states, shifted, single_use)), *tensors)
 
 
 class _Gathered(torch.autograd.Function):
@@ -190,7 +206,14 @@ def gathered(vector: torch.Tensor, places: Array) -> torch.Tensor:
 
 
 def wants_gradient(tensors: Sequence[torch.Tensor]) -> bool:
-    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    refuse_tangents(tensors)
+    return torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors])
+
+
+def refuse_tangents(tensors: Sequence[torch.Tensor]) -> None:
+    """A result without a tangent would pass for one whose derivative is 0."""
+    if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(each).tangent is not None for each in tensors):
+        raise data_error("forward-mode", "logic has no forward-mode derivative", "use `backward` or `autograd.grad`")
 
 
 def tensor_tags(objects: dict[int, Any]) -> tuple[list[int], list[torch.Tensor]]:

@@ -167,6 +167,8 @@ class _Function:
 
         def pullback(seeds: Array) -> list[Array]:
             assert backward is not None
+            if np.array_equal(columns, np.arange(len(columns))):
+                return split(backward(seeds))
             merged = np.zeros(seeds.shape)
             np.add.at(merged.T, columns, seeds.T)
             return split(backward(merged))

@@ -27,6 +27,7 @@ from pecten.provenance.objects import ObjectProvenance
 
 MAX_CACHED_STEPS = 64
 _REBUILT = ("_outputs", "_default", "_steps")
+_in_func_transform = torch._C._are_functorch_transforms_active
 _DISPATCHES = ("parallel", "serial", "single")
 
 
@@ -152,6 +153,9 @@ class Module(torch.nn.Module):
             )
         if is_tracing():
             raise data_error("traced", "a trace would hold this call's result as a constant", "use `torch.compile`")
+        if _in_func_transform():
+            hint = "use `torch.autograd`; samples are independent, so one backward pass gives each its own gradient"
+            raise data_error("traced", "a logic layer does not work under `torch.func`", hint)
         return self._evaluate(inputs, disjunctions, output_relations, output_mappings)
 
     @timed("forward")
