@@ -170,3 +170,31 @@ def test_processes_that_fill_the_cache_at_once_do_not_mix_their_kernels(toy):
     three, seven = kernels.adder(3), kernels.adder(7)
     assert [three(0), seven(0), three(0), kernels.compute(1)] == [3, 7, 3, 1020]
     assert not any(each.stats.cache_misses for each in (three, seven, kernels.compute))
+
+
+def test_a_new_process_runs_stored_kernels_without_the_compiler(toy):
+    (toy.folder / "varied.py").write_text("""
+import numpy as np
+from pecten.runtime.jit import kernel, lean_kernel
+@lean_kernel
+def refuse(x):
+    if x:
+        raise ValueError("refused")
+@kernel
+def draw(random):
+    return np.cumsum(np.array([random.random(), np.random.random()]))
+@kernel
+def digest(text):
+    return hash(text)
+def check():
+    try:
+        refuse(1)
+    except ValueError:
+        assert draw(np.random.default_rng(0))[0] == np.random.default_rng(0).random()
+        assert digest("text") == digest("text")
+        return [bool(each.stats.cache_misses) for each in (refuse, draw, digest)]
+""")
+    assert all(importlib.import_module("toy.varied").check())
+    subprocess.run(
+        [sys.executable, "-c", "import toy.varied as v; assert not any(v.check())"], cwd=toy.root, check=True
+    )

@@ -20,6 +20,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import compiler, serialize
+from numba.core.runtime import rtsys
 
 from pecten.errors import DataError
 from pecten.runtime.files import atomic_write
@@ -52,6 +53,14 @@ def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4)
 
 
+def _provide_symbols(stored: bytes, context: Any) -> None:
+    """Numba defines two families of symbols late. Loading its whole compiler for them would take a quarter second."""
+    if b"NRT_" in stored:
+        rtsys.initialize(context)
+    if b"_numba_hashsecret" in stored:
+        context.refresh()
+
+
 class KernelCache:
     """What a Numba dispatcher asks of its cache. A file that is missing, damaged or unwritable costs only time."""
 
@@ -78,7 +87,6 @@ class KernelCache:
         return f"{self._family}.{version}.{fingerprint((own, tuple(signature), target), self._package)}.kernel"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         name = self._name(signature, context.codegen())
         for folder in self._places():
             try:
@@ -86,6 +94,7 @@ class KernelCache:
             except OSError:
                 continue
             if len(stored) > 4 and stored[:4] == _checksum(stored[4:]):
+                _provide_symbols(stored, context)
                 return compiler.CompileResult._rebuild(context, *pickle.loads(stored[4:]))
         return None
 
