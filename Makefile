@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN = .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench fuzz
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -25,3 +25,6 @@ test: lint
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/bench.py --against benchmarks/scallop-0.2.5.json
+
+fuzz: .venv/installed
+	$(BIN)/python -m tests.fuzzing.run

@@ -62,6 +62,10 @@ def orders(rng, n):
     }
 
 
+def two_relations(rng, n):
+    return {name: rows(*rng.randint(n // 4, size=(2, n))) for name in ("left", "right", "banned")}
+
+
 def two_words(rng, n):
     first, second = (rows(range(1, n + 1), rng.randint(4, size=n)) for _ in range(2))
     return {"first": first, "second": second, "lengths": [(n, n)]}
@@ -140,6 +144,7 @@ for name, small, large, program, output, make_facts in [
     ("cyclic_hub", 1000, 10_000, "triangles", "triangle", wheel),
     ("cyclic_squares", 2000, 200_000, "shapes/squares", "square", dense_graph),
     ("cyclic_cliques", 5000, 100_000, "shapes/cliques", "clique", skewed_graph),
+    ("long_join", 5000, 500_000, "shapes/between", "total", two_relations),
     ("wide_rows", 5000, 300_000, "shapes/orders", "large", orders),
     ("rounds_numbers", 5000, 500_000, "shapes/walker", "ends", lambda rng, n: {"last": [(n,)]}),
     (

@@ -23,6 +23,7 @@ class Case:
     prepare: Callable  # call number -> inputs; not timed
     call: Callable  # inputs -> (result, {phase: seconds}); timed
     checksum: Callable  # result -> {name: number}; not timed
+    problem: tuple | None = None  # (text, facts, output, settings), if a call solves just that
 
 
 @dataclass
@@ -111,6 +112,7 @@ def one_shot(program, output, make_facts, **settings):
             lambda _: facts,
             lambda given: solve(api, text, given, output, **settings),
             probability_checksum if settings else tuple_checksum,
+            (text, facts, output, settings),
         )
 
     return build
