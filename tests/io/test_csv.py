@@ -4,7 +4,7 @@ import pytest
 
 import pecten
 from pecten.cli import main
-from tests.programs import errors_of, evaluated, warnings_of
+from tests.programs import errors_of, evaluated
 
 TYPES = "type r(id: i32, name: String, weight: f64, ok: bool)"
 CLEAN = 'id,name,weight,ok\n1,"eel, smoked",2.5,true\n1200,café,1000.5,false\n'
@@ -97,11 +97,6 @@ def test_a_title_above_columns_of_text():
     for title in ("Ferries\n", "Ferries,\n,\n"):
         assert rows(title + "from,to\na,b\n", "type r(String, String)") == [("a", "b")]
     assert "header or data" in errors_of(program("from,\na,b\n", "type r(String, String)"))[0].message
-
-
-def test_a_header_that_is_read_as_a_fact_is_reported():
-    (warning,) = warnings_of(program("a,b\nx,y\n", "type r(a: String, b: String)", ""))
-    assert "header=true" in warning.hint
 
 
 def test_cells_beyond_the_header_are_refused():

@@ -13,7 +13,7 @@ class CSVFileOptions:
 
     path: str | os.PathLike[str]
     deliminator: str | None = None
-    has_header: bool = False
+    has_header: bool | None = None
     has_probability: bool = False
     keys: str | list[str] | None = None
     fields: list[str] | None = None

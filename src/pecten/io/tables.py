@@ -1,8 +1,8 @@
 """The facts in a CSV or Parquet file."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from pecten.compiler.files import TableFile
 from pecten.engine.facts import FactBlock, check_tags
 from pecten.engine.table import stacked
-from pecten.errors import DataError, Diagnostic, data_error, plural, suggest, warn
+from pecten.errors import DataError, data_error, plural, suggest
 from pecten.io.cells import TEXT, cell_weights, cell_words, reads_as
 from pecten.io.columns import flags_of, typed_weights, typed_words
 from pecten.io.csv_file import CsvFile, folded
 from pecten.provenance.base import Provenance
 from pecten.runtime.jit import Array
+from pecten.runtime.reading import read_whole
 from pecten.values import types as t
 from pecten.values.entities import Entities
 from pecten.values.python import BadValue
@@ -27,10 +28,13 @@ def read_table(
     file: TableFile, relation: str, kinds: tuple[t.Type, ...], entities: Entities, provenance: Provenance
 ) -> FactBlock:
     try:
-        data = Path(file.path).read_bytes()
-    except (OSError, ValueError) as error:
-        message = f"cannot read {file.path}: {getattr(error, 'strerror', error)}"
-        raise data_error("cannot-read", message, "a path is relative to the working directory", file.span) from None
+        data = read_whole(os.path.join(os.curdir, file.path) if file.path == "-" else file.path)
+    except DataError as error:
+        (problem,) = error.diagnostics
+        hint = "a path is relative to the working directory" if problem.code == "cannot-read" else problem.hint
+        raise DataError(replace(problem, span=file.span, hint=hint)) from None
+    except ValueError as error:
+        raise data_error("cannot-read", f"cannot read {file.path!r}: {error}", "check the path", file.span) from None
     reader = (_ParquetReader if file.is_parquet else _CsvReader)(file, relation, kinds, entities, data)
     block, rows = reader.block()
     check_tags(block, provenance, lambda fact: reader.where(fact % rows, 0))
@@ -135,7 +139,7 @@ class _CsvReader(_Reader):
             return
         names, declared = list(map(folded, self.names[self.first :])), [folded(n or "") for n in file.declared_names]
         if self.csv.header is None:
-            return self._check_first_row(declared)
+            return self._skip_names(declared, data)
         if names == declared:
             return
         if sorted(names) == sorted(declared) and self._by_declared_names(data):
@@ -148,11 +152,12 @@ class _CsvReader(_Reader):
             hint = "remove the lines above the header, or name its columns in `fields=[…]` or in the declaration"
             raise self.error(message, hint)
 
-    def _check_first_row(self, declared: list[str]) -> None:
+    def _skip_names(self, declared: list[str], data: bytes) -> None:
+        """Unless the options say otherwise, a first row that has just the declared names is a header."""
         first = [folded(column[0].as_py()) for column in self.columns[self.first :] if len(column)]
-        if any(declared) and first == declared and all(kind.bit & TEXT for kind in self.kinds):
-            message = f"{self.csv.where(0)} has the names of the columns, and is read as a fact"
-            warn(Diagnostic("header-as-fact", message, self.file.span, "add `header=true` to skip it"))
+        if self.file.header is None and all(declared) and first and sorted(first) == sorted(declared):
+            self.file = replace(self.file, header=True)
+            self.load(data)
 
     def _adopt(self, csv: CsvFile) -> None:
         self.csv, self.names, self.columns = csv, csv.names, csv.columns
