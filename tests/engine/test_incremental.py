@@ -1,4 +1,5 @@
 import random
+from contextlib import nullcontext
 
 import pytest
 
@@ -6,6 +7,7 @@ import pecten
 from pecten.context.updates import updated
 from pecten.engine.run import Engine
 from pecten.provenance.registry import provenance_named
+from tests.engine.thresholds import as_if_large
 from tests.oracles import naive
 from tests.oracles.programs import random_program
 from tests.oracles.running import seeds
@@ -21,7 +23,13 @@ def stored(run, name):
     return sorted(map(tuple, run.tables[name].rows.tolist()))
 
 
-def test_facts_added_in_steps_give_the_fresh_result():
+@pytest.fixture(params=[nullcontext, as_if_large])
+def at_each_size(request):
+    with request.param():
+        yield
+
+
+def test_facts_added_in_steps_give_the_fresh_result(at_each_size):
     for seed in seeds(150):
         program, rng = random_program(seed, facts=10), random.Random(seed)
         later = rng.sample(program.facts, len(program.facts) // 2)

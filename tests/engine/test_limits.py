@@ -66,3 +66,24 @@ def test_tuples_that_were_parked_wake_when_they_gain_a_proof():
     """)
     ctx.run()
     assert [(p, row) for p, row in ctx.relation("at") if row[0]] == [(0.25, (99, 1)), (0.25, (100, 1))]
+
+
+def test_a_tagged_recursion_stops_before_it_evaluates_more_than_it_may():
+    ctx = pecten.Context(provenance="topkproofs")
+    ctx.add_program("type n(i64)\nrel 0.9::n(1)\nrel d = {0.5::0, 0.5::1}\nrel n(2 * x + y) = n(x), d(y)")
+    ctx.set_limits(growth_bytes=2**28)
+    with pytest.raises(pecten.LimitError, match="`n` is still growing"):
+        ctx.run()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("earlier_run", [False, True])
+def test_a_warning_that_raises_does_so_in_every_run(earlier_run):
+    ctx = pecten.Context()
+    ctx.add_program("type n(i32)\nrel square(x * x) = n(x)")
+    if earlier_run:
+        ctx.run()
+    ctx.add_facts("n", [100_000])
+    for _ in range(2):
+        with pytest.raises(pecten.PectenWarning, match="overflowed"):
+            ctx.run()

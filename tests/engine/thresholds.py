@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import numba
 
-from pecten.engine import assembler, crew, planner
+from pecten.engine import assembler, crew, planner, sifting
 from pecten.runtime import threads
 from pecten.values import bulk, texts
 
@@ -14,6 +14,8 @@ LOWERED = [
     (assembler, "CHUNK", 16),
     (crew, "WORTH_SHARING", 0),
     (planner, "LEAST_TO_INTERSECT", (0, 0)),
+    (sifting, "LEAST_RATIO", 0),
+    (sifting, "MOST_SIFTS", 3),
     (threads, "ROWS_A_PART", 4),
     (bulk, "MANY", 1),
     (texts, "MANY", 2),

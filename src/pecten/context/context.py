@@ -254,12 +254,14 @@ class ScallopContext(Inference, Settings, Debugging):
         if run is None or not updated(run, before, knowledge):
             run = evaluated(self._engine(), knowledge)
         database = run.database
+        if run is self._run:  # It has changed in place, so if a warning raises, nothing may build on it.
+            self._run = self._computed_from = None
+        report(database)
         if knowledge.program.symbols.constructors:
             # The numbers of the run's entities must stay theirs, so that they can come back as facts.
             pool = database.pool.without_tensors(len(knowledge.pool.values))
             knowledge, run = replace(knowledge, pool=pool), None
         self._knowledge, self._run, self._database, self._computed_from = knowledge, run, database, knowledge
-        report(database)
         self._trace_results(database)
 
     def _engine(self) -> Engine:

@@ -27,27 +27,37 @@ class Relation:
         keyed = int(name in database.plan.keyed)
         self.types: tuple[t.Type, ...] = database.plan.kinds[name][keyed:]
         self.field_names = relation.field_names or (None,) * len(self.types)
-        order = database.order_of(name)
         self.method: str | None = None  # How the tags were found, where the provenance has more than one way.
         self._values: Any = None
         self._tensor: Any = None  # The values again, if gradients can flow from them.
         self._proofs: list[Any] | None = None
+        self._keyed, self._kinds = keyed, database.plan.kinds[name]
+        self._rows, self._is_sorted = table.rows[:, : table.arity], False  # A table never changes the rows that it has.
         if self.provenance.tracking is not Tracking.NOTHING:
-            order = self._evaluate(database, order)
-        rows = table.rows.take(order, axis=0)
-        self.words: Array = rows[:, keyed : table.arity].T  # int64[columns, tuples]
-        self._samples = rows[:, 0] if keyed else None
+            order = self._evaluate(database, database.order_of(name))
+            self._rows, self._is_sorted = table.rows.take(order, axis=0)[:, : table.arity], True
+
+    def _sorted_rows(self) -> Array:
+        if not self._is_sorted:
+            order = self.pool.order(list(self._rows.T), self._kinds, len(self))
+            self._rows, self._is_sorted = self._rows.take(order, axis=0), True
+        return self._rows
+
+    @property
+    def words(self) -> Array:
+        """int64[columns, tuples]"""
+        return self._sorted_rows()[:, self._keyed :].T
 
     def by_sample(self, samples: int) -> list["Relation"]:
         """The tuples of each sample of a batch."""
-        if self._samples is None:
+        if not self._keyed:
             return [self] * samples
-        starts = np.searchsorted(self._samples, np.arange(samples + 1)).tolist()
+        starts = np.searchsorted(self._sorted_rows()[:, 0], np.arange(samples + 1)).tolist()
         return [self.part(slice(*ends)) for ends in pairwise(starts)]
 
     def part(self, rows: slice) -> "Relation":
-        part = copy.copy(self)
-        part.words, part._samples = self.words[:, rows], None
+        chosen, part = self.words.T[rows], copy.copy(self)
+        part._rows, part._keyed = chosen, 0
         tags = (self._values, self._tensor, self._proofs)
         part._values, part._tensor, part._proofs = (None if each is None else each[rows] for each in tags)
         return part
@@ -153,7 +163,7 @@ class Relation:
         return html_table(self)
 
     def __len__(self) -> int:
-        return self.words.shape[1]
+        return len(self._rows)
 
     def __iter__(self) -> Iterator[Any]:
         return zip(self.tags or (), self.tuples()) if self.provenance.gives_tags else self.tuples()

@@ -1,6 +1,8 @@
 """Drives the machine through one stratum, and serves it whenever it returns."""
 
+from collections.abc import Mapping
 from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 
@@ -11,10 +13,11 @@ from pecten.engine.assembler import Routine
 from pecten.engine.crew import Crew, Worker
 from pecten.engine.database import Database
 from pecten.engine.host import Host
+from pecten.engine.steps import Store
 from pecten.engine.table import Index, Table
 from pecten.engine.text_functions import kernel_address
-from pecten.provenance.recording import DERIVATION_COUNT
-from pecten.runtime.jit import Array
+from pecten.provenance.recording import DERIVATION_COUNT, NODE_COUNT
+from pecten.runtime.jit import Array, working_clock
 from pecten.runtime.pointers import address_of
 from pecten.runtime.progress import Progress
 from pecten.values import types as t
@@ -23,11 +26,21 @@ NEVER = 1 << 62
 # Recursion that creates values is first checked for discardable tuples after this many rounds or derivations.
 FIRST_CHECK_ROUNDS = 32
 FIRST_CHECK_DERIVATIONS = 1 << 21
+NUMBER_BYTES, PROOF_BYTES = 60, 400  # What such a check takes for each node, by the kind of its tag.
 _NO_GRAPH = np.zeros(6, np.int64)
 
 
 class Fixpoint:
-    def __init__(self, database: Database, host: Host, stratum: Stratum, routine: Routine, endless: bool) -> None:
+    def __init__(
+        self,
+        database: Database,
+        host: Host,
+        stratum: Stratum,
+        routine: Routine,
+        endless: bool,
+        filled: Mapping[Store, Table] = MappingProxyType({}),
+    ) -> None:
+        """`filled` has those of the routine's scratch tables that do not start empty."""
         self.database, self.host, self.stratum, self.routine = database, host, stratum, routine
         self.code = routine.code.copy()
         for place, variable in routine.constants:
@@ -37,6 +50,8 @@ class Fixpoint:
         self.stores = {
             store: database.tables[store]
             if isinstance(store, str)
+            else filled[store]
+            if store in filled
             else Table(store.arity, store.tagged, database.budget.charge)
             for store, columns, _ in routine.resources
             if columns is None
@@ -57,6 +72,7 @@ class Fixpoint:
             self.state[b.TEXT_KERNEL : b.SUBJECT] = kernel_address(), address_of(database.pool.texts.header)
         # Tuples that are discardable so far and have been kept out of the joins, with their nodes.
         self.parked: dict[Table, Array] = {}
+        self._parking_seconds = 0.0
         if tagged and endless:
             self._next_check(FIRST_CHECK_ROUNDS, self.graph[DERIVATION_COUNT] + FIRST_CHECK_DERIVATIONS)
 
@@ -96,7 +112,7 @@ class Fixpoint:
             call, frame = self.routine.calls[subject], self.code.item(subject + b.FRAME)
             store = self.stores[call.step.store] if call.step.store else None
             self.host.serve(call, registers, self.code.item(frame + b.ROWS), self.code.item(frame + b.ALIVE), store)
-        database.budget.check_time()
+        database.budget.foresee()
         if progress.is_due():
             progress.update(detail=f"{spoken(database.budget.growing)}: {sum(map(len, self.tables)):,} tuples")
 
@@ -105,8 +121,12 @@ class Fixpoint:
         if reason == b.FINISHED and (not self.parked or self._reached_goal()):
             return False
         if self.state[b.LAST_DERIVATION] != NEVER:
+            node_bytes = PROOF_BYTES if self.database.provenance.exclusive else NUMBER_BYTES
+            self.database.budget.foresee(node_bytes * self.graph[NODE_COUNT], self._parking_seconds)
+            started = working_clock()
             if not self._park():
                 return False
+            self._parking_seconds = working_clock() - started
             self._next_check(2 * rounds, 2 * self.graph[DERIVATION_COUNT])
         if rounds > self.limit:
             self.database.unfinished += self.stratum.relations

@@ -3,7 +3,6 @@
 A function runs once for each distinct argument in a run, whichever rules call it.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import starmap
@@ -18,13 +17,13 @@ from pecten.engine.facts import ROUNDING, bad_tag
 from pecten.engine.table import Table, stacked
 from pecten.foreign.operators import host_operator
 from pecten.foreign.signatures import Predicate
-from pecten.runtime.jit import Array
+from pecten.runtime.jit import Array, working_clock
 from pecten.values import types as t
 from pecten.values.python import from_python, to_python
 
 _FAILURES = (ValueError, ArithmeticError, RuntimeError)
 _OVERFLOWED = object()
-_VALUE_BYTES = 150  # A Python object, its place in the pool, and its entry in the pool's dictionary.
+_VALUE_BYTES = 250  # A Python object, its place in the pool, and its entry in the pool's dictionary.
 
 
 class _Memo:
@@ -85,14 +84,14 @@ class Host:
             function = database.plan.symbols.library.functions[step.operator[1:]] if step.operator[0] == "$" else None
             call = function.call if function else host_operator(step.operator, kinds, result)
             assert call is not None
-            external, started = bool(function and function.external), time.monotonic()
+            external, started = bool(function and function.external), working_clock()
             values = [
                 to_python(pool, column, kind) if external else pool.decode(column, kind)
                 for column, kind in zip(fresh, kinds)
             ]
             results = _mapped(call, values, count)
             if external:
-                database.budget.excuse(time.monotonic() - started)
+                database.budget.excuse(working_clock() - started)
             if external or result is t.ENTITY:
                 check = partial(self._checked, kind=result, reject=function.reject if function else None)
                 results = _mapped(check, [results], count)
@@ -157,7 +156,7 @@ class Host:
             return [(None, row) for row in database.entities.subterms(inputs)[predicate.name.split()[1]]]
         read = to_python if predicate.external else type(pool).decode
         values = [read(pool, np.array([word]), kind)[0] for word, kind in zip(inputs, kinds)]
-        outputs, started, answers = kinds[len(inputs) :], time.monotonic(), []
+        outputs, started, answers = kinds[len(inputs) :], working_clock(), []
         try:
             for row in predicate.call(kinds, *values) if predicate.typed else predicate.call(*values):
                 tag, row = row if predicate.tagged else (None, row)
@@ -173,7 +172,7 @@ class Host:
         except _FAILURES:
             answers = []
         if predicate.external:
-            database.budget.excuse(time.monotonic() - started)
+            database.budget.excuse(working_clock() - started)
         return answers
 
     def _tag_inputs(self, tags: list[Any], call: ir.Call) -> Array:

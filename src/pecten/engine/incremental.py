@@ -17,6 +17,9 @@ from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
 from pecten.engine.planner import pipeline
 from pecten.engine.run import Run
+from pecten.engine.sifting import add_few, stand_ins
+from pecten.engine.steps import Insert, Scratch, Store
+from pecten.engine.table import Table
 from pecten.provenance.base import Tracking
 from pecten.runtime.progress import Progress
 from pecten.values import types as t
@@ -81,17 +84,25 @@ def _needed_whole(stratum: Stratum) -> list[str]:
 
 def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str], progress: Progress) -> None:
     endless = run.enter(stratum)
-    for name in stratum.relations:
-        run.tables[name].hashed()  # New tuples may derive rows that are there already.
     for block in blocks:
-        run.tables[block.relation].add(block.columns)
+        add_few(run.tables[block.relation], block.columns)
     once = [
         (clause, pipeline(run, clause, {atom: b.NEW_ROWS}))
         for clause in stratum.clauses
         for atom in clause.body
         if isinstance(atom, ir.Atom) and atom.relation in grown
     ]
-    _, repeated = run.pipelines(stratum)
+    repeated = run.pipelines(stratum)[1] if stratum.recursive else []
+    head = run.tables[stratum.relations[0]]
+    derived, tables = Scratch(head.arity, False), dict[Store, Table]()
+    for _, steps in once:
+        tables |= stand_ins(steps, run.tables)
+        assert isinstance(steps[-1], Insert)
+        # A table that has not needed hashing so far may be spared it again.
+        steps[-1].store, steps[-1].distinct = steps[-1].store if repeated or head.slots is not None else derived, False
     if once or repeated:
         routine = assemble(run.plan, stratum, once, repeated, run.engine.in_any_order)
-        Fixpoint(run.database, run.host, stratum, routine, endless).run(progress)
+        fixpoint = Fixpoint(run.database, run.host, stratum, routine, endless, tables)
+        fixpoint.run(progress)
+        if derived in fixpoint.stores:
+            add_few(head, fixpoint.stores[derived].columns)

@@ -1,10 +1,10 @@
 """What stops a run that would exhaust the machine, or never end."""
 
-import time
 from dataclasses import dataclass
 
 from pecten.compiler.strata import Stratum, spoken
 from pecten.errors import LimitError, limit_error
+from pecten.runtime.jit import working_clock
 from pecten.runtime.memory import available_memory
 
 UNCHECKED_BYTES = 16 << 20
@@ -32,7 +32,7 @@ class Budget:
 
     def start(self, stratum: Stratum, endless: bool) -> None:
         self.stratum, self.growing, self._endless = stratum, stratum.relations[0], endless
-        self._spent, self._started = 0, time.monotonic()
+        self._spent, self._started = 0, working_clock()
 
     def excuse(self, seconds: float) -> None:
         """Time in a user's own functions is theirs to judge."""
@@ -41,18 +41,21 @@ class Budget:
     def charge(self, size: int) -> None:
         self._spent += size
         self._unchecked += size
-        if self._endless and self._spent > self.limits.growth_bytes:
-            raise self._endless_error(f"{self.limits.growth_bytes / 2**30:g} GiB", "growth_bytes")
+        self.foresee()
         if self._unchecked > UNCHECKED_BYTES:
             self._unchecked = 0
             if 2 * size + 4 * UNCHECKED_BYTES > available_memory():
-                raise self.error(
-                    "does not fit in the memory that is left", "derive less: add conditions, or use `@demand`"
-                )
+                raise self.memory_error()
 
-    def check_time(self) -> None:
-        if self._endless and time.monotonic() - self._started > self.limits.growth_seconds:
+    def foresee(self, size: int = 0, seconds: float = 0.0) -> None:
+        """Stop a recursion that would pass a limit in a step that needs so much for itself."""
+        if self._endless and self._spent + size > self.limits.growth_bytes:
+            raise self._endless_error(f"{self.limits.growth_bytes / 2**30:g} GiB", "growth_bytes")
+        if self._endless and working_clock() + seconds - self._started > self.limits.growth_seconds:
             raise self._endless_error(f"{self.limits.growth_seconds:g} seconds", "growth_seconds")
+
+    def memory_error(self) -> LimitError:
+        return self.error("does not fit in the memory that is left", "derive less: add conditions, or use `@demand`")
 
     def check_derivations(self, count: int) -> None:
         if count > self.limits.derivations:

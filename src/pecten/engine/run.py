@@ -107,11 +107,14 @@ class Run:
 
     def evaluate_stratum(self, stratum: Stratum, progress: Progress) -> None:
         endless = self.enter(stratum)
-        self.load(stratum)
-        if stratum.aggregation:
-            aggregate(self.database, stratum.aggregation)
-        elif stratum.clauses:
-            Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
+        try:
+            self.load(stratum)
+            if stratum.aggregation:
+                aggregate(self.database, stratum.aggregation)
+            elif stratum.clauses:
+                Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
+        except MemoryError:
+            raise self.database.budget.memory_error() from None
         for name in stratum.relations:
             self.tables[name].publish()
             self.engine.sizes[name] = len(self.tables[name])

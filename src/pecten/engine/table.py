@@ -7,7 +7,7 @@ import numpy as np
 from pecten.engine import hashing as h
 from pecten.runtime import threads
 from pecten.runtime.jit import Array
-from pecten.runtime.pointers import address_of
+from pecten.runtime.pointers import address_of, empty_words
 from pecten.runtime.slots import grown_slots
 
 MIN_CAPACITY = 64
@@ -84,6 +84,7 @@ class Table(_Hashed):
         self.arity, self.tagged = arity, tagged
         self.given = 0  # The rows below this are input facts.
         self.shared = False  # Whether more than one run holds it.
+        self.sifts = 0  # How often it has been read through for want of an index.
         self._words = _NO_WORDS
         self._indexes: dict[tuple[tuple[int, ...], bool], Index] = {}
 
@@ -110,14 +111,17 @@ class Table(_Hashed):
             self._indexes[keys, counted] = index
         return self._indexes[keys, counted]
 
+    def has_index(self, keys: tuple[int, ...], counted: bool) -> bool:
+        return self.slots is not None if len(keys) == self.arity else (keys, counted) in self._indexes
+
     def reserve(self, more: int) -> None:
         count, width = len(self), self.arity + self.tagged
         if count + more > self.capacity or not self.capacity:
             capacity = self._larger(count + more, 8 * width + 16 * (self.slots is not None))
             slots = None if self.slots is None else grown_slots(self.slots, capacity.bit_length())
             if len(self._words) < capacity * width:
-                # Pages that are never written cost nothing, so spare room saves every other copy.
-                larger = np.empty(capacity * width * (2 if SMALL <= count < ROWS_AT_ONCE else 1), np.int64)
+                # Pages that are never written cost nothing, so spare room saves most copies.
+                larger = empty_words(capacity * width * (4 if SMALL <= capacity <= ROWS_AT_ONCE and count else 1))
                 if count:
                     threads.in_parts(_copy, count, self._words[: count * width], larger)
                 self._words, self.header[h.ROWS] = larger, address_of(larger)
@@ -148,6 +152,13 @@ class Table(_Hashed):
             done = h.add_rows(self.hashed().header, columns, done, scratch, rows)
         return rows
 
+    def append(self, columns: Array) -> None:
+        """Add rows that are new and distinct to a table that is not hashed, on all cores."""
+        first, count = len(self), columns.shape[1]
+        self.reserve(count)
+        self.header[h.COUNT] = first + count
+        threads.in_parts(_copy, count, columns.T, self.rows[first:, : self.arity])
+
     def load(self, columns: Array) -> Array | None:
         """`add` to an empty table, on all cores. Returns None instead if each row has the number of its column."""
         count = columns.shape[1]
@@ -155,8 +166,7 @@ class Table(_Hashed):
         if count < threads.ROWS_A_PART:
             rows = self.add(columns)
             return rows if len(self) < count else None
-        self.header[h.COUNT] = count
-        threads.in_parts(_copy, count, columns.T, self.rows[:, : self.arity])
+        self.append(columns)
         index = self._by_whole_rows()
         repeats = np.flatnonzero(index.links >= 0)
         if not len(repeats):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,6 +19,7 @@ from numba.extending import intrinsic
 from pecten.runtime.jit import Array, inline, int64, lean_kernel
 
 Pointer: TypeAlias = Any
+_HUGE_PAGE_WORDS = 1 << 18
 
 
 def _viewer(dtype: Any) -> Callable[[int, int], Pointer]:
@@ -73,6 +75,15 @@ def _reinterpret(source: Any, target: Any, llvm_type: Any) -> Any:
 
 real_of = _reinterpret(types.int64, types.float64, ir.DoubleType())
 word_of = _reinterpret(types.float64, types.int64, ir.IntType(64))
+
+
+def empty_words(count: int) -> Array:
+    """Uninitialised int64s. Many start on a huge page, which Linux then maps in a tenth of the time of small ones."""
+    if count < _HUGE_PAGE_WORDS // 4:
+        return np.empty(count, np.int64)
+    room = np.empty((-(-count // _HUGE_PAGE_WORDS) + 1) * _HUGE_PAGE_WORDS, np.int64)  # NumPy asks for them from 4 MB.
+    first = -address_of(room) // 8 % _HUGE_PAGE_WORDS
+    return room[first : first + count]
 
 
 @intrinsic

@@ -1,9 +1,7 @@
 """The slots of a hash table with linear probing. A slot is 0, or the top half of a hash and a number plus one."""
 
-import numpy as np
-
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, uint64
-from pecten.runtime.pointers import stack_address, words, words_at
+from pecten.runtime.pointers import empty_words, stack_address, words, words_at
 from pecten.runtime.threads import in_parts
 
 NUMBER_MASK = (1 << 32) - 1
@@ -39,7 +37,7 @@ def may_hold(entry: int, hashed: int) -> bool:
 
 def grown_slots(old: Array | None, bits: int) -> Array:
     # A fresh page that is read before it is written faults twice, and the second time it stops every thread.
-    new = np.empty(1 << bits, np.int64)
+    new = empty_words(1 << bits)
     if old is None:
         new.fill(0)
     else:
