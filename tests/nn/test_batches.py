@@ -8,6 +8,7 @@ import torch
 import pecten
 from pecten.context.autograd import MANY_SCALARS
 from pecten.engine.run import Run
+from pecten.nn import steps
 from tests.context.helpers import same
 from tests.nn.levels.helpers import as_lists, layer_of
 from tests.oracles.programs import random_program
@@ -115,3 +116,36 @@ def test_many_scalar_tags_get_their_gradients_and_run_their_hooks(form):
     assert seen == [0, 0]
     (slope,) = torch.autograd.grad(out.square().sum(), tags[0], create_graph=True)
     same(torch.autograd.grad(slope, tags[0])[0], 2.0)
+
+
+@pytest.mark.parametrize("provenance", ["diffaddmultprob", "difftopkproofs"])
+def test_a_batch_that_is_shared_among_threads_gives_the_same(provenance, monkeypatch):
+    trust = torch.tensor(0.5, requires_grad=True)
+    layer = pecten.Module(
+        program="""
+            type arc(String, String), open(String), cost(String), lucky()
+            rel reach("a") = lucky()
+            rel reach(y) = reach(x), arc(x, y), open(y), not cost(y)
+        """,
+        provenance=provenance,
+        facts={"lucky": [(trust, ())]},
+        input_mappings={"open": list("abc"), "cost": list("abc")},
+        output_relation="reach",
+        output_mapping=list("abc"),
+    )
+    random, rows = torch.Generator().manual_seed(0), [("a", "b"), ("a", "c"), ("b", "c"), ("c", "b")]
+    x, y, z = (torch.rand(shape, generator=random).mul(0.5).requires_grad_() for shape in [(5, 4), (5, 3), (3,)])
+
+    def call(arcs):
+        lists = [list(zip(row, rows[:size])) for row, size in zip(arcs, (0, 4, 2, 4, 3))]
+        out = layer(arc=lists, open=y, cost=z, disjunctions={"arc": [[], *[[[0, 1]]] * 4]})
+        return out, torch.autograd.grad(out.square().sum(), (x, y, z, trust))
+
+    expected = call(x)
+    monkeypatch.setattr(steps, "thread_count", lambda: 3)
+    monkeypatch.setattr(steps.Step, "note_work", lambda step, runs: vars(step).update(_work=(1e6, 0), runs=len(runs)))
+    for _ in range(2):
+        torch.testing.assert_close(call(x), expected)
+    assert [step.runs for step in layer._steps.values()] == [3]
+    with pytest.raises(pecten.DataError, match="sample 4, fact 0"):
+        call(x + 2 * (torch.arange(5) == 4)[:, None])

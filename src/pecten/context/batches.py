@@ -60,25 +60,36 @@ class BatchRunner:
         engine = Engine(keyed_by_sample(plan, inputs), provenance, knowledge.options)
         self._keyed, self._empty = engine.plan.keyed, Prefix.empty(engine, pool)
         self._prefixes: dict[tuple[Any, ...], Prefix] = {}
+        self.common_rows = self.kept_derivations = 0  # Of the prefix of all batches, and of the latest that was used.
         self._lock = threading.RLock()
 
-    def run(
+    def start(
         self,
         samples: int,
         read: Callable[[Pool], Sequence[FactBlock]],
         steady: Sequence[FactBlock] = (),
         reads_tensors: bool = True,
-    ) -> Database:
-        """`read` gives the batch's facts. Those in `steady` differ only in weight between batches of one size."""
+    ) -> Callable[[], Database]:
+        """Have the batch's facts `read`, and give the rest of the run, which any thread may do.
+
+        The facts in `steady` differ only in weight between batches of one size.
+        """
         facts = [refreshed(block, self.provenance) for block in self._stored] if reads_tensors else [*self._stored]
         facts += [block for block in steady if block.samples is None]
         keyed, names = [block for block in steady if block.samples is not None], [block.relation for block in steady]
         with self._lock:
             prefix = self._extended(self._empty, facts, None, names)
+            self.common_rows = prefix.rows
             if keyed:
                 prefix = self._extended(prefix, facts + keyed, samples, names)
-            pool = prefix.new_pool()
-            return prefix.finished([*facts, *keyed, *read(pool)], pool, samples)
+            self.kept_derivations, pool = prefix.derivations, prefix.new_pool()
+        facts += [*keyed, *read(pool)]
+
+        def finish() -> Database:
+            with self._lock:
+                return prefix.finished(facts, pool, samples)
+
+        return finish
 
     def _extended(self, prefix: Prefix, facts: list[FactBlock], samples: int | None, steady: list[str]) -> Prefix:
         key = (samples, *steady)
@@ -110,10 +121,10 @@ class BatchRunner:
                 raise data_error("bad-input", f"the input `{relation}` is not a list of lists", hint)
             lists = [list(facts) for facts in lists]
         sizes = np.fromiter(map(len, lists), np.int64, len(lists))
-        starts, samples = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(lists)), sizes)
+        samples = np.arange(len(lists)).repeat(sizes)
 
         def where(place: int) -> str:
-            return f"the input `{relation}`, sample {samples[place]}, fact {place - starts[samples[place]]}"
+            return f"the input `{relation}`, sample {samples[place]}, fact {place - sizes[: samples[place]].sum()}"
 
         reader, kinds = (
             self.knowledge.reader(relation, self.provenance, where),

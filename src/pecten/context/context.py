@@ -307,9 +307,10 @@ class ScallopContext(Inference, Settings, Debugging):
             knowledge.arity(name)
         plan = knowledge.plan([*sorted(names), *inputs], inputs)
         runner = BatchRunner(knowledge, plan, self._provenance, knowledge.pool.fork(), inputs)
-        database = runner.run(
+        finish = runner.start(
             samples, lambda pool: [runner.read_lists(*each, None, pool)[0] for each in inputs.items()]
         )
+        database = finish()
         report(database)
         read = {name: Relation(database, name).by_sample(samples) for name in names}
         return [

@@ -3,8 +3,8 @@
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from operator import itemgetter
+from functools import reduce
+from operator import iadd, itemgetter
 from typing import Any
 
 import numpy as np
@@ -154,19 +154,20 @@ class FactReader:
         """A group number, or -1, for each fact. `disjunctions` has the groups of each sample, and `sizes` its facts."""
         try:
             by_sample = [list(sets or ()) for sets in disjunctions]
-            sets = list(map(list, chain.from_iterable(by_sample)))
-            members = np.frombuffer(array("q", chain.from_iterable(sets)), np.int64)
+            sets = reduce(iadd, by_sample, list[Any]())
+            sets = sets if set(map(type, sets)) <= {list, tuple, range} else list(map(list, sets))
+            members = np.frombuffer(array("q", reduce(iadd, sets, list[int]())), np.int64)
         except (TypeError, OverflowError):
             message = f"the disjunctions of `{self.relation}` are not lists of indices"
             raise data_error("bad-group", message, "write the groups of one sample like `[[0, 1], [2, 3]]`") from None
-        numbers = np.repeat(np.arange(len(sets)), list(map(len, sets)))
-        samples = np.repeat(np.arange(len(sizes)), list(map(len, by_sample)))[numbers]
+        numbers = np.arange(len(sets)).repeat(list(map(len, sets)))
+        samples = np.arange(len(sizes)).repeat(list(map(len, by_sample)))[numbers]
         outside = (members < 0) | (members >= sizes[samples])
         if outside.any():
             sample, member = samples[outside.argmax()], members[outside.argmax()]
             message = f"a disjunction of `{self.relation}` names fact {member}, but there are {sizes[sample]}"
             raise data_error("bad-group", message + f" in sample {sample}" * (len(sizes) > 1), "indices count from 0")
-        groups, places = np.full(sizes.sum(), -1), members + (np.cumsum(sizes) - sizes)[samples]
+        groups, places = np.full(sizes.sum(), -1), members + (sizes.cumsum() - sizes)[samples]
         groups[places] = numbers
         if (groups[places] != numbers).any():
             place = places[(groups[places] != numbers).argmax()]

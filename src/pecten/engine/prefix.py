@@ -20,6 +20,8 @@ class Prefix:
 
     def __init__(self, run: Run, facts: Sequence[FactBlock]) -> None:
         self._run, self._facts = run, facts
+        self.rows = sum(map(len, run.tables.values()))
+        self.derivations = len(run.database.recording.derivations) if run.sources else 0
 
     @classmethod
     def empty(cls, engine: Engine, pool: Pool) -> "Prefix":

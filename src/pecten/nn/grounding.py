@@ -76,7 +76,7 @@ def ground(
 ) -> Grounding | None:
     """None if the tuples depend on the weights, or on what pruning removes, so that each batch needs its own run."""
     pruned = any(knowledge.mappings[name].prunes for name in names)
-    if provenance.takes_objects or any(output.by_sample for output in outputs) or not _repeatable(plan):
+    if provenance.takes_objects or any(output.by_sample for output in outputs) or not is_repeatable(plan):
         return None
     if pruned and not _maskable(knowledge, plan, provenance, names, outputs):
         return None
@@ -103,7 +103,7 @@ def ground(
     return Grounding(knowledge, database, {name: database.variables[block] for name, block in blocks.items()}, outputs)
 
 
-def _repeatable(plan: Plan) -> bool:
+def is_repeatable(plan: Plan) -> bool:
     if any(t.TENSOR in kinds for kinds in plan.kinds.values()):
         return False
     return not any(

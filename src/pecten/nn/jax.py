@@ -177,11 +177,11 @@ class _Function:
 
     def _run(self, batches: list[Array], gradient: bool) -> tuple[Evaluation, Array, Pullback]:
         """For a program whose tuples depend on its weights. Also gives the matrix's column for each of the result."""
-        step = self.step
-        facts = [step.batches.dense_facts(name, batch) for name, batch in zip(step.names, batches)]
-        database = step.batches.run(len(batches[0]), [block for block, _ in facts])
+        route = self.step.batches()
+        facts = [route.dense_facts(name, batch) for name, batch in zip(self.step.names, batches)]
+        database = route.start(len(batches[0]), [block for block, _ in facts])()
         report(database)
-        dense = DenseOutputs(database, step.batches.outputs)
+        dense = DenseOutputs(database, route.outputs)
         evaluation = dense.evaluate(gradient, self.log)
         links = [
             Link(batch.size, elements, database.variables.get(block, elements))

@@ -20,7 +20,8 @@ from pecten.nn.building import built_context, check_provenance
 from pecten.nn.levels import routes
 from pecten.nn.levels.backends import checked_backend, device_for
 from pecten.nn.outputs import Columns, Output, declared_outputs
-from pecten.nn.passes import Result, on_batch, on_grounding
+from pecten.nn.passes import Result, on_grounding
+from pecten.nn.runs import on_batch
 from pecten.nn.steps import Step
 from pecten.nn.weights import shared_inputs
 from pecten.provenance.objects import ObjectProvenance

@@ -13,12 +13,16 @@ from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.errors import Diagnostic, warn
 from pecten.nn.dense import Wanted
-from pecten.nn.grounding import Grounding, ground
+from pecten.nn.grounding import Grounding, ground, is_repeatable
 from pecten.nn.outputs import Output
 from pecten.nn.weights import copy_checked, exclusive_groups
 from pecten.provenance.base import Provenance
+from pecten.provenance.exact import Exact
 from pecten.runtime.jit import Array
+from pecten.runtime.threads import thread_count
 from pecten.values.pool import Pool
+
+WORTH_A_THREAD = 50_000  # Derivations.
 
 
 class Link(NamedTuple):
@@ -58,6 +62,8 @@ class Step:
         self.plan = knowledge.plan([*(name for output in outputs for name in output.relations), *names], names)
         # An input without a batch axis is read once for all samples, unless each must make its own draws from it.
         self.shared, self.once = shared, [name for name in shared if not knowledge.mappings[name].draws]
+        self._batches: dict[int, Batches] = {}
+        self._work = (0.0, 0)  # The derivations that a sample adds, and the rows that all batches share.
         self.on_devices: dict[Any, Any] = {}  # What `nn.levels` keeps for each device.
         for name in sorted(knowledge.mappings.keys() & self.plan.kinds.keys() - set(names)):
             message = f"`{name}` has an input mapping, but this call gives it no facts"
@@ -67,9 +73,30 @@ class Step:
     def grounding(self) -> Grounding | None:
         return ground(self.knowledge, self.plan, self.provenance, self.names, self.outputs)
 
+    def batches(self, share: int = 0) -> "Batches":
+        """Each thread's share of a batch has its own, since a run adds to the tables that it begins with."""
+        return self._batches.get(share) or self._batches.setdefault(share, Batches(self))
+
+    def note_work(self, databases: Sequence[Database]) -> None:
+        runner = self.batches().runner
+        total = sum(len(each.recording.derivations) - runner.kept_derivations for each in databases)
+        self._work = total / max(1, sum(each.samples for each in databases)), runner.common_rows
+
+    def threads_for(self, samples: int) -> int:
+        """Judged by the latest batch. Each thread needs more work of its own than it has to keep a copy of."""
+        derivations, kept = self._work[0] * samples, self._work[1]
+        threads = min(thread_count(), int(derivations / max(WORTH_A_THREAD, kept)))
+        return threads if threads > 1 and self._is_separable else 1
+
     @cached_property
-    def batches(self) -> "Batches":
-        return Batches(self)
+    def _is_separable(self) -> bool:
+        """Whether a sample's result is the same in any batch. Whether exact inference fits its budget is not."""
+        provenance, mappings = self.provenance, self.knowledge.mappings
+        if provenance.takes_objects or provenance.gives_proofs or isinstance(provenance, Exact):
+            return False
+        has_columns = all(output.tuples is not None and not output.by_sample for output in self.outputs)
+        draws = any(mappings[name].draws for name in self.names if name in mappings)
+        return has_columns and not draws and is_repeatable(self.plan) and not self.plan.goal
 
 
 class Batches:
@@ -114,13 +141,13 @@ class Batches:
         block.groups = firsts + groups.take(elements - firsts) if len(groups) else None
         return block, elements
 
-    def run(
+    def start(
         self,
         samples: int,
         dense: Sequence[FactBlock],
         read_lists: Callable[[Pool], list[FactBlock]] = lambda _: [],
         reads_tensors: bool = True,
-    ) -> Database:
+    ) -> Callable[[], Database]:
         steady = [each for each in dense if not self._mappings[each.relation].prunes and each.objects is None]
         others = [each for each in dense if each not in steady]
-        return self.runner.run(samples, lambda pool: others + read_lists(pool), steady, reads_tensors)
+        return self.runner.start(samples, lambda pool: others + read_lists(pool), steady, reads_tensors)

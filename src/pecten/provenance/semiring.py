@@ -17,7 +17,7 @@ from pecten.runtime.jit import Array
 from pecten.runtime.threads import in_threads, split, thread_count
 
 LANES = 16  # Samples that go through the graph side by side.
-WORTH_THREADS = 400_000  # Derivations times samples.
+WORTH_THREADS = 4_000_000  # Derivations times samples: about a millisecond.
 WORTH_WATCHING = 50_000_000
 
 

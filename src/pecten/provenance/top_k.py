@@ -21,7 +21,7 @@ from pecten.runtime.pointers import address_of
 from pecten.runtime.threads import in_threads, split, thread_count
 
 EVERY_PROOF = 1 << 40
-WORTH_THREADS = 40_000  # Derivations times samples times k.
+WORTH_THREADS = 120_000  # Derivations times samples times k: about a millisecond.
 WORTH_SPLITTING = 150_000  # Derivations times k.
 WORTH_WATCHING = 3_000_000
 REUSED_BYTES = 128 << 20

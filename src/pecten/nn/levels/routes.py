@@ -19,7 +19,8 @@ from pecten.nn.levels.proofs import ProofLevels
 from pecten.nn.levels.semirings import SemiringLevels
 from pecten.nn.levels.weights import Feed, Weights
 from pecten.nn.levels.worlds import ExactLevels
-from pecten.nn.passes import Result, placed_model, run_batch
+from pecten.nn.passes import Result, placed_model
+from pecten.nn.runs import BatchRun
 from pecten.nn.steps import Step
 from pecten.provenance.base import ABSENT, Evaluation, Evaluator
 from pecten.provenance.circuits import Compiled
@@ -103,11 +104,13 @@ def on_batch(
 ) -> Result | None:
     if _LISTS_ON_HOST in step.on_devices or not samples or _is_for_host(step.provenance) or _reads_tags(step, inputs):
         return None
-    device, (database, tensors, links, models) = Device(where), run_batch(step, inputs, disjunctions, samples, False)
+    device, run = Device(where), BatchRun(step, inputs, disjunctions, samples, reads_tensors=False)
+    run.run()
+    run.link()
+    database, dense = run.database, run.dense
     try:
         if database.read_weights:
             raise NeedsHost
-        dense = DenseOutputs(database, step.batches.outputs)
         host, derived = database.prepare(dense.nodes, dense.samples)
         evaluator = counterpart(host, device)
     except NeedsHost:
@@ -115,7 +118,7 @@ def on_batch(
         return None
     feeds = [
         Feed(tensor.reshape(1, -1), device.placed(link.variables), device.placed(link.elements))
-        for tensor, link in zip(tensors, links)
+        for tensor, link in zip(run.tensors, run.links)
     ]
     try:
         weights = Weights(database.recording.inputs, step.provenance, device)(feeds, 1)
@@ -126,7 +129,7 @@ def on_batch(
     dense.lay_out(derived & device.on_host(found.kept[0]) if _needs_kept(step) else derived)
     matrix = _filled(dense, found, -math.inf if log else step.provenance.zero, device)
     values = _attached(step, matrix, weights, lambda moved: dense.with_weights(moved[0], log))
-    return Result(values.to(placed_model(models, placement)), dense.layout, None, found.method)
+    return Result(values.to(placed_model(run.models, placement)), dense.layout, None, found.method)
 
 
 def _reads_tags(step: Step, inputs: Mapping[str, Any]) -> bool:
