@@ -24,3 +24,15 @@ def test_large_program(text, expected):
 def test_nesting_past_the_limit_is_a_located_error():
     (error,) = errors_of(f"type L = N() | C(L) const X = {'C(' * 50_000}N(){')' * 50_000}")
     assert (error.code, error.span.line) == ("too-deep", 1)
+
+
+def test_a_very_long_name_is_not_searched_for_slips():
+    name = "ab" * 100_000
+    assert printed(f"rel a(1, 2) rel r(x) = a(x, {name}) query r") == ["r: {(1)}"]
+
+
+def test_a_long_chain_of_imports_is_a_located_error(tmp_path):
+    for number in range(150):
+        (tmp_path / f"{number}.scl").write_text(f'import "{number + 1}.scl"')
+    (error,) = errors_of(f'import "{(tmp_path / "0.scl").as_posix()}"')
+    assert (error.code, error.span.line) == ("too-deep", 1)

@@ -22,7 +22,7 @@ _OPTIONS: dict[str, tuple[str, type]] = {
 class TableFile:
     path: str
     delimiter: str | None = None
-    header: bool = False
+    header: bool | None = None  # None if it is not stated.
     has_probability: bool = False
     fields: tuple[str, ...] | None = None
     keys: tuple[str, ...] | None = None

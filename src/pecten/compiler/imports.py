@@ -9,6 +9,7 @@ from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse
 
 MAX_SOURCE_BYTES = 256 << 20
+MAX_IMPORT_DEPTH = 100
 
 
 def read_source(path: str | Path, span: Span | None = None) -> Source:
@@ -45,5 +46,8 @@ def file_items(path: Path, imported: set[str], within: tuple[Path, ...] = (), sp
         )
     if str(identity) in imported:
         return []
+    if len(within) >= MAX_IMPORT_DEPTH:
+        message = f"imports are nested more than {MAX_IMPORT_DEPTH} deep"
+        raise compile_error("too-deep", message, span, "import the files from one place")
     imported.add(str(identity))
     return list(with_imports(parse(source), imported, (*within, path)))
