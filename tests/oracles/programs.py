@@ -1,120 +1,13 @@
-"""Random stratified programs as plain data, and their text. Every column is an i32.
-
-An expression is an int, a variable's name, or (operator, left, right). The oracles read this data, so they
-share nothing with the parser or the compiler.
-"""
+"""Random programs in the core that other systems share, where every column is an i32."""
 
 import random
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from tests.oracles.model import Aggregate, Atom, Compare, Either, Fact, Op, Program, Rule
 
 VALUES = 3  # Facts hold the values 0 to VALUES - 1.
-
-
-class Fact(NamedTuple):
-    relation: str
-    row: tuple
-    probability: float | None = None
-    group: int | None = None
-
-
-class Atom(NamedTuple):
-    relation: str
-    terms: tuple
-    holds: bool = True
-
-
-class Compare(NamedTuple):
-    operator: str
-    left: object
-    right: object
-
-
-class Either(NamedTuple):
-    branches: tuple
-
-
-class Aggregate(NamedTuple):
-    """Its groups are those of the `domain` atom if there is one, and else the values of `keys` that have rows."""
-
-    result: str
-    operator: str
-    binders: tuple
-    body: tuple
-    keys: tuple = ()
-    domain: Atom | None = None
-
-
-class Rule(NamedTuple):
-    head: Atom
-    body: tuple
-    probability: float | None = None
-
-
-@dataclass
-class Program:
-    arities: dict = field(default_factory=dict)
-    facts: list = field(default_factory=list)
-    layers: list = field(default_factory=list)  # Lists of rules. Only positive atoms name their own layer.
-
-    @property
-    def inputs(self):
-        return [name for name in self.arities if name.startswith("e")]
-
-    @property
-    def derived(self):
-        return [name for name in self.arities if name.startswith("r")]
-
-    def rules_text(self, shuffle=None):
-        """Declarations and rules. A `random.Random` as `shuffle` reorders the rules and their literals."""
-        rules = [rule for layer in self.layers for rule in layer]
-        if shuffle:
-            rules = [rule._replace(body=shuffle.sample(rule.body, len(rule.body))) for rule in rules]
-            shuffle.shuffle(rules)
-        lines = [f"type {name}({', '.join(['i32'] * arity)})" for name, arity in self.arities.items()]
-        return "\n".join(lines + [_rule_text(rule) for rule in rules])
-
-    def text(self, shuffle=None):
-        sets = {}
-        for fact in self.facts:
-            tag = "" if fact.probability is None else f"{fact.probability}::"
-            sets.setdefault((fact.relation, fact.group), []).append(f"{tag}({', '.join(map(str, fact.row))})")
-        lines = [
-            f"rel {name} = {{{(', ' if group is None else '; ').join(rows)}}}" for (name, group), rows in sets.items()
-        ]
-        return "\n".join([self.rules_text(shuffle), *lines])
-
-
-def _text(expression):
-    if isinstance(expression, tuple):
-        return f"({_text(expression[1])} {expression[0]} {_text(expression[2])})"
-    # Counts are usize and truth values are bool, so those results are read through a conversion.
-    conversions = {"n": "({} as i32)", "b": "(if {} then 1 else 0)"}
-    return conversions.get(str(expression)[0], "{}").format(expression)
-
-
-def _literal_text(literal):
-    if isinstance(literal, Atom):
-        return f"{'' if literal.holds else 'not '}{literal.relation}({', '.join(map(_text, literal.terms))})"
-    if isinstance(literal, Compare):
-        return f"{_text(literal.left)} {literal.operator} {_text(literal.right)}"
-    if isinstance(literal, Either):
-        return f"({' or '.join(map(_body_text, literal.branches))})"
-    *args, binder = literal.binders
-    brackets, binders = (
-        (f"[{', '.join(args)}]", binder) if literal.operator == "sum" and args else ("", ", ".join(literal.binders))
-    )
-    where = f" where {', '.join(literal.keys)}: {_literal_text(literal.domain)}" if literal.domain else ""
-    return f"{literal.result} := {literal.operator}{brackets}({binders}: {_body_text(literal.body)}{where})"
-
-
-def _body_text(body):
-    return " and ".join(map(_literal_text, body))
-
-
-def _rule_text(rule):
-    tag = "" if rule.probability is None else f"{rule.probability}::"
-    return f"rel {tag}{_literal_text(rule.head)} = {_body_text(rule.body)}"
+# The results of aggregates: a count, a truth value and a member.
+_AS_I32 = {"n": Op("as", ("n",), "i32", ("usize",)), "b": Op("if", ("b", 1, 0)), "m": "m"}
 
 
 def random_program(
@@ -140,7 +33,7 @@ class _Generator:
         rng, result = self.rng, self.result
         for number in range(rng.randint(1, 3)):
             name, arity = f"e{number}", rng.choice([1, 2, 2, 3])
-            result.arities[name] = arity
+            result.columns[name] = ("i32",) * arity
             result.facts += [
                 Fact(name, tuple(rng.choices(range(VALUES), k=arity))) for _ in range(rng.randint(2, facts))
             ]
@@ -148,7 +41,7 @@ class _Generator:
         for _ in range(rng.randint(1, 3)):
             lower = list(result.arities)
             own = [f"r{len(result.derived) + i}" for i in range(rng.choice([1, 1, 2]))]
-            result.arities.update((name, rng.choice([0, 1, 1, 2, 2])) for name in own)
+            result.columns.update((name, ("i32",) * rng.choice([0, 1, 1, 2, 2])) for name in own)
             rules = [self._rule(name, lower, lower) for name in own]
             rules += [
                 self._rule(rng.choice(own), lower + own * 3 * self.recursion, lower) for _ in range(rng.randint(0, 3))
@@ -180,7 +73,7 @@ class _Generator:
             return rng.randrange(VALUES)
         if rng.random() < 0.7:
             return rng.choice(bound)
-        return ("%", (rng.choice("+-*/"), rng.choice(bound), rng.choice([*bound, 1, 2])), VALUES + 1)
+        return Op("%", (Op(rng.choice("+-*/"), (rng.choice(bound), rng.choice([*bound, 1, 2]))), VALUES + 1))
 
     def _filter(self, bound, lower):
         rng, kind = self.rng, self.rng.random()
@@ -189,7 +82,7 @@ class _Generator:
         if kind < 0.6 and bound:
             atom = self._atom(lower, bound)
             shifted = [
-                (rng.choice("+-"), term, 1) if term in bound and rng.random() < 0.4 else term for term in atom.terms
+                Op(rng.choice("+-"), (term, 1)) if term in bound and rng.random() < 0.4 else term for term in atom.terms
             ]
             return atom._replace(terms=tuple(shifted))
         return Compare(rng.choice(["==", "!=", "!=", "<", "<=", ">="]), self._value(bound), self._value(bound))
@@ -204,7 +97,7 @@ class _Generator:
         needed = []
         if self.aggregates and arity and rng.random() < 0.4:
             body.append(self._aggregate(lower, implicit=arity > 1))
-            needed = [("%", body[-1].result, VALUES + 2), *(() if body[-1].domain else body[-1].keys)]
+            needed = [Op("%", (_AS_I32[body[-1].results[0]], VALUES + 2)), *(() if body[-1].domain else body[-1].keys)]
             bound += body[-1].keys
         terms = needed + [self._value(bound) for _ in range(arity - len(needed))]
         probability = round(rng.uniform(0.1, 0.9), 2) if self.coins and rng.random() < 0.25 else None
@@ -219,15 +112,16 @@ class _Generator:
         columns = ["u", "v", "t"][: arities[name]]
         # With tags, an implicit group also reports its empty world, which no possible world does.
         implicit = implicit and (operator in ("min", "max") or not self.tagged)
-        keys, domain = (), None
+        keys, domain = (), ()
         if len(columns) > 1 and rng.random() < 0.7:
             columns[rng.randrange(len(columns))], keys = "g", ("g",)
             if not implicit or rng.random() < 0.5:
                 other = rng.choice([n for n in lower if arities[n]])
-                domain = Atom(other, ("g", *"_" * (arities[other] - 1)))
+                domain = (Atom(other, ("g", *"_" * (arities[other] - 1))),)
         binders = [column for column in columns if column != "g"]
         body = [Atom(name, tuple(columns)), *[self._filter(columns, lower) for _ in range(rng.randint(0, 1))]]
         result = {"count": "n", "exists": "b"}.get(operator, "m")
-        return Aggregate(
-            result, operator, tuple(binders[-1:] if operator in ("min", "max") else binders), tuple(body), keys, domain
-        )
+        if operator in ("count", "exists"):
+            return Aggregate((result,), operator, (), tuple(binders), tuple(body), keys, domain)
+        args = binders[:-1] if operator == "sum" else ()
+        return Aggregate((result,), operator, tuple(args), (binders[-1],), tuple(body), keys, domain)

@@ -1,0 +1,54 @@
+"""`python -m tests.soak`: try many programs on all cores. The exit status is 1 if any shows a fault."""
+
+import argparse
+import faulthandler
+import multiprocessing
+import os
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+from tests.soak.search import search
+
+RANGE = 100  # The seeds that a worker takes at once.
+PROGRESS_SECONDS = 10
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
+    parser.add_argument("--count", type=int, default=100_000, help="how many programs")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes")
+    parser.add_argument("--faults", type=int, default=10, help="stop once this many are found")
+    parser.add_argument("--no-shrink", action="store_true", help="print faulty programs as they were generated")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
+    ranges = [seeds[start : start + RANGE] for start in range(0, len(seeds), RANGE)]
+    counts, faults, started = Counter(), 0, time.monotonic()
+    said = started
+    os.environ["OMP_NUM_THREADS"] = "1"
+    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), faulthandler.enable)
+    try:
+        for found, reports in pool.map(partial(search, shrink=not options.no_shrink), ranges):
+            counts.update(found)
+            faults += len(reports)
+            print(*reports, sep="\n", end="\n" * bool(reports), flush=True)
+            if faults >= options.faults:
+                break
+            if time.monotonic() - said > PROGRESS_SECONDS:
+                said = time.monotonic()
+                done = f"{counts['programs']:,} of {len(seeds):,} programs in {said - started:.0f} s"
+                print(f"{done}, {faults} faults", file=sys.stderr, flush=True)
+    finally:
+        print(*(f"{count:>10,}  {name}" for name, count in sorted(counts.items())), sep="\n")
+        print(
+            f"{faults} faults in the seeds from {seeds.start} to before {seeds.start + counts['programs']}", flush=True
+        )
+        pool.shutdown(cancel_futures=True)
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
