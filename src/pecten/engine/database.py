@@ -167,7 +167,7 @@ class Database:
         grouped = block.groups is not None and provenance.exclusive
         pool, relations = self.pool, self.plan.symbols.relations
         variables = self.recording.inputs.add(
-            weights.clip(0, 1) if provenance.probabilistic else weights,
+            weights.clip(provenance.lowest, provenance.highest),
             lambda i: fact_label(block, int(chosen[i]), pool, relations),
             block.groups[chosen] if block.groups is not None and grouped else None,
             exclusion_only(block)[chosen] if grouped else False,

@@ -11,15 +11,11 @@ from pecten.compiler import ir
 from pecten.compiler.program import Program
 from pecten.engine.table import stacked
 from pecten.errors import Span, data_error
-from pecten.provenance.base import Provenance
+from pecten.provenance.base import SUM_ROUNDING, TENSOR_SUM_ROUNDING, Provenance, within
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.entities import Entities
 from pecten.values.pool import Pool
-
-ROUNDING = 1e-5  # How far one probability may stray outside [0, 1].
-SUM_ROUNDING = 1e-3  # How far the numbers of an exclusive group may sum above 1.
-TENSOR_SUM_ROUNDING = 1e-2  # A softmax in bfloat16 is off by 3e-3.
 
 
 @dataclass(slots=True, eq=False)
@@ -52,7 +48,7 @@ def check_tags(block: FactBlock, provenance: Provenance, where: Callable[[int], 
     if block.weights is None or provenance.takes_objects or not provenance.takes_tags:
         return
     weights, spans = block.weights, block.spans
-    bad = (weights < -ROUNDING) | (weights > 1 + ROUNDING) if provenance.probabilistic else weights < provenance.lowest
+    bad = ~within(weights, provenance.lowest, provenance.highest) & (weights == weights)
     if bad.any():
         fact = int(bad.argmax())
         raise bad_tag(where(fact), weights[fact], provenance, spans[fact] if spans else None)

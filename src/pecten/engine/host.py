@@ -13,10 +13,11 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.engine.assembler import HostCall
 from pecten.engine.database import Database
-from pecten.engine.facts import ROUNDING, bad_tag
+from pecten.engine.facts import bad_tag
 from pecten.engine.table import Table, stacked
 from pecten.foreign.operators import host_operator
 from pecten.foreign.signatures import Predicate
+from pecten.provenance.base import within
 from pecten.runtime.jit import Array, working_clock
 from pecten.values import types as t
 from pecten.values.python import from_python, to_python
@@ -186,12 +187,10 @@ class Host:
     def _inputs(self, weights: Array, objects: list[Any] | None, source: str, literal: ir.Coin | ir.Call) -> Array:
         provenance = self.database.provenance
         if provenance.takes_tags and not provenance.takes_objects:
-            fine = (weights >= provenance.lowest - ROUNDING) & (
-                (weights <= 1 + ROUNDING) | (not provenance.probabilistic)
-            )
+            fine = within(weights, provenance.lowest, provenance.highest)
             if not fine.all():
                 raise bad_tag(f"a tag from {source}", weights[fine.argmin()], provenance, literal.span)
-            weights = weights.clip(provenance.lowest, 1 if provenance.probabilistic else None)
+            weights = weights.clip(provenance.lowest, provenance.highest)
         return self.database.new_inputs(weights, source, literal.span, objects=objects)
 
     def _choose(self, choice: ir.Choice, keys: Array) -> Array:

@@ -8,10 +8,10 @@ from pecten.compiler.strata import Stratum
 from pecten.engine.aggregates import reads_tags
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
-from pecten.engine.run import MOST_RESERVED, Engine, Run
+from pecten.engine.reuse import is_repeatable
+from pecten.engine.run import Engine, Run
 from pecten.provenance.recording import TRUE, Recording
 from pecten.runtime.progress import Progress
-from pecten.values import types as t
 from pecten.values.pool import Pool
 
 
@@ -44,13 +44,7 @@ class Prefix:
     def finished(self, facts: Sequence[FactBlock], pool: Pool, samples: int) -> Database:
         """The whole run. `facts` must begin with those of this prefix, except that tensors may have other values."""
         run = self._resumed(facts, pool, samples)
-        if run.engine.derivations:
-            run.database.recording.reserve(min(run.engine.derivations, MOST_RESERVED))
-        with Progress("Evaluating") as progress:
-            for stratum in run.plan.strata:
-                if stratum.relations[0] not in run.tables:
-                    run.evaluate_stratum(stratum, progress)
-        run.engine.derivations = len(run.database.recording.derivations) if run.sources else 0
+        run.finish()
         return run.database
 
     def _resumed(self, facts: Sequence[FactBlock], pool: Pool, samples: int) -> Run:
@@ -72,14 +66,12 @@ class Prefix:
                     _reweigh(database, new)
         run = Run(engine, database, facts)
         run.sources.update(self._run.sources)
-        run._plain_inputs.update(self._run._plain_inputs)
+        run.plain_inputs.update(self._run.plain_inputs)
         return run
 
 
 def _is_steady(run: Run, stratum: Stratum, changing: Collection[str]) -> bool:
-    if any(name in changing or t.TENSOR in run.plan.kinds[name] for name in stratum.relations):
-        return False
-    if run.plan.calls_users_code(stratum) or not all(name in run.tables for name in stratum.reads):
+    if not is_repeatable(run.plan, stratum, run.tables, changing):
         return False
     if stratum.aggregation:
         return not (reads_tags(stratum.aggregation) and run.is_tagged(stratum.aggregation.rows))

@@ -2,10 +2,11 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Container, Iterable, Iterator, Set
 from contextlib import contextmanager
 
 from pecten.compiler.plan import Plan
+from pecten.compiler.strata import Stratum
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.engine.table import Table
@@ -22,14 +23,20 @@ def by_relation(blocks: Iterable[FactBlock]) -> Sources:
     return sources
 
 
+def is_repeatable(plan: Plan, stratum: Stratum, settled: Container[str], changing: Container[str]) -> bool:
+    """Whether a stratum follows from `settled` relations and from facts that do not change, and from nothing else."""
+    if any(name in changing or t.TENSOR in plan.kinds[name] for name in stratum.relations):
+        return False
+    return all(name in settled for name in stratum.reads) and not plan.calls_users_code(stratum)
+
+
 def settled_tables(database: Database, changing: Iterable[str] = ()) -> dict[str, Table]:
     """The relations that another run would derive again, if only the facts of `changing` ones differed."""
     plan, settled, unsettled = database.plan, dict[str, Table](), {*changing, *database.unfinished}
     for stratum in plan.strata:
         tables = {name: database.tables[name] for name in stratum.relations}
-        fixed = not any(table.tagged or t.TENSOR in plan.kinds[name] for name, table in tables.items())
-        if fixed and unsettled.isdisjoint(tables) and not plan.calls_users_code(stratum):
-            settled.update(tables if all(name in settled for name in stratum.reads) else ())
+        if is_repeatable(plan, stratum, settled, unsettled) and not any(table.tagged for table in tables.values()):
+            settled.update(tables)
     return settled
 
 

@@ -60,13 +60,7 @@ class Engine:
         """As `run`, but with the state that `incremental` needs."""
         run = Run(self, Database(self.plan, self.provenance, self.options, pool, samples), facts)
         run.tables.update(settled or {})
-        if self.derivations:
-            run.database.recording.reserve(min(self.derivations, MOST_RESERVED))
-        with Progress("Evaluating") as progress:
-            for stratum in self.plan.strata:
-                if stratum.relations[0] not in run.tables:
-                    run.evaluate_stratum(stratum, progress)
-        self.derivations = len(run.database.recording.derivations) if run.sources else 0
+        run.finish()
         return run
 
     def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, Pipelines, Pipelines]]:
@@ -93,11 +87,21 @@ class Run:
         if ir.SAMPLES in self.plan.kinds:
             self.blocks[ir.SAMPLES].append(FactBlock(ir.SAMPLES, (), np.empty((0, 1), np.int64)))
         self.sources: dict[str, frozenset[object]] = {}  # Whose inputs each tagged relation depends on.
-        self._plain_inputs: set[str] = set()
+        self.plain_inputs: set[str] = set()
         self._assumed: dict[tuple[str, int], bool] = {}
         self._matches: dict[tuple[str, tuple[int, ...]], float] = {}
         self._current = Stratum([], [], None, [], False)
         self.least_size = 1
+
+    def finish(self) -> None:
+        """Evaluate each stratum that has no tables yet."""
+        if self.engine.derivations:
+            self.database.recording.reserve(min(self.engine.derivations, MOST_RESERVED))
+        with Progress("Evaluating") as progress:
+            for stratum in self.plan.strata:
+                if stratum.relations[0] not in self.tables:
+                    self.evaluate_stratum(stratum, progress)
+        self.engine.derivations = len(self.database.recording.derivations) if self.sources else 0
 
     def enter(self, stratum: Stratum) -> bool:
         """Plan for this stratum, and charge it, from now on. Returns whether it might never end."""
@@ -175,7 +179,7 @@ class Run:
             table.nodes[:] = database.recording.nodes(len(table))
             database.recording.derive(table.nodes if rows is None else table.nodes[rows], np.concatenate(leaves))
         if not derived:
-            self._plain_inputs.add(name)
+            self.plain_inputs.add(name)
 
     def _routine(self, stratum: Stratum) -> Routine:
         names = stratum.relations + stratum.reads
@@ -219,8 +223,8 @@ class Run:
         if len(table) < 4 * SAMPLED_ROWS or not columns or relation in self._current.relations:
             return None
         if (relation, columns) not in self._matches:
-            # Steps of the golden ratio visit distinct rows, and keep in step with no pattern in the data.
-            rows = np.unique((np.arange(SAMPLED_ROWS) * 0.6180339887498949 % 1 * len(table)).astype(np.int64))
+            # Evenly spread rows would not do: where equal keys lie together, no two of them would share one.
+            rows = np.unique(np.random.default_rng(0).integers(len(table), size=SAMPLED_ROWS))
             repeats = np.bincount(distinct(table.rows[rows].T[list(columns)])[1])
             sharing = (repeats * (repeats - 1)).sum() / (len(rows) * (len(rows) - 1))
             self._matches[relation, columns] = 1 + len(table) * sharing
@@ -265,4 +269,4 @@ class Run:
                 pairs, _ = distinct(stacked([block.groups[grouped], values], len(values)))
                 if pairs.shape[1] > len(np.unique(pairs[0])):
                     return False
-        return relation in self._plain_inputs
+        return relation in self.plain_inputs
