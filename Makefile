@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN = .venv/bin
 
-.PHONY: demo test lint bench fuzz
+.PHONY: demo test lint bench fuzz soak
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -28,3 +28,8 @@ bench: .venv/installed
 
 fuzz: .venv/installed
 	$(BIN)/python -m tests.fuzzing.run
+
+COUNT ?= 100000
+FIRST ?= 0
+soak: .venv/installed
+	$(BIN)/python -m tests.soak --count $(COUNT) --first $(FIRST)

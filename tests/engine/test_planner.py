@@ -100,3 +100,23 @@ def test_certain_rows_add_no_states_to_a_count(provenance):
     ctx.add_facts("item", [(0.5 if i == 7 else None, (i,)) for i in range(20_000)])
     ctx.run()
     assert [(float(p), row) for p, row in ctx.relation("n")] == [(0.5, (19_999,)), (0.5, (20_000,))]
+
+
+@pytest.mark.parametrize("dots", ["..", "..="])
+def test_each_range_is_counted_or_tested_whichever_is_shorter(dots):
+    """Either way alone would take billions of steps."""
+    ranges = [(i * 3, i * 3 + 2) for i in range(50_000)] + [(-(2**63), 2**63 - 1), (-5, 10**13), (9, 10**13), (7, 7)]
+    events = [(time, kind) for time in [-6, -5, 10**13, *range(0, 150_000, 2)] for kind in range(1 + time % 3)]
+    ctx = pecten.Context(provenance="natural")
+    ctx.add_program(f"type w(i64, i64), e(i64, i32), none(i64)\nrel hit(t) = w(a, b), e(t, _), t in a{dots}b")
+    ctx.add_rule(f"missed(t) = w(a, b), none(t), t in a{dots}b")
+    ctx.add_facts("w", ranges)
+    ctx.add_facts("e", events)
+    ctx.run()
+    starts, ends = np.sort(np.array(ranges).T)
+    times, repeats = np.unique([time for time, _ in events], return_counts=True)
+    covering = np.searchsorted(starts, times, "right") - np.searchsorted(
+        ends, times, "left" if "=" in dots else "right"
+    )
+    assert list(ctx.relation("hit")) == [(n, (t,)) for n, t in zip((covering * repeats).tolist(), times.tolist()) if n]
+    assert not list(ctx.relation("missed"))

@@ -17,6 +17,7 @@ LOWERED = [
     (sifting, "LEAST_RATIO", 0),
     (sifting, "MOST_SIFTS", 3),
     (threads, "ROWS_A_PART", 4),
+    (threads, "MOST_ROWS_A_PART", 64),
     (bulk, "MANY", 1),
     (texts, "MANY", 2),
 ]

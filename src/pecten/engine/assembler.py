@@ -158,7 +158,7 @@ class _Assembler:
     def _expand(self, step: Expand, walk: int, place: int, last_read: dict[int, int]) -> None:
         low, high = [*map(self._register, step.ends), 0, 0][:2]
         table = self.resource(step.store) if step.store else 0
-        index = self.resource(step.store, step.columns) if step.store and walk == b.CHAIN else 0
+        index = self.resource(step.store, step.columns) if step.store and walk >= b.CHAIN else -1
         self._open_frame((walk, table, index, step.part, low, high), step.loads, place, last_read)
 
     def _intersect(self, step: Intersect, place: int, last_read: dict[int, int]) -> None:
@@ -168,7 +168,7 @@ class _Assembler:
             index = self.resource(rival.store, rival.columns, counted=True)
             rivals += (self.resource(rival.store), index, self._register(rival.out), column)
         loads = list(enumerate((step.variable, *step.known)))
-        self._open_frame((b.FEWEST, 0, 0, b.ALL_ROWS, 0, 0), loads, place, last_read)
+        self._open_frame((b.FEWEST, 0, -1, b.ALL_ROWS, 0, 0), loads, place, last_read)
         self.code[self._frame + b.LOW : self._frame + b.HIGH + 1] = len(self.code), len(self.code) + len(rivals)
         self.code[self._frame + b.SIZE] += len(rivals)
         self.code += rivals

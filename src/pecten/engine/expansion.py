@@ -63,16 +63,39 @@ def _follow_fewest(code: Pointer, at: int, data: Pointer, directory: Pointer, ch
 
 
 @inline
+def _range_of(code: Pointer, at: int, data: Pointer, position: int) -> tuple[int, int]:
+    """A range's first member, and how many follow. Unsigned, so that no 64-bit type overflows. None is empty."""
+    low, high = uint64(data[code[at + b.LOW] + position]), uint64(data[code[at + b.HIGH] + position])
+    return low, high - low - uint64(code[at + b.WALK] == b.RANGE)
+
+
+@inline
+def _narrow(code: Pointer, at: int, data: Pointer, table: Pointer, index: Pointer, chunk: int) -> None:
+    """Where rows were counted in place of a long range, take each value once, if the range has it."""
+    rows, links, mask = h.rows_of(table), h.links_of(index), code[at + b.ALIVE]
+    for i in range(code[at + b.ROWS]):
+        (low, span), row = _range_of(code, at, data, data[i]), data[chunk + i]
+        if span >= uint64(table[h.VISIBLE]):
+            data[chunk + i] = rows[row * table[h.WIDTH] + index[h.KEYS]]
+            data[mask + i] = links[row] < 0 and uint64(data[chunk + i]) - low <= span
+
+
+@inline
 def _count_through(code: Pointer, at: int, data: Pointer, begin: int, end: int, chunk: int) -> int:
     """For each row, the numbers from `begin` to `end` if it is a scan, and else those of the row's own range."""
     n, alive = code[code[at + b.FRAME] + b.ROWS], code[code[at + b.FRAME] + b.ALIVE]
     walk, position, progress, count = code[at + b.WALK], code[at + b.POSITION], code[at + b.PROGRESS], 0
-    while position < n and count < chunk and (walk != b.SCAN or begin < end):
-        # Unsigned, so that a range over any 64-bit type neither overflows nor needs a sign. None is empty.
-        first = uint64(begin if walk == b.SCAN else data[code[at + b.LOW] + position]) + uint64(progress)
-        last = uint64(end if walk == b.SCAN else data[code[at + b.HIGH] + position]) - uint64(walk != b.INCLUSIVE_RANGE)
-        fits = last - first < uint64(chunk - count)
-        taken = 0 if not data[alive + position] else int64(last - first) + 1 if fits else chunk - count
+    while position < n and count < chunk:
+        low, span, scans = uint64(begin), uint64(end - begin - 1), True
+        if walk != b.SCAN:
+            low, span = _range_of(code, at, data, position)
+            scans = code[at + b.INDEX] >= 0 and span >= uint64(end)
+            low, span = (uint64(0), uint64(end - 1)) if scans else (low, span)
+        first, left = low + uint64(progress), span - uint64(progress)
+        fits = left < uint64(chunk - count)
+        taken = (
+            0 if not data[alive + position] or (scans and begin == end) else int64(left) + 1 if fits else chunk - count
+        )
         for i in range(taken):
             data[count + i], data[chunk + count + i] = position, int64(first + uint64(i))
         count += taken
@@ -112,6 +135,8 @@ def expand(code: Pointer, at: int, data: Pointer, directory: Pointer, crew: Poin
     pair, mask, rows, width = at + b.PAIRS, code[at + b.ALIVE], h.rows_of(table), table[h.WIDTH]
     for i in range(count):
         data[mask + i] = 1
+    if walk >= b.RANGE and code[at + b.INDEX] >= 0:
+        _narrow(code, at, data, table, h.header_at(directory[code[at + b.INDEX]]), chunk)
     for _ in range(code[at + b.CARRIED]):
         source, target, pair = code[pair], code[pair + 1], pair + 2
         for i in range(count):

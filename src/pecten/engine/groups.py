@@ -64,6 +64,9 @@ class Groups:
             self.rows = self.rows[evaluation.kept[0]]
             if self.implicit and self.domain is None:
                 self.present = self.sizes() > 0
+        if self.implicit and self.domain is not None and self.domain.tagged and self.aggregation.needs_member:
+            self.database.read_weights = True
+            self.present[: len(self.domain)] = self.database.evaluate(self.domain.nodes).kept[0]
 
     def sizes(self) -> Array:
         return np.bincount(self.rows.group, minlength=self.count)

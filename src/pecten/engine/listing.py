@@ -39,7 +39,7 @@ def _step_text(lister: Lister, step: Step) -> str:
         case Probe():
             keys = pairs(list(zip(step.columns, step.keys))) or "a row"
             return f"{_PROBES[step.use]} {keys} in {_PARTS[step.part]}{_name(step.store)}"
-        case Expand(store=None):
+        case Expand(walk=b.RANGE | b.INCLUSIVE_RANGE):
             return f"count {lister.term(step.loads[0][1])} through {' to '.join(map(lister.term, step.ends))}"
         case Expand():
             verb = "scan" if step.walk == b.SCAN else "take the matches in"

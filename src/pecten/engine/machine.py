@@ -31,6 +31,23 @@ def _advance(code: Pointer, at: int, directory: Pointer) -> bool:
 
 
 @inline
+def _has_its_index(code: Pointer, at: int, state: Pointer, directory: Pointer) -> bool:
+    """Bring an instruction's index up to date, unless that is a job for Python."""
+    first = at + b.ARGS if code[at + b.OP] == b.PROBE else at + b.TABLE
+    if code[first + 1] < 0:
+        return True
+    table, index = h.header_at(directory[code[first]]), h.header_at(directory[code[first + 1]])
+    visible = table[h.VISIBLE]
+    if index[h.COUNT] < visible:
+        if index[h.CAPACITY] < visible or visible - index[h.COUNT] >= LONG_BACKLOG or state[b.TOGETHER]:
+            state[b.SUBJECT], state[b.NEEDED] = code[first + 1], visible
+            return False
+        h.catch_up(table, index, visible, int64(0), int64(1))
+        index[h.COUNT] = visible
+    return True
+
+
+@inline
 def _is_worth_sharing(code: Pointer, at: int, state: Pointer, directory: Pointer, crew: Pointer) -> bool:
     """Whether the rest of a pipeline's scan will take long, if it goes on as it has begun."""
     if code[at + b.WALK] != b.SHARED_SCAN or state[b.TOGETHER] or 8 * state[b.WORK] < state[b.WORTH_SHARING]:
@@ -57,6 +74,8 @@ def execute(
             code[at + b.POSITION] ^= 1
             data[code[at + b.ALIVE]], state[b.WORK], crew[b.TAKEN] = 1, 0, 0
             following = following if code[at + b.POSITION] else code[at + b.START_NEXT]
+        elif (op == b.PROBE or op == b.EXPAND) and not _has_its_index(code, at, state, directory):
+            reason, following = b.INDEX_BEHIND, at
         elif op == b.EXPAND:
             if _is_worth_sharing(code, at, state, directory, crew):
                 reason, following = b.SHARING, at
@@ -64,18 +83,9 @@ def execute(
                 following = frame
         elif op == b.PROBE:
             table, index = h.header_at(directory[code[at + b.ARGS]]), h.header_at(directory[code[at + b.ARGS + 1]])
-            visible = table[h.VISIBLE]
-            backlog = visible - index[h.COUNT]
-            if backlog > 0 and (index[h.CAPACITY] < visible or backlog >= LONG_BACKLOG or state[b.TOGETHER]):
-                state[b.SUBJECT], state[b.NEEDED] = code[at + b.ARGS + 1], visible
-                reason, following = b.INDEX_BEHIND, at
-            else:
-                if backlog > 0:
-                    h.catch_up(table, index, visible, int64(0), int64(1))
-                    index[h.COUNT] = visible
-                state[b.NEEDED] = probe(code, at, data, table, index, graph, chunk)
-                if state[b.NEEDED]:
-                    reason, following = b.GRAPH_FULL, at
+            state[b.NEEDED] = probe(code, at, data, table, index, graph, chunk)
+            if state[b.NEEDED]:
+                reason, following = b.GRAPH_FULL, at
         elif op == b.COMPUTE:
             compute(code, at, data)
         elif op == b.TEXT:

@@ -26,6 +26,7 @@ from pecten.values import types as t
 
 WORTH_A_SEARCH = 200_000  # Past this many expected rows, each atom is tried as the first.
 MOST_STARTS = 8
+SHORT_RANGE = 1024
 LEAST_TO_INTERSECT = (1000, 3.0)  # Below this many rows, or matches, another index is not worth it.
 CALL_MATCHES = 8.0  # The guess for a foreign predicate, or for a range whose ends are not constant.
 
@@ -79,6 +80,8 @@ class _Planner:
         self._tests: deque[Any] = deque()
         self._assignments: deque[ir.Compute] = deque()
         for literal in clause.body:
+            if isinstance(literal, ir.Choice) and not facts.provenance.exclusive:
+                continue
             mentioned = list(ir.variables(literal))
             self._wanted.update(mentioned)
             if isinstance(literal, ir.Coin | ir.Choice):
@@ -218,6 +221,8 @@ class _Planner:
             if not all(map(self._known, literal.inputs)):
                 return (2, 0, 0)
             ends = [self.constants[end].value for end in literal.inputs if end in self.constants]
+            if literal.predicate in (RANGE, INCLUSIVE_RANGE) and self._is_better_tested(literal):
+                return (0.5, 0, CALL_MATCHES) if self._narrowing(literal) else (1.5, 0, 0)
             if literal.predicate in (RANGE, INCLUSIVE_RANGE) and len(ends) == 2:
                 return (1, self._first_use(literal), ends[1] - ends[0])
             return (0, 0, float("inf") if literal.predicate.external else CALL_MATCHES)
@@ -230,6 +235,38 @@ class _Planner:
         if size <= 1 or any(term in self.bound for term in terms):
             return (0, 0, matches)
         return (1, self._first_use(literal) if self._done else 0, matches)
+
+    def _is_better_tested(self, call: ir.Call) -> bool:
+        """Whether a range may be long, and something else can bind its member."""
+        low, high, member = call.terms
+        width = float("inf")
+        if low in self.constants and high in self.constants:
+            width = self.constants[high].value - self.constants[low].value
+        elif self._near(low)[0] == self._near(high)[0]:
+            width = self._near(low)[1] + self._near(high)[1]
+        others = (each for each in self._waiting[member] if each in self._pending and each is not call)
+        return width > SHORT_RANGE and any(
+            isinstance(each, ir.Atom | ir.Call)
+            or (isinstance(each, ir.Compute) and each.operator not in ("<", "<=", "!="))
+            for each in others
+        )
+
+    def _narrowing(self, call: ir.Call) -> tuple[str, int] | None:
+        """The smallest relation that must hold a range's member, and its column."""
+        member = call.terms[2]
+        atoms = [each for each in self._waiting[member] if isinstance(each, ir.Atom) and each in self._pending]
+        if not atoms or self.types[member].interned:
+            return None
+        atom = min(atoms, key=lambda each: self.facts.size(each.relation))
+        return atom.relation, atom.terms.index(member)
+
+    def _near(self, end: int) -> tuple[int, int]:
+        """A variable, and how far from it `end` is: (x, 3) for `x - 3`."""
+        for step in self._waiting[end]:
+            shifts = isinstance(step, ir.Compute) and step.out == end and step.operator in SOLVABLE
+            if shifts and step.args[1] in self.constants:
+                return step.args[0], abs(self.constants[step.args[1]].value)
+        return end, 0
 
     def _first_use(self, literal: ir.Atom | ir.Call) -> float:
         steps = (each for term in literal.terms for each in self._waiting[term] if isinstance(each, ir.Compute))
@@ -323,7 +360,9 @@ class _Planner:
             return
         self._test(below, low, high, call, low)
         walk = b.RANGE if call.predicate is RANGE else b.INCLUSIVE_RANGE
-        self.steps.append(Expand(walk, None, (), b.ALL_ROWS, (low, high), [(0, member)]))
+        narrowing = self._narrowing(call) if self._is_better_tested(call) else None
+        store, columns = (narrowing[0], narrowing[1:]) if narrowing else (None, ())
+        self.steps.append(Expand(walk, store, columns, b.ALL_ROWS, (low, high), [(0, member)]))
         self._enumerated.add(member)
         self._bind(member)
 

@@ -31,7 +31,10 @@ class Probe:
 
 @dataclass(slots=True, eq=False)
 class Expand:
-    """Scan `store`, follow the chains that start at `low`, or count from `low` to `high`."""
+    """Scan `store`, follow the chains that start at `low`, or count from `low` to `high`.
+
+    A count that is longer than `store` takes the values of its one column in `columns` instead.
+    """
 
     walk: int
     store: Store | None

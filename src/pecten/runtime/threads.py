@@ -17,6 +17,7 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 ROWS_A_PART = 1 << 15  # Fewer are done before another thread has woken.
+MOST_ROWS_A_PART = 1 << 22
 NEVER_STOP = np.zeros(1, np.int64)
 _worker = threading.local()  # In a thread of the pool, `stop` is the flag of the work that it is doing.
 
@@ -83,9 +84,10 @@ def in_threads(
 
 def in_parts(work: Callable[..., object], rows: int, *args: Any) -> int:
     """Call `work(*args, part, parts)` in as many threads as brief work on `rows` rows is worth. Returns `parts`."""
-    parts = 1 if rows < 2 * ROWS_A_PART else min(thread_count(), rows // ROWS_A_PART)
+    count = 1 if rows < 2 * ROWS_A_PART else min(thread_count(), rows // ROWS_A_PART)
+    parts = count * -(-max(rows, 1) // (count * MOST_ROWS_A_PART))  # Ctrl-C is answered between one turn and the next.
     if parts == 1:
         work(*args, 0, 1)
-    else:
-        in_threads(lambda part, _: work(*args, part, parts), range(parts), brief=True)
+    for first in range(0, parts if parts > 1 else 0, count):
+        in_threads(lambda part, _: work(*args, part, parts), range(first, first + count), brief=True)
     return parts

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from pecten.runtime.jit import Array
+from pecten.runtime.threads import in_threads
 from pecten.values import types as t
 from pecten.values.texts import Texts
 
 _SIGN_BIT = np.int64(-(2**63))
+LONG_SORT = 1 << 22
 _LOCK = threading.Lock()
 
 
@@ -149,9 +151,16 @@ class Pool:
         # Sorting values is several times faster than sorting indices, so the index rides in the low bits.
         key <<= row_bits
         key |= np.arange(rows)
-        key.sort()
+        _sort(key)
         key &= (1 << row_bits) - 1
         return key
+
+
+def _sort(keys: Array) -> None:
+    if len(keys) < LONG_SORT:
+        keys.sort()
+    else:  # NumPy does not answer Ctrl-C, so this thread only waits.
+        in_threads(lambda part, _: part.sort(), [keys], "Sorting")
 
 
 def factorized(words: Array) -> tuple[Array, Array]:
