@@ -99,6 +99,13 @@ def test_a_title_above_columns_of_text():
     assert "header or data" in errors_of(program("from,\na,b\n", "type r(String, String)"))[0].message
 
 
+def test_a_first_row_of_the_declared_names_is_a_header_unless_the_options_deny_it():
+    assert rows("B,a\ny,1\n", "type r(a: i32, b: String)", "") == [(1, "y")]
+    assert rows("a,b\nx,y\n", "type r(a: String, b: String)", "") == [("x", "y")]
+    assert rows("a,b\nx,y\n", "type r(a: String, b: String)", ", header=false") == [("a", "b"), ("x", "y")]
+    assert rows("a,c\nx,y\n", "type r(a: String, b: String)", "") == [("a", "c"), ("x", "y")]
+
+
 def test_cells_beyond_the_header_are_refused():
     assert "line 2" in errors_of(program("a,b\n1,2,5\n", "type r(a: i32, b: i32)"))[0].message
 
