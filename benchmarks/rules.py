@@ -19,17 +19,22 @@ import pyarrow.csv
 GRAPH = click.argument("graph", type=click.Path(file_okay=False, path_type=Path))
 
 
-def pecten_rules(*arguments: object) -> None:
+def measured(*arguments: object) -> tuple[bytes, float, float, float]:
+    """What a command prints, its seconds, its CPU seconds and its peak memory in GB."""
     started = time.monotonic()
     child = subprocess.Popen([sys.executable, "-m", "pecten", "rules", *map(str, arguments)], stdout=subprocess.PIPE)
     printed = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"`{arguments[0]}` failed")
+    return printed, time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+
+
+def pecten_rules(*arguments: object) -> None:
+    printed, wall, cpu, peak = measured(*arguments)
     figures = json.loads(printed or "{}")
     stages = {name: each for name, each in figures.items() if isinstance(each, dict)} or {"": figures}
-    wall, cpu = time.monotonic() - started, usage.ru_utime + usage.ru_stime
-    print(f"{arguments[0]}: {wall:.1f} s, {cpu:.1f} CPU s, {usage.ru_maxrss / 2**20:.2f} GB", flush=True)
+    print(f"{arguments[0]}: {wall:.1f} s, {cpu:.1f} CPU s, {peak:.2f} GB", flush=True)
     for name, each in stages.items() if figures else ():
         print(
             f"  {name}",
@@ -81,7 +86,8 @@ def rnnlogic(graph: Path, plus: bool) -> None:
 @main.command()
 @GRAPH
 @click.option("--triples", default=10_000_000)
-def hubs(graph: Path, triples: int) -> None:
+@click.option("--held-out", default=1000, help="The triples in each of valid and test.")
+def hubs(graph: Path, triples: int, held_out: int) -> None:
     """Write a graph of 100 relations whose tails follow a power law. Two of them follow from rules."""
     random, entities, base = np.random.default_rng(0), triples // 5, triples * 9 // 10
     heads, relations = random.integers(entities, size=base), (98 * random.random(base) ** 2).astype(int)
@@ -97,10 +103,39 @@ def hubs(graph: Path, triples: int) -> None:
     order = random.permutation(len(columns[0]))
     graph.mkdir(parents=True, exist_ok=True)
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t")
-    for name, rows in zip(("test", "valid", "train"), np.split(order, [1000, 2000])):
+    for name, rows in zip(("test", "valid", "train"), np.split(order, [held_out, 2 * held_out])):
         sink = pa.BufferOutputStream()
         pyarrow.csv.write_csv(pa.table([column[rows] for column in columns], ["h", "r", "t"]), sink, options)
         (graph / f"{name}.tsv.gz").write_bytes(pa.Codec("gzip", 1).compress(sink.getvalue(), asbytes=True))
+
+
+@main.command()
+@click.option("--triples", "sizes", type=int, multiple=True, default=[100_000, 1_000_000])
+@click.option("--only", multiple=True, help="Time only these commands, after mining.")
+def scaling(sizes: tuple[int, ...], only: tuple[str, ...]) -> None:
+    """Every command on graphs like those of `hubs`. The work and the held-out triples grow with the graph."""
+    for triples in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            graph, mined, fitted, out = (Path(folder, name) for name in ("graph", "mined", "fitted", "out"))
+            # In a process of its own, since a child's peak memory starts from its parent's.
+            writing = ["hubs", graph, "--triples", triples, "--held-out", triples // 50]
+            subprocess.run([sys.executable, __file__, *map(str, writing)], check=True)
+            train, fitting, every = (splits(graph, *("train", "valid", "test")[:count]) for count in (1, 2, 3))
+            commands = {
+                "mine": ["mine", train[1], "--work", triples // 1000, "--max-length", 3, "--out", mined],
+                "eval": ["eval", mined, *every],
+                "eval --rankings": ["eval", mined, *every, "--rankings", out],
+                "fit": ["fit", mined, *fitting, "--out", fitted],
+                "eval, fitted": ["eval", fitted, *every],
+                "fit --method clusters": ["fit", mined, *fitting, "--method", "clusters", "--out", out],
+                "predict": ["predict", fitted, *train, "--head", 7],
+                "explain": ["explain", fitted, 7, 98, 0, *train],
+                "export": ["export", mined, "--out", out],
+            }
+            for name, arguments in commands.items():
+                if name in ("mine", *(only or commands)):
+                    _, wall, cpu, peak = measured(*arguments)
+                    print(f"{triples:10,} {name:22}{wall:6.1f} s{cpu:6.1f} CPU s{peak:6.2f} GB", flush=True)
 
 
 if __name__ == "__main__":
