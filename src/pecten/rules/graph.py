@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from pecten.errors import data_error, limit_error, suggest
 from pecten.rules.files.triples import Triples, read_triples
-from pecten.runtime.jit import Array, inline, lean_kernel
-from pecten.runtime.pointers import Pointer, halves
+from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
+from pecten.runtime.pointers import Pointer, halves, prefetch
 
 MAX_TRIPLES = 1_000_000_000
 
@@ -122,6 +122,35 @@ def links_between(g: Edges, neighbours: Pointer, first: int, second: int) -> tup
     while high < stop and neighbours[high] == second:
         high += 1
     return low, high, flip
+
+
+@inline
+def _fetch(column: Array, place: int) -> None:
+    prefetch(int64(column.ctypes.data) + 4 * place)
+
+
+@routine
+def fetch_groups(edges: Edges, entities: Pointer, first: int, stop: int, label: int) -> None:
+    """Start to load what `step` reads for each of `entities[first:stop]`.
+
+    In a large graph each read misses the cache and needs the one before it. In stages, many entities wait at once.
+    """
+    buckets, offset = halves(edges.buckets), label >> edges.shift
+    for i in range(first, stop):
+        _fetch(edges.buckets, entities[i] * edges.width + offset)
+    for i in range(first, stop):
+        group = buckets[entities[i] * edges.width + offset]
+        _fetch(edges.group_labels, group)
+        _fetch(edges.group_starts, group)
+
+
+@routine
+def fetch_links(edges: Edges, links: Links, entities: Pointer, first: int, stop: int) -> None:
+    """Likewise for `links_between`."""
+    g = pointed(edges)
+    fetch_groups(edges, entities, first, stop, int64(0))
+    for i in range(first, stop):
+        _fetch(links.neighbours, edges_of(g, entities[i])[0])
 
 
 @lean_kernel

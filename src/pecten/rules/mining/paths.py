@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pecten.rules.graph import Edges, Graph, Links, group_of, links_between, pointed, step
+from pecten.rules.graph import Edges, Graph, Links, fetch_groups, fetch_links, group_of, links_between, pointed, step
 from pecten.rules.grounding import (
     MAX_LENGTH,
     NONE,
@@ -34,10 +34,11 @@ from pecten.rules.table import (
     reversed_chains,
 )
 from pecten.runtime.jit import Array, int64, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, halves, words
+from pecten.runtime.pointers import Pointer, halves, halves_at, stack_address, words
 
 _STRIDE = 2_147_483_659  # A prime above any count of entities, so its multiples visit each once.
 _REPEATS_TO_STOP = 12
+_TOGETHER = 64
 
 
 @routine
@@ -64,30 +65,50 @@ def _all_pairs(
 
 
 @routine
+def _walk_together(edges: Edges, chain: Pointer, length: int, identity: bool, draw: int, walks: Array) -> None:
+    """Column i of `walks[length + 2, _TOGETHER]` gets a random walk's entities, and last the steps that it took.
+
+    A walk that fails ends in NONE. Walks advance side by side, so that their reads of the graph overlap.
+    """
+    g, rows, live = pointed(edges), halves(walks), halves_at(stack_address(_TOGETHER), 2 * _TOGETHER)
+    first, stop, count = g.subject_starts[chain[0]], g.subject_starts[chain[0] + 1], _TOGETHER
+    for i in range(_TOGETHER):
+        rows[i] = live[_TOGETHER + i] = g.subjects[between(draw + 16 * i, first, stop)]
+        live[i], rows[length * _TOGETHER + i] = i, NONE
+    for depth in range(length):
+        fetch_groups(edges, live, int64(_TOGETHER), _TOGETHER + count, chain[depth] + 0)
+        before, count = count, 0
+        for j in range(before):
+            i, (low, high) = live[j], step(g, live[_TOGETHER + j], chain[depth])
+            rows[(length + 1) * _TOGETHER + i] = depth + 1
+            live[count], live[_TOGETHER + count] = i, between(draw + 16 * i + 1 + depth, low, high)
+            count += low < high
+        before, count = count, 0
+        for j in range(before):
+            i, entity, is_new = live[j], g.targets[live[_TOGETHER + j]], True
+            for earlier in range(depth + 1 if identity else 0):
+                is_new &= rows[earlier * _TOGETHER + i] != entity
+            rows[(depth + 1) * _TOGETHER + i] = entity if is_new else NONE
+            live[count], live[_TOGETHER + count] = i, entity
+            count += is_new
+
+
+@routine
 def _sample_pairs(
-    g: Edges, w: Scratch, chain: Pointer, length: int, identity: bool, effort: int, pairs: Array, side: int,
-    found: int, draw: int, slots: Array,
+    edges: Edges, w: Scratch, chain: Pointer, length: int, identity: bool, effort: int, pairs: Array, side: int,
+    found: int, draw: int, slots: Array, walks: Array,
 ) -> int:  # fmt: skip
     """Add distinct pairs from random walks whose starts are uniform over entities, so that hubs weigh little."""
-    first, stop = g.subject_starts[chain[0]], g.subject_starts[chain[0] + 1]
-    enough, repeats, steps, path, mask = found + effort // 40, 0, 0, w.frontier, len(slots) - 1
+    enough, repeats, steps, tries, mask = found + effort // 40, 0, 0, 0, len(slots) - 1
     for slot in range(len(slots)):
         slots[slot] = NONE
     while found < enough and steps < effort >> 2 and repeats < _REPEATS_TO_STOP:
-        draw += 16
-        entity = start = g.subjects[between(draw, first, stop)] + 0
-        for depth in range(length):
-            low, high = step(g, entity, chain[depth])
-            steps += 1
-            if identity:
-                path[depth] = entity
-            entity = g.targets[between(draw + 1 + depth, low, high)] + 0 if low < high else NONE
-            for i in range(depth + 1 if identity else 0):
-                entity = NONE if path[i] == entity else entity
-            if entity < 0:
-                break
+        walk, tries = tries % _TOGETHER, tries + 1
+        if walk == 0:
+            _walk_together(edges, chain, length, identity, draw + 16 * tries, walks)
+        start, entity, steps = walks[0, walk] + 0, walks[length, walk] + 0, steps + walks[length + 1, walk]
         if entity >= 0:
-            key = start * g.entities + entity
+            key = start * edges.entities + entity
             slot = scramble(key) & mask
             while slots[slot] != NONE and slots[slot] != key:
                 slot = (slot + 1) & mask
@@ -116,7 +137,8 @@ def _holds_without_itself(g: Edges, w: Scratch, chain: Pointer, length: int, x: 
 @lean_kernel
 def _count_bodies(
     edges: Edges, links: Links, chains: Array, body: int, wanted: Array, identity: bool, effort: int, support: int,
-    confidence: float, draw: int, memory: Array, buffer: Array, pairs: Array, slots: Array, tally: Array, out: Array,
+    confidence: float, draw: int, memory: Array, buffer: Array, pairs: Array, slots: Array, walks: Array, tally: Array,
+    out: Array,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Write rules for the chains from `body` on, while `out` has room. Returns (next body, rules, steps so far).
 
@@ -139,10 +161,12 @@ def _count_bodies(
                 load_chain(chain, chains, body, side == 1)
                 forward = backward = total
                 seed = scramble(draw + 2 * body + side) >> 1
-                total = _sample_pairs(g, w, chain, length, identity, effort, pairs, side, total, seed, slots)
+                total = _sample_pairs(edges, w, chain, length, identity, effort, pairs, side, total, seed, slots, walks)
         load_chain(chain, chains, body, False)
         first_rule = rules
         for i in range(total):
+            if i % _TOGETHER == 0:
+                fetch_links(edges, links, halves(pairs), 2 * i, 2 * min(total, i + _TOGETHER))
             x, y = pairs[i, 0] + 0, pairs[i, 1] + 0
             low, high, flip = links_between(g, neighbours, x, y)
             for link in range(low, high):
@@ -191,6 +215,7 @@ class CountPaths:
             np.empty(MAX_LENGTH, np.int32),
             np.empty((s.effort, 2), np.int32),
             np.empty(1 << (s.effort // 20).bit_length(), np.int64),
+            np.empty((MAX_LENGTH + 2, _TOGETHER), np.int32),
             np.zeros(3 * graph.labels, np.int64),
         )
         out, parts, body, steps = np.empty((graph.labels + 4096, ROW_WIDTH), np.int32), list[Array](), 0, 0
