@@ -19,6 +19,7 @@ from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, halves, prefetch
 
 MAX_TRIPLES = 1_000_000_000
+_MOST_LABELS_KEPT = 4096  # Their overlaps take 64 MB.
 
 
 class Edges(NamedTuple):
@@ -161,6 +162,15 @@ def _find_mirrors(edges: Edges, mirrors: Array) -> None:
             mirrors[edge] = group_of(g, g.targets[edge], g.group_labels[group] ^ 1)
 
 
+@lean_kernel
+def _count_labels(edges: Edges, entities: Array, counts: Array) -> None:
+    g = pointed(edges)
+    for entity in entities:
+        first, stop = groups_of(g, entity)
+        for group in range(first, stop):
+            counts[g.group_labels[group]] += 1
+
+
 def starts_of(keys: Array, count: int, dtype: type = np.int32) -> Array:
     """Where the run of each key in `range(count)` starts once `keys` are sorted, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))]).astype(dtype)
@@ -205,6 +215,7 @@ class Graph:
                 "too-large", "the graph has too many triples, or entities and relations", "use a part of it"
             )
         self.edges = self._index(distinct(self.keys(self.numbered(table))))
+        self._overlaps: dict[int, Array] = {}
 
     def numbered(self, table: pa.Table) -> Array:
         """Rows of (head, label, tail)."""
@@ -267,6 +278,16 @@ class Graph:
 
     def subjects(self, label: int) -> Array:
         return self.edges.subjects[self.edges.subject_starts[label] : self.edges.subject_starts[label + 1]]
+
+    def overlaps(self, label: int) -> Array:
+        """For each label, how many of the subjects of `label` have it too."""
+        if label not in self._overlaps:
+            counts = np.zeros(self.labels, np.int32)
+            _count_labels(self.edges, self.subjects(label), counts)
+            if self.labels <= _MOST_LABELS_KEPT:
+                self._overlaps[label] = counts
+            return counts
+        return self._overlaps[label]
 
     @cached_property
     def links(self) -> Links:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import Edges, Graph, groups_of, pointed
 from pecten.rules.grounding import NONE
 from pecten.rules.ranking.kernels import CHANNELS, DEPTH, SIDE, Plan, Results
 from pecten.rules.scoring import Fitted, Scoring
@@ -57,21 +57,33 @@ class Evidence(NamedTuple):
     listed: Array  # [queries, SHORTLIST]
 
 
+@lean_kernel
+def _describe(edges: Edges, label: int, rates: Array, candidates: Array, out: Array) -> None:
+    """For each candidate: its edges, those with the inverse label and the label, its labels, and their `rates`."""
+    g = pointed(edges)
+    for i in range(len(candidates)):
+        first, stop = groups_of(g, max(candidates[i], 0))
+        out[0, i], out[3, i] = g.group_starts[stop] - g.group_starts[first], stop - first
+        for group in range(first, stop):
+            own = g.group_labels[group]
+            if own >> 1 == label >> 1:
+                out[1 + (own == label), i] = g.group_starts[group + 1] - g.group_starts[group]
+            out[4, i] += rates[own] if own != label ^ 1 else 0.0
+
+
 def _entity_features(graph: Graph, label: int, entities: Array, top: Array, scores: Array) -> Array:
-    answers = graph.fan_out(label ^ 1)
-    labels, is_answer = graph.edges.group_labels, answers[graph.owners] > 0
     # How often the entities that share a label with the candidate are answers: a stand-in for its type.
-    rates = np.bincount(labels[is_answer], minlength=graph.labels) / (np.diff(graph.edges.subject_starts) + 5)
-    rates[label ^ 1] = 0
-    totals = np.bincount(graph.owners, rates[labels], graph.size)[top]
-    kinds, seen = np.diff(graph.edges.buckets[:: graph.edges.width])[top], answers[top]
+    rates = graph.overlaps(label ^ 1) / (np.diff(graph.edges.subject_starts) + 5)
+    described = np.zeros((5, top.size))
+    _describe(graph.edges, label, rates, top.ravel(), described)
+    degrees, seen, asked, kinds, totals = described.reshape(5, *top.shape)
     columns = [
-        np.log1p(graph.degrees[top]) - 2,
+        np.log1p(degrees) - 2,
         np.log1p(seen),
         seen == 0,
         seen == 1,
         np.log(0.01 + totals / np.maximum(1, kinds - (seen > 0))) + 2,
-        graph.fan_out(label)[top] > 0,
+        asked > 0,
         top == entities[:, None],
         np.log(scores + 1e-6),
         -np.log1p((scores[:, None, :] > scores[:, :, None]).sum(2)),
@@ -114,12 +126,11 @@ class Shortlists:
 
     def shares(self, fitted: Fitted, label: int) -> Array:
         """The softmax of each query's logits; 0 for what is not listed."""
-        logits = np.where(self.listed, self.logits_and_weights(fitted, label)[0], -np.inf)
+        logits = np.where(self.listed, self._logits(fitted, label), -np.inf)
         powers = np.exp(np.maximum(logits - logits.max(1, keepdims=True, initial=-1e30), -600)) * self.listed
         return powers / np.maximum(powers.sum(1, keepdims=True), 1)
 
-    def logits_and_weights(self, fitted: Fitted, label: int) -> tuple[Array, Array]:
-        """The logits, and the learned weights of the last query's uses."""
+    def _logits(self, fitted: Fitted, label: int) -> Array:
         assert fitted.parameters is not None and fitted.offsets is not None
         row, work = fitted.parameters[min(label, len(fitted.parameters) - 1)], Workspace.empty()
         queries, logits = np.arange(len(self.listed)), np.zeros(self.listed.shape)
@@ -127,7 +138,7 @@ class Shortlists:
         evaluate(
             self.evidence, no_targets, queries, row, fitted.offsets.ravel(), 0.0, work, logits, np.zeros(PARAMETERS)
         )
-        return logits, work.weights
+        return logits
 
 
 class Workspace(NamedTuple):
