@@ -1,9 +1,11 @@
 import random
 from functools import cache
 
+import numpy as np
 import pytest
 
 from pecten import DataError, PectenWarning, rules
+from pecten.rules.ranking import training
 from tests.rules.oracle import AGGREGATE, family, fired, groundings, random_triples, ranks, ranks_in
 
 
@@ -138,3 +140,15 @@ def test_unknown_names_get_a_suggestion():
         rules.predict(family_rules(), family()[0], "mmu1", "spouse")
     with pytest.raises(DataError, match="did you mean `spouse`"):
         rules.predict(family_rules(), family()[0], "mum1", "spose")
+
+
+def test_fitted_weights_do_not_depend_on_the_threads(monkeypatch):
+    train, valid, _ = family(couples=30)
+    mined, found = rules.mine(train, work=5), []
+    monkeypatch.setattr(training, "_WORTH_THREADS", 0)
+    for threads in (1, 3):
+        monkeypatch.setattr(training, "thread_count", lambda threads=threads: threads)
+        fitted = rules.fit(mined, train, valid).fitted
+        found.append([fitted.parameters, fitted.offsets])
+    assert found[0][1].any()
+    np.testing.assert_equal(*found)
