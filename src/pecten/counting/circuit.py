@@ -115,7 +115,10 @@ class Circuit:
         if (packed.real < 0).any():
             raise data_error("negative-weight", "best models and samples need weights that are not negative")
         chosen = np.zeros((draws, self.leaves), np.bool_)
-        value = sweeps.choose(self.starts, self.left, self.right, int(self.roots[root]), packed, best, chosen, random)
+        structure = (self.starts, self.left, self.right, int(self.roots[root]))
+        at_once = max(8, BRIEF_WORK // (2 * (self.edges + self.slots)))  # Ctrl-C is noticed between the calls.
+        for first in range(0, max(draws, 1), at_once):
+            value = sweeps.choose(*structure, packed, best, chosen[first : first + at_once], random)
         return Wide.unpack(np.array(value)), chosen
 
     def _sweep(self, weights: Array, seeds: Array | None, fixed: Array) -> tuple[Array, Array]:
