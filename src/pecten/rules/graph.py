@@ -5,7 +5,7 @@ A *group* is the neighbours of one entity under one label.
 """
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from pecten.errors import data_error, limit_error, suggest
 from pecten.rules.files.triples import Triples, read_triples
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, halves, prefetch
+from pecten.runtime.threads import in_threads
 
 MAX_TRIPLES = 1_000_000_000
 _MOST_LABELS_KEPT = 4096  # Their overlaps take 64 MB.
@@ -181,18 +182,36 @@ def run_starts(ordered: Array) -> Array:
     return np.flatnonzero(np.concatenate([np.ones(min(1, len(ordered)), bool), ordered[1:] != ordered[:-1]]))
 
 
+def ranges(starts: Array, stops: Array) -> Array:
+    """The numbers of each `range(start, stop)` in turn."""
+    sizes = stops - starts
+    return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
+
+
 def distinct(keys: Array) -> Array:
     ordered = np.sort(keys)
     return ordered[run_starts(ordered)]
 
 
+def _interruptibly(call: Callable[[], pa.Array]) -> pa.Array:
+    """Arrow releases the GIL, so with the call on another thread this one can answer Ctrl-C."""
+    return in_threads(lambda *_: call(), [None], "Numbering the names")[0]
+
+
+def relation_number(relations: Sequence[str], name: object) -> int:
+    if str(name) not in relations:
+        hint = suggest(str(name), relations, "give a relation of the training triples")
+        raise data_error("unknown-relation", f"unknown relation `{name}`", hint)
+    return relations.index(str(name))
+
+
 def numbers_of(names: pa.Array, vocabulary: pa.Array, missing: int = -1) -> Array:
-    return pc.index_in(names, vocabulary).fill_null(missing).to_numpy().astype(np.int64)
+    return _interruptibly(lambda: pc.index_in(names, vocabulary)).fill_null(missing).to_numpy().astype(np.int64)
 
 
 def _sorted_names(columns: Iterable[pa.ChunkedArray]) -> pa.Array:
     chunks = [chunk for column in columns for chunk in column.chunks]
-    return pc.unique(pa.chunked_array(chunks, pa.large_string())).sort()
+    return _interruptibly(lambda: pc.unique(pa.chunked_array(chunks, pa.large_string())).sort())
 
 
 class Graph:
@@ -270,6 +289,20 @@ class Graph:
         sizes = self.group_sizes
         return np.repeat(self.owners, sizes), np.repeat(self.edges.group_labels, sizes), self.edges.targets
 
+    def edges_with(self, label: int) -> tuple[Array, Array]:
+        """The entity and target of each edge with `label`, in order."""
+        groups = np.flatnonzero(self.edges.group_labels == label)
+        starts = self.edges.group_starts
+        return self.owners[groups].repeat(self.group_sizes[groups]), self.edges.targets[
+            ranges(starts[groups], starts[groups + 1])
+        ]
+
+    def neighbours(self, entity: int, label: int) -> list[int]:
+        g = self.edges
+        first, stop = g.buckets[entity * g.width], g.buckets[(entity + 1) * g.width]
+        low, high = first + np.searchsorted(g.group_labels[first:stop], [label, label + 1])
+        return list(g.targets[g.group_starts[low] : g.group_starts[high]].tolist())
+
     def fan_out(self, label: int) -> Array:
         """For each entity, its number of edges with `label`."""
         chosen, counts = self.edges.group_labels == label, np.zeros(self.size, np.int32)
@@ -312,10 +345,7 @@ class Graph:
         return number
 
     def label(self, relation: object) -> int:
-        if str(relation) not in self.relations:
-            hint = suggest(str(relation), self.relations, "give a name from the training triples")
-            raise data_error("unknown-relation", f"unknown relation `{relation}`", hint)
-        return 2 * self.relations.index(str(relation))
+        return 2 * relation_number(self.relations, relation)
 
     def label_mask(self, relations: Iterable[str]) -> Array:
         """Whether each label belongs to one of `relations`."""

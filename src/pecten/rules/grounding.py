@@ -34,6 +34,11 @@ def scratch_memory(graph: Graph, length: int) -> Array:
     return np.zeros(_STATE_SIZE + 2 * graph.size + (max(length, 1) + 5) * (graph.size + 1) // 2, np.int64)
 
 
+def chain_buffers(graph: Graph, length: int) -> tuple[Array, Array, Array]:
+    """Scratch memory, room for one chain, and a zero for each entity."""
+    return scratch_memory(graph, length), np.empty(MAX_LENGTH, np.int32), np.zeros(graph.size, np.int32)
+
+
 @inline
 def scratch_in(memory: Array, n: int) -> Scratch:
     base = int64(memory.ctypes.data)

@@ -10,9 +10,8 @@ import numpy as np
 from pecten.errors import data_error, plural
 from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples
-from pecten.rules.graph import Graph
 from pecten.rules.grounding import NONE, SELF
-from pecten.rules.options import require
+from pecten.rules.options import choose, require
 from pecten.rules.ranking.kernels import SIDE
 from pecten.rules.ranking.ranker import Queries, Ranker
 from pecten.rules.ruleset import Atom, Rule
@@ -101,8 +100,7 @@ class Predictor:
         """Why the query for the `asked` end, "tail" or "head", has this answer: its `top` rules, the best first."""
         require("top", top, 1, whole=True)
         require("groundings", groundings, 0, whole=True)
-        if asked not in ("tail", "head"):
-            raise data_error("bad-option", f"`asked` is {asked!r}", "give `tail` or `head`")
+        choose("end to ask for", asked, ("tail", "head"))
         ranker, graph, is_inverse = self._ranker, self._graph, asked == "head"
         entity, answer = (graph.entity(name) for name in ((tail, head) if is_inverse else (head, tail)))
         query = self._query(entity, graph.label(relation) + is_inverse, graph.size)
@@ -121,7 +119,7 @@ class Predictor:
             rule, ends = uses.rules[use], (answer, entity) if uses.plan.uses[use, SIDE] else (entity, answer)
             facts = list(islice(self._groundings(ranker.table.rows[rule], *ends), groundings))
             reasons.append(Reason(ranker.rules[ranker.places[rule]], float(uses.confidences[use]), facts))
-        is_known = answer in _neighbours(graph, entity, query.label)
+        is_known = answer in graph.neighbours(entity, query.label)
         return Explanation(Atom(str(relation), str(head), str(tail)), is_known, score, rank, len(fired), reasons)
 
     def _groundings(self, row: Array, start: int, other: int) -> Iterator[tuple[Atom, ...]]:
@@ -138,7 +136,7 @@ class Predictor:
             useful = [{end}]
             for label in reversed_chains(chains)[0, : len(chain) - 1].tolist():
                 last = useful[0] if useful[0] is not None and len(useful[0]) < _MOST_SEARCHED else None
-                useful.insert(0, last and {e for each in last for e in _neighbours(graph, each, label)})
+                useful.insert(0, last and {e for each in last for e in graph.neighbours(each, label)})
         stack = [[start]]
         while stack:
             path = stack.pop()
@@ -150,17 +148,10 @@ class Predictor:
                 )
                 continue
             allowed, is_end = useful[len(path) - 1], len(path) == len(chain) and end != NONE
-            for entity in reversed(_neighbours(graph, path[-1], chain[len(path) - 1])):
+            for entity in reversed(graph.neighbours(path[-1], chain[len(path) - 1])):
                 is_clash = identity and not is_end and (entity in path or entity in (other, end))
                 if not is_clash and (allowed is None or entity in allowed):
                     stack.append([*path, entity])
-
-
-def _neighbours(graph: Graph, entity: int, label: int) -> list[int]:
-    g = graph.edges
-    first, stop = g.buckets[entity * g.width], g.buckets[(entity + 1) * g.width]
-    low, high = first + np.searchsorted(g.group_labels[first:stop], [label, label + 1])
-    return list(g.targets[g.group_starts[low] : g.group_starts[high]].tolist())
 
 
 def predict(

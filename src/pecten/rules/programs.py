@@ -79,13 +79,9 @@ def _json_lines(rules: RuleSet) -> Iterator[str]:
 
 def text_lines(rules: RuleSet, format: str, train: Triples | None = None) -> Iterator[str]:
     choose("text format", format, FORMATS[:-1])
-    return (
-        program_lines(rules, train)
-        if format == "scl"
-        else _json_lines(rules)
-        if format == "json"
-        else rule_lines(rules)
-    )
+    if format == "scl":
+        return program_lines(rules, train)
+    return _json_lines(rules) if format == "json" else rule_lines(rules)
 
 
 def format_of(path: FilePath, otherwise: str) -> str:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pecten.errors import data_error, plural, suggest
+from pecten.errors import plural
 from pecten.rules.files.streams import FilePath
-from pecten.rules.graph import Graph, numbers_of
+from pecten.rules.graph import Graph, numbers_of, relation_number
 from pecten.rules.grounding import NONE, SELF
 from pecten.rules.options import choose, require
 from pecten.rules.scoring import Fitted, Scoring
@@ -151,10 +151,7 @@ class RuleSet:
         rows = self.table.rows
         kept = (rows[:, CORRECT] >= min_support) & (rows[:, CORRECT] >= min_confidence * rows[:, PREDICTED])
         if relation is not None:
-            if relation not in self.relations:
-                hint = suggest(relation, self.relations, "give a relation of the training triples")
-                raise data_error("unknown-relation", f"unknown relation `{relation}`", hint)
-            kept &= rows[:, HEAD] >> 1 == self.relations.index(relation)
+            kept &= rows[:, HEAD] >> 1 == relation_number(self.relations, relation)
         if kind is not None:
             choose("kind", kind, KINDS)
             kept &= self.table.kinds() == KINDS.index(kind)

@@ -1,12 +1,14 @@
 """`pecten rules`."""
 
 import json
-import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import click
+
+from pecten.cli import programs
+from pecten.runtime.files import check_output
 
 _TEXT_OR_JSON = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 _RULES = click.argument("rules_file", metavar="RULES")
@@ -17,16 +19,7 @@ _CLUSTER = click.option("--cluster", metavar="ADDRESS", help="Run on the workers
 _FIGURES = ("mrr", "hits@1", "hits@3", "hits@10")
 
 
-def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def decorate(function: Any) -> Any:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
-
-
-_SCORING = _options(
+_SCORING = programs.options(
     click.option(
         "--aggregation", help="discounted, max, max+, noisy-or or top-h.  [default: as fitted, or discounted]"
     ),
@@ -37,7 +30,7 @@ _SCORING = _options(
     click.option("--drop-linked", is_flag=True, help="Drop candidates that train links to the query's entity."),
     click.option("--max-steps", type=int, help="Steps for one query; 0 for no limit.  [default: by number of rules]"),
 )
-_SELECTION = _options(
+_SELECTION = programs.options(
     click.option("--relation", help="Only rules with this head."),
     click.option("--kind", help="Only path, constant, dangling, zero or reflexive rules."),
     click.option("--min-support", type=int),
@@ -48,16 +41,6 @@ _SELECTION = _options(
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults live in the Python functions."""
     return {name: value for name, value in options.items() if value is not None and value != ()}
-
-
-def _check_output(path: str | None, *inputs: str | None) -> None:
-    """Refuse before the work, not after it."""
-    if path is None:
-        return
-    if os.path.isdir(path) or not (os.path.exists(path) or os.access(os.path.dirname(path) or ".", os.W_OK)):
-        raise click.UsageError(f"cannot write {path}: name a file in a folder that exists and is writable")
-    if os.path.isfile(path) and any(each and os.path.exists(each) and os.path.samefile(path, each) for each in inputs):
-        raise click.UsageError(f"{path} is also an input; name another file to write")
 
 
 def _write(rules: Any, path: str, form: str | None = None, otherwise: str = "store", train: str | None = None) -> None:
@@ -111,7 +94,7 @@ def mine(train: str, out: str, **options: Any) -> None:
     """Learn rules from the triples in TRAIN. Ctrl-C keeps those found so far."""
     from pecten import rules
 
-    _check_output(out, train)
+    check_output(out, train)
     found = rules.mine(train, **_given(options))
     _write(found, out)
     if found.stopped == "cluster":
@@ -143,7 +126,7 @@ def evaluate(
     from pecten import rules
 
     for path in (options["rankings"], plot):
-        _check_output(path, rules_file, train, valid, test)
+        check_output(path, rules_file, train, valid, test)
     if from_rankings:
         result = rules.evaluate_rankings(rules_file, train, valid, test, options["ties"])
     else:
@@ -181,8 +164,8 @@ def fit(
     """Learn how best to combine the rules, from train and valid."""
     from pecten import rules
 
-    _check_output(out, train, valid)
-    _check_output(plot, rules_file, train, valid, out)
+    check_output(out, train, valid)
+    check_output(plot, rules_file, train, valid, out)
     fitted, tables = rules.load(rules_file), (rules.read_triples(train), rules.read_triples(valid))
     if method == "program":
         fitted = rules.tune(fitted, *tables)
@@ -273,7 +256,7 @@ def export(rules_file: str, out: str | None, form: str | None, train: str | None
     from pecten import rules
     from pecten.rules.programs import text_lines
 
-    _check_output(out, rules_file, train)
+    check_output(out, rules_file, train)
     chosen = rules.load(rules_file).best(**_given(options))
     if out is None:
         sys.stdout.writelines(text_lines(chosen, form or "scl", train))
@@ -304,7 +287,7 @@ def rnnlogic(train_file: str | None, out: str | None, weights: str | None, form:
         raise click.UsageError("give the training triples once, as TRAIN or with --train")
     options["train"] = train_file or options["train"]
     for path in (out, weights):
-        _check_output(path, options["train"], options["valid"], options["test"])
+        check_output(path, options["train"], options["valid"], options["test"])
     outcome = rules.train_rnnlogic(**_given(options))
     if form == "json":
         click.echo(json.dumps(outcome.as_dict()))

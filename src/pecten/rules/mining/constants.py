@@ -10,16 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pecten.rules.graph import Edges, Graph, Links, edges_of, group_of, groups_of, holds, pointed, step
-from pecten.rules.grounding import (
-    MAX_LENGTH,
-    NONE,
-    SELF,
-    STEPS,
-    load_chain,
-    satisfying,
-    scratch_in,
-    scratch_memory,
-)
+from pecten.rules.grounding import NONE, SELF, STEPS, chain_buffers, load_chain, satisfying, scratch_in
 from pecten.rules.mining.settings import Settings
 from pecten.rules.mining.walks import CHAIN, LABEL, LAST, TARGET
 from pecten.rules.primitives import keep_best
@@ -282,11 +273,7 @@ class CountLongRules:
     def run(self, graph: Graph) -> tuple[Table, int]:
         s, chains = self.settings, np.ascontiguousarray(self.walks[:, CHAIN:])
         out = np.empty((len(chains), ROW_WIDTH), np.int32)
-        buffers = (
-            scratch_memory(graph, chains.shape[1]),
-            np.empty(MAX_LENGTH, np.int32),
-            np.empty(graph.size, np.int32),
-        )
+        buffers = chain_buffers(graph, chains.shape[1])
         steps = _count_each(graph.edges, self.walks, chains, s.object_identity, 10 * s.effort, *buffers, out)
         kept = (out[:, CORRECT] >= s.min_support) & (out[:, CORRECT] >= s.min_confidence * out[:, PREDICTED])
         return Table(out[kept], chains), steps

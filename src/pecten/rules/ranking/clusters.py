@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pecten.rules.graph import Edges, pointed
-from pecten.rules.grounding import MAX_LENGTH, NONE, SELF, load_chain, reach, satisfying, scratch_in, scratch_memory
+from pecten.rules.grounding import NONE, SELF, chain_buffers, load_chain, reach, satisfying, scratch_in
 from pecten.rules.primitives import scramble
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.table import BODY, CONSTANT, END, HEAD
@@ -76,11 +76,7 @@ class Cluster:
             subjects[:: len(subjects) // _STARTS + 1].copy(),
             np.full((len(table), _BINS), _EMPTY, np.int32),
         )
-        buffers = (
-            scratch_memory(graph, table.chains.shape[1]),
-            np.empty(MAX_LENGTH, np.int32),
-            np.empty(graph.size, np.int32),
-        )
+        buffers = chain_buffers(graph, table.chains.shape[1])
         _sign(graph.edges, table.rows, table.chains, starts, ranker.rules.object_identity, *buffers, signatures)
         parents = np.tile(np.arange(len(table)), (len(THRESHOLDS), 1))
         for column in range(_BINS):

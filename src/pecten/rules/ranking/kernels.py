@@ -22,7 +22,7 @@ from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, halves, halves_at, reals, words
 
 # A *use* is a rule applied from one side: 0 if the query's entity is its variable, or X, and 1 otherwise.
-BODY, CONSTANT, END, SIDE, CLUSTER, CHANNEL, USE_WIDTH = range(7)
+BODY, CONSTANT, END, SIDE, CLUSTER, CHANNEL = range(6)
 CHANNELS, DEPTH = 8, 6  # Evidence keeps a candidate's best DEPTH rules in each channel.
 _SHARE_SHIFT = 5  # One rule may take a 32nd of the steps that are left,
 _LEAST_LIMIT = 256  # or this many.

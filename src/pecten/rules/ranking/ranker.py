@@ -10,7 +10,7 @@ import pyarrow as pa
 from pecten.errors import data_error
 from pecten.rules import table as columns
 from pecten.rules.files.triples import Triples
-from pecten.rules.graph import Graph, run_starts, starts_of
+from pecten.rules.graph import Graph, ranges, run_starts, starts_of
 from pecten.rules.grounding import NONE, SELF, UNLIMITED, scratch_memory
 from pecten.rules.options import require
 from pecten.rules.ranking import learned
@@ -66,7 +66,7 @@ class Queries:
                 label = int(labels[part[0]])
                 low, high = (np.searchsorted(known, graph.key(entities[part], label, end)) for end in (0, graph.size))
                 starts = np.concatenate([[0], np.cumsum(high - low)])
-                held_out = known[np.arange(starts[-1]) + np.repeat(low - starts[:-1], high - low)] % graph.size
+                held_out = known[ranges(low, high)] % graph.size
                 batches.append(Queries(label, entities[part], starts, held_out))
         return sorted(batches, key=lambda batch: -len(batch.entities))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.rules.graph import Edges, Graph, pointed, step
-from pecten.rules.grounding import MAX_LENGTH, NONE, count_walks, load_chain, scratch_in, scratch_memory
+from pecten.rules.grounding import NONE, chain_buffers, count_walks, load_chain, scratch_in
 from pecten.runtime.jit import Array, lean_kernel
 from pecten.runtime.pointers import halves
 
@@ -83,7 +83,7 @@ def ground(graph: Graph, label: int, chains: Array, entities: Array, answers: Ar
     candidates, rows, columns = (np.empty(room, np.int32) for _ in range(3))
     answer_rows, values = np.empty(len(entities), np.int64), np.empty(room, np.float32)
     out = Groundings(row_starts, entry_starts, answer_rows, candidates, rows, columns, values)
-    buffers = (scratch_memory(graph, 1), np.empty(MAX_LENGTH, np.int32), np.zeros(graph.size, np.int32))
+    buffers = chain_buffers(graph, 1)
     queries = (entities.astype(np.int64), answers.astype(np.int64))
     chains = np.ascontiguousarray(chains, np.int32)
     count = _ground(graph.edges, label, chains, *queries, popular, frequencies, _STEPS_PER_RULE, *buffers, out)
@@ -94,6 +94,6 @@ def ground(graph: Graph, label: int, chains: Array, entities: Array, answers: Ar
 
 def ground_training(graph: Graph, label: int, chains: Array, most: int, biased: bool = True) -> Groundings:
     """With up to `most` training triples of the label as the queries, in a fixed random order."""
-    entities, labels, targets = graph.directed_edges()
-    chosen = np.random.default_rng(label).permutation(np.flatnonzero(labels == label))[:most]
+    entities, targets = graph.edges_with(label)
+    chosen = np.random.default_rng(label).permutation(len(targets))[:most]
     return ground(graph, label, chains, entities[chosen], targets[chosen], biased)
