@@ -143,7 +143,9 @@ def test_a_batch_that_is_shared_among_threads_gives_the_same(provenance, monkeyp
 
     expected = call(x)
     monkeypatch.setattr(steps, "thread_count", lambda: 3)
-    monkeypatch.setattr(steps.Step, "note_work", lambda step, runs: vars(step).update(_work=(1e6, 0), runs=len(runs)))
+    monkeypatch.setattr(
+        steps.Step, "note_work", lambda step, runs: vars(step).update(derivations_a_sample=1e6, runs=len(runs))
+    )
     for _ in range(2):
         torch.testing.assert_close(call(x), expected)
     assert [step.runs for step in layer._steps.values()] == [3]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import reduce
 from operator import iadd
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from pecten.engine.prefix import Prefix
 from pecten.engine.run import Engine
 from pecten.errors import data_error
 from pecten.provenance.base import Provenance
+from pecten.runtime.jit import Array
 from pecten.values.pool import Pool
 
 KEPT_PREFIXES = 4  # That of all batches, and those of the latest batch sizes.
@@ -40,6 +41,15 @@ def batch_size(inputs: Mapping[str, Any]) -> int:
     return next(iter(sizes.values()))
 
 
+class Started(NamedTuple):
+    """A batch whose facts have been read. Any thread may `finish` its run."""
+
+    steady: Sequence[FactBlock]
+    others: Sequence[FactBlock]
+    pool: Pool
+    finish: Callable[[], Database]
+
+
 class BatchRunner:
     """What is the same from batch to batch is evaluated once: the context's facts, and all that follows from them.
 
@@ -60,7 +70,8 @@ class BatchRunner:
         engine = Engine(keyed_by_sample(plan, inputs), provenance, knowledge.options)
         self._keyed, self._empty = engine.plan.keyed, Prefix.empty(engine, pool)
         self._prefixes: dict[tuple[Any, ...], Prefix] = {}
-        self.common_rows = self.kept_derivations = 0  # Of the prefix of all batches, and of the latest that was used.
+        self.common_rows = self.common_inputs = 0  # Of the prefix of all batches.
+        self.kept_derivations = 0  # Of the latest batch's prefix.
         self._lock = threading.RLock()
 
     def start(
@@ -69,27 +80,24 @@ class BatchRunner:
         read: Callable[[Pool], Sequence[FactBlock]],
         steady: Sequence[FactBlock] = (),
         reads_tensors: bool = True,
-    ) -> Callable[[], Database]:
-        """Have the batch's facts `read`, and give the rest of the run, which any thread may do.
-
-        The facts in `steady` differ only in weight between batches of one size.
-        """
+    ) -> Started:
+        """`read` gives the batch's facts. Those in `steady` differ only in weight between batches of one size."""
         facts = [refreshed(block, self.provenance) for block in self._stored] if reads_tensors else [*self._stored]
         facts += [block for block in steady if block.samples is None]
         keyed, names = [block for block in steady if block.samples is not None], [block.relation for block in steady]
         with self._lock:
             prefix = self._extended(self._empty, facts, None, names)
-            self.common_rows = prefix.rows
+            self.common_rows, self.common_inputs = prefix.rows, prefix.inputs
             if keyed:
                 prefix = self._extended(prefix, facts + keyed, samples, names)
             self.kept_derivations, pool = prefix.derivations, prefix.new_pool()
-        facts += [*keyed, *read(pool)]
+        others = read(pool)
 
         def finish() -> Database:
             with self._lock:
-                return prefix.finished(facts, pool, samples)
+                return prefix.finished([*facts, *keyed, *others], pool, samples)
 
-        return finish
+        return Started(steady, others, pool, finish)
 
     def _extended(self, prefix: Prefix, facts: list[FactBlock], samples: int | None, steady: list[str]) -> Prefix:
         key = (samples, *steady)
@@ -169,8 +177,12 @@ def likeliest(block: FactBlock, amount: int) -> tuple[FactBlock, Any]:
     assert block.samples is not None and block.weights is not None
     order = np.lexsort((-np.nan_to_num(block.weights, nan=1.0), block.samples))
     chosen = np.sort(order[np.arange(len(order)) - np.searchsorted(block.samples, block.samples) < amount])
+    return taken(block, chosen), chosen
+
+
+def taken(block: FactBlock, chosen: Array) -> FactBlock:
     arrays = {name: getattr(block, name) for name in ("weights", "groups", "varying", "samples")}
     lists = {name: getattr(block, name) for name in ("objects", "ordinals")}
     changes: dict[str, Any] = {name: values[chosen] for name, values in arrays.items() if values is not None}
     changes |= {name: [values[i] for i in chosen.tolist()] for name, values in lists.items() if values is not None}
-    return replace(block, columns=block.columns[:, chosen], **changes), chosen
+    return replace(block, columns=block.columns[:, chosen], **changes)

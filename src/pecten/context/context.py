@@ -307,10 +307,10 @@ class ScallopContext(Inference, Settings, Debugging):
             knowledge.arity(name)
         plan = knowledge.plan([*sorted(names), *inputs], inputs)
         runner = BatchRunner(knowledge, plan, self._provenance, knowledge.pool.fork(), inputs)
-        finish = runner.start(
+        started = runner.start(
             samples, lambda pool: [runner.read_lists(*each, None, pool)[0] for each in inputs.items()]
         )
-        database = finish()
+        database = started.finish()
         report(database)
         read = {name: Relation(database, name).by_sample(samples) for name in names}
         return [

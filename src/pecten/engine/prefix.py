@@ -21,6 +21,7 @@ class Prefix:
     def __init__(self, run: Run, facts: Sequence[FactBlock]) -> None:
         self._run, self._facts = run, facts
         self.rows = sum(map(len, run.tables.values()))
+        self.inputs = len(run.database.recording.inputs) if run.sources else 0
         self.derivations = len(run.database.recording.derivations) if run.sources else 0
 
     @classmethod

@@ -179,7 +179,7 @@ class _Function:
         """For a program whose tuples depend on its weights. Also gives the matrix's column for each of the result."""
         route = self.step.batches()
         facts = [route.dense_facts(name, batch) for name, batch in zip(self.step.names, batches)]
-        database = route.start(len(batches[0]), [block for block, _ in facts])()
+        database = route.start(len(batches[0]), [block for block, _ in facts]).finish()
         report(database)
         dense = DenseOutputs(database, route.outputs)
         evaluation = dense.evaluate(gradient, self.log)

@@ -1,6 +1,7 @@
 """A PyTorch layer's forward pass for a batch that needs a relational run. A large batch is shared among threads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pecten.engine.facts import FactBlock
 from pecten.errors import DataError
 from pecten.nn.dense import DenseOutputs
 from pecten.nn.passes import Result, placed_model
+from pecten.nn.shapes import ShapedBatch, Shapes
 from pecten.nn.steps import Link, Step
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
@@ -46,13 +48,15 @@ class BatchRun:
     ) -> None:
         self._step, self._batches, self._reads = step, step.batches(share), reads_tensors
         self._sources: list[_Source] = []
+        self.tensors: list[torch.Tensor] = []
+        self.links: list[Link] = []
         lists = {name: given for name, given in inputs.items() if not isinstance(given, torch.Tensor)}
         dense = [self._tensor_block(name, given, samples) for name, given in inputs.items() if name not in lists]
 
         def read_lists(pool: Pool) -> list[FactBlock]:
             return [self._list_block(name, given, disjunctions.get(name), pool) for name, given in lists.items()]
 
-        self._finish = self._batches.start(samples, dense, read_lists, reads_tensors)
+        self.started = self._batches.start(samples, dense, read_lists, reads_tensors)
 
     def _tensor_block(self, name: str, tensor: torch.Tensor, samples: int) -> FactBlock:
         if name in self._step.shared:
@@ -78,36 +82,52 @@ class BatchRun:
         return block
 
     def run(self, *_: object) -> None:
-        self.database = self._finish()
+        self.database = self.started.finish()
         self.dense = DenseOutputs(self.database, self._batches.outputs)
 
     def link(self) -> None:
         """Find the `tensors`, with one of the `links` for each. Stored tags are `models` only for lack of others."""
-        database, self.tensors = self.database, [source.tensor for source in self._sources]
-        self.links = [
-            Link(tensor.numel(), elements, database.variables[block][facts] if len(elements) else elements)
-            for block, tensor, facts, elements in self._sources
-        ]
-        self.models = self.tensors
+        database = self.database
+        self._link_sources(database.variables.__getitem__)
         if database.recording.inputs.objects and not self._step.provenance.takes_objects:
             learnt, tags = autograd.tensor_tags(database.recording.inputs.objects)
             self.links += [Link(len(learnt), np.arange(len(learnt)), np.array(learnt))] * len(tags)
             self.tensors, self.models = self.tensors + tags, self.tensors or tags
 
+    def _link_sources(self, variables_of: Callable[[FactBlock], Array]) -> None:
+        self.models = self.tensors = [source.tensor for source in self._sources]
+        self.links = [
+            Link(tensor.numel(), elements, variables_of(block)[facts] if len(elements) else elements)
+            for block, tensor, facts, elements in self._sources
+        ]
+
     def attached(self, evaluation: Evaluation, log: bool, model: torch.Tensor) -> torch.Tensor:
-        database, dense, links = self.database, self.dense, self.links
+        again = None if self.database.pullbacks else partial(self.dense.with_weights, log=log)
+        return self._attached(evaluation, self.database.recording.inputs.weights, again, model)
+
+    def by_shapes(self, batch: ShapedBatch, log: bool, placement: torch.Tensor | None) -> Result:
+        """In place of all that follows the reading."""
+        self._link_sources(lambda block: np.arange(batch.firsts[block], batch.firsts[block] + len(block)))
+        evaluation = batch.evaluate(batch.weights, autograd.wants_gradient(self.tensors), log)
+        again, model = partial(batch.evaluate, gradient=True, log=log), placed_model(self.tensors, placement)
+        return Result(self._attached(evaluation, batch.weights, again, model), batch.layout, None, evaluation.method)
+
+    def _attached(
+        self, evaluation: Evaluation, weights: Array, again: Callable[[Array], Evaluation] | None, model: torch.Tensor
+    ) -> torch.Tensor:
+        links, single_use = self.links, len(self._step.outputs) == 1
 
         def shares(gradients: Array) -> list[Array]:
             return [link.share(gradients) for link in links]
 
         def shifted(offsets: list[Array]) -> Evaluation:
-            moved = database.recording.inputs.weights.copy()
+            assert again is not None
+            moved = weights.copy()
             for link, offset in zip(links, offsets):
                 moved[link.variables] += offset[link.elements]
-            return dense.with_weights(moved, log)
+            return again(moved)
 
-        again = None if database.pullbacks else shifted
-        return autograd.attach(evaluation, self.tensors, shares, model, again, len(self._step.outputs) == 1)
+        return autograd.attach(evaluation, self.tensors, shares, model, shifted if again else None, single_use)
 
 
 def on_batch(
@@ -118,7 +138,12 @@ def on_batch(
     log: bool,
     placement: torch.Tensor | None,
 ) -> Result:
-    runs = _shares(step, inputs, disjunctions, samples) or [BatchRun(step, inputs, disjunctions, samples)]
+    step.shapes = step.shapes or Shapes(step)
+    looks = step.shapes.is_due()
+    runs = [] if looks else _shares(step, inputs, disjunctions, samples)
+    runs = runs or [BatchRun(step, inputs, disjunctions, samples)]
+    if looks and (shaped := step.shapes.batch(runs[0].started, samples)):
+        return runs[0].by_shapes(shaped, log, placement)
     in_threads(BatchRun.run, runs, "Evaluating", brief=len(runs) == 1)
     for run in runs:
         report(run.database)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pecten.context.batches import BatchRunner
+from pecten.context.batches import BatchRunner, Started
 from pecten.context.knowledge import Knowledge
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
@@ -20,6 +20,7 @@ from pecten.provenance.base import Provenance
 from pecten.provenance.exact import Exact
 from pecten.runtime.jit import Array
 from pecten.runtime.threads import thread_count
+from pecten.values import types as t
 from pecten.values.pool import Pool
 
 WORTH_A_THREAD = 50_000  # Derivations.
@@ -63,7 +64,8 @@ class Step:
         # An input without a batch axis is read once for all samples, unless each must make its own draws from it.
         self.shared, self.once = shared, [name for name in shared if not knowledge.mappings[name].draws]
         self._batches: dict[int, Batches] = {}
-        self._work = (0.0, 0)  # The derivations that a sample adds, and the rows that all batches share.
+        self.derivations_a_sample = 0.0  # In the latest run.
+        self.shapes: Any = None  # What `nn.shapes` keeps.
         self.on_devices: dict[Any, Any] = {}  # What `nn.levels` keeps for each device.
         for name in sorted(knowledge.mappings.keys() & self.plan.kinds.keys() - set(names)):
             message = f"`{name}` has an input mapping, but this call gives it no facts"
@@ -80,23 +82,26 @@ class Step:
     def note_work(self, databases: Sequence[Database]) -> None:
         runner = self.batches().runner
         total = sum(len(each.recording.derivations) - runner.kept_derivations for each in databases)
-        self._work = total / max(1, sum(each.samples for each in databases)), runner.common_rows
+        self.derivations_a_sample = total / max(1, sum(each.samples for each in databases))
 
     def threads_for(self, samples: int) -> int:
         """Judged by the latest batch. Each thread needs more work of its own than it has to keep a copy of."""
-        derivations, kept = self._work[0] * samples, self._work[1]
-        threads = min(thread_count(), int(derivations / max(WORTH_A_THREAD, kept)))
+        least = max(WORTH_A_THREAD, self.batches().runner.common_rows)
+        threads = min(thread_count(), int(self.derivations_a_sample * samples / least))
         return threads if threads > 1 and self._is_separable else 1
 
     @cached_property
-    def _is_separable(self) -> bool:
-        """Whether a sample's result is the same in any batch. Whether exact inference fits its budget is not."""
-        provenance, mappings = self.provenance, self.knowledge.mappings
-        if provenance.takes_objects or provenance.gives_proofs or isinstance(provenance, Exact):
+    def has_fixed_columns(self) -> bool:
+        """Whether each sample's result is a row of numbers that follows from its own facts alone."""
+        if self.provenance.takes_objects or self.provenance.gives_proofs or self.plan.goal:
             return False
-        has_columns = all(output.tuples is not None and not output.by_sample for output in self.outputs)
-        draws = any(mappings[name].draws for name in self.names if name in mappings)
-        return has_columns and not draws and is_repeatable(self.plan) and not self.plan.goal
+        return is_repeatable(self.plan) and all(each.tuples is not None and not each.by_sample for each in self.outputs)
+
+    @cached_property
+    def _is_separable(self) -> bool:
+        """Draws, and whether exact inference fits its budget, must not depend on the number of threads."""
+        draws = any(mapping.draws for name, mapping in self.knowledge.mappings.items() if name in self.names)
+        return self.has_fixed_columns and not draws and not isinstance(self.provenance, Exact)
 
 
 class Batches:
@@ -113,8 +118,13 @@ class Batches:
         self._groups = {name: exclusive_groups(knowledge.mappings[name], step.provenance) for name in self._mapped}
         self._unpruned: dict[str, tuple[FactBlock, Array]] = {}
         self.outputs = [Wanted.of(knowledge, output, pool) for output in step.outputs]
+        has_text = any(kind.bit & t.TEXT for name in step.names for kind in step.plan.kinds[name])
+        for variable, constant in step.plan.symbols.constants.items() if has_text else ():
+            if step.plan.types[variable].bit & t.TEXT:
+                pool.word(constant.value, step.plan.types[variable])
         keyed = [name for name in step.names if name not in step.once]
         self.runner = BatchRunner(knowledge, step.plan, step.provenance, pool, keyed, step.once)
+        self.known_texts = len(pool.texts) if has_text else 0  # Those that the program, its facts or a mapping has.
 
     def dense_facts(self, name: str, given: Array) -> tuple[FactBlock, Array]:
         """The facts of a dense input that survive pruning, and the place of each in the flattened input."""
@@ -147,7 +157,7 @@ class Batches:
         dense: Sequence[FactBlock],
         read_lists: Callable[[Pool], list[FactBlock]] = lambda _: [],
         reads_tensors: bool = True,
-    ) -> Callable[[], Database]:
+    ) -> Started:
         steady = [each for each in dense if not self._mappings[each.relation].prunes and each.objects is None]
         others = [each for each in dense if each not in steady]
         return self.runner.start(samples, lambda pool: others + read_lists(pool), steady, reads_tensors)
