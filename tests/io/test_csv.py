@@ -85,7 +85,7 @@ def test_an_open_quote_swallows_no_rows():
 
 
 def test_an_unannounced_header_suggests_the_option():
-    assert "header=true" in errors_of(program(CLEAN, options=""))[0].hint
+    assert "header=true" in errors_of(program(CLEAN.replace("id,", "number,"), options=""))[0].hint
 
 
 @pytest.mark.parametrize("text", ["a,b\n1,2", "b,a\n2,1", "note,B,a\nx,2,1", "x,y\n1,2"])
