@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 import pecten
@@ -87,3 +89,19 @@ def test_a_warning_that_raises_does_so_in_every_run(earlier_run):
     for _ in range(2):
         with pytest.raises(pecten.PectenWarning, match="overflowed"):
             ctx.run()
+
+
+def test_time_in_a_users_predicate_is_not_charged():
+    @pecten.foreign_predicate
+    def slowly(n: pecten.i32) -> pecten.Facts[None, tuple[pecten.i32]]:
+        time.sleep(0.6)
+        row = [0]
+        for row[0] in range(n + 1, 3):
+            yield row
+
+    ctx = pecten.Context()
+    ctx.register_foreign_predicate(slowly)
+    ctx.add_program("rel n(0)\nrel n(y) = n(0), slowly(0, y)")
+    ctx.set_limits(growth_seconds=0.5)
+    ctx.run()
+    assert list(ctx.relation("n")) == [(0,), (1,), (2,)]

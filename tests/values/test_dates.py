@@ -1,4 +1,6 @@
 import datetime as dt
+import random
+import re
 
 import pytest
 
@@ -100,3 +102,22 @@ def test_duration(text, meaning):
 def test_not_a_duration(text):
     with pytest.raises(ValueError):
         dates.parse_duration(text)
+
+
+def test_the_quick_reading_of_iso_dates_agrees_with_the_general_one(monkeypatch):
+    def outcome(text):
+        try:
+            return dates.parse_datetime(text)
+        except ValueError:
+            return None
+
+    rng, texts = random.Random(0), []
+    for _ in range(2000):
+        day = f"{rng.randint(1000, 2999)}-{rng.randint(0, 13):02}-{rng.randint(0, 32):02}"
+        time = f"{rng.choice('T ')}{rng.randint(0, 24):02}:{rng.randint(0, 60):02}"
+        time += rng.choice(["", f":{rng.randint(0, 60):02}", f":07.{rng.randrange(10 ** rng.randint(1, 8))}"])
+        zone = rng.choice(["", "Z", " UTC", f"{rng.choice('+-')}{rng.randint(0, 25):02}:{rng.randint(0, 60):02}"])
+        texts.append(day + rng.choice(["", time + zone, time + zone]))
+    quick = list(map(outcome, texts))
+    monkeypatch.setattr(dates, "_PLAIN_ISO", re.compile("never"))
+    assert quick == list(map(outcome, texts)) and quick.count(None) < 1000

@@ -3,9 +3,9 @@
 A function runs once for each distinct argument in a run, whichever rules call it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import starmap
+from itertools import islice, starmap
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,10 @@ from pecten.foreign.signatures import Predicate
 from pecten.provenance.base import within
 from pecten.runtime.jit import Array, working_clock
 from pecten.values import types as t
-from pecten.values.python import from_python, to_python
+from pecten.values.python import column_of, from_python, to_python
 
 _FAILURES = (ValueError, ArithmeticError, RuntimeError)
+_ANSWERS_AT_ONCE = 1024
 _OVERFLOWED = object()
 _VALUE_BYTES = 250  # A Python object, its place in the pool, and its entry in the pool's dictionary.
 
@@ -45,7 +46,7 @@ class Host:
     def __init__(self, database: Database) -> None:
         self.database, self.types = database, database.plan.types
         self._memos: dict[object, _Memo] = {}
-        self._answers: dict[tuple[Any, ...], list[tuple[Any, tuple[int, ...]]]] = {}
+        self._answers: dict[tuple[Any, ...], list[Any]] = {}
 
     def serve(self, call: HostCall, registers: Array, rows: int, alive_at: int, store: Table | None) -> None:
         alive, literal = registers[alive_at : alive_at + rows], call.step.literal
@@ -134,47 +135,58 @@ class Host:
         asked = self._memo(store, len(given)).arguments
         first = len(asked)
         asked.add(given)
-        kinds, rows, tags = tuple([self.types[term] for term in call.terms]), [], []
-        for inputs in map(tuple, asked.columns[:, first:].T.tolist()):
-            key = (call.predicate, kinds, inputs)
-            answers = self._answers[key] if key in self._answers else self._ask(call.predicate, kinds, inputs)
-            if call.predicate.external:
-                self._answers[key] = answers
-            rows += [inputs + outputs for _, outputs in answers]
-            tags += [tag for tag, _ in answers]
+        database, predicate, fresh = self.database, call.predicate, asked.columns[:, first:]
+        kinds, rows, counts = tuple([self.types[term] for term in call.terms]), list[Any](), list[int]()
+        outputs, started = kinds[len(given) :], working_clock()
+        found: Iterable[list[Any]]
+        if ir.is_internal(predicate.name):
+            found = (database.entities.subterms(roots)[predicate.name.split()[1]] for roots in fresh.T.tolist())
+            outputs = (t.I64,) * len(outputs)  # They are words already.
+        else:
+            read = to_python if predicate.external else type(database.pool).decode
+            arguments = _rows([read(database.pool, *pair) for pair in zip(fresh, kinds)], fresh.shape[1])
+            found = map(partial(self._ask, predicate, kinds), _rows(fresh.tolist(), fresh.shape[1]), arguments)
+        for answers in found:
+            rows += answers
+            counts.append(len(answers))
+        if predicate.external:
+            database.budget.excuse(working_clock() - started)
         if rows:
-            columns = np.array(rows, np.int64).reshape(len(rows), len(kinds)).T
-            if store.arity > len(kinds):
-                columns = np.vstack([columns, self.database.pool.hold(tags)])
-            self.database.add_derived(store, columns, self._tag_inputs(tags, call) if store.tagged else 1)
+            tags, rows = (column_of(rows, 0), column_of(rows, 1)) if predicate.tagged else ([None] * len(rows), rows)
+            words = [
+                database.pool.encode(column_of(rows, place), t.I64 if kind is t.TENSOR else kind)
+                for place, kind in enumerate(outputs)
+            ]
+            words += [database.pool.hold(tags)] if store.arity > len(kinds) else []
+            columns = stacked([*fresh.repeat(counts, axis=1), *words], len(rows))
+            database.add_derived(store, columns, self._tag_inputs(tags, call) if store.tagged else 1)
         store.publish()
 
-    def _ask(
-        self, predicate: Predicate, kinds: tuple[t.Type, ...], inputs: tuple[int, ...]
-    ) -> list[tuple[Any, tuple[int, ...]]]:
-        database, pool = self.database, self.database.pool
-        if ir.is_internal(predicate.name):
-            return [(None, row) for row in database.entities.subterms(inputs)[predicate.name.split()[1]]]
-        read = to_python if predicate.external else type(pool).decode
-        values = [read(pool, np.array([word]), kind)[0] for word, kind in zip(inputs, kinds)]
-        outputs, started, answers = kinds[len(inputs) :], working_clock(), []
+    def _ask(self, predicate: Predicate, kinds: tuple[t.Type, ...], words: Any, values: Any) -> list[Any]:
+        """The rows of outputs, or (tag, row) pairs. A user's predicate is asked once, whichever rules call it."""
+        key, answers = (predicate, kinds, words), list[Any]()
+        if predicate.external and key in self._answers:
+            return self._answers[key]
         try:
-            for row in predicate.call(kinds, *values) if predicate.typed else predicate.call(*values):
-                tag, row = row if predicate.tagged else (None, row)
-                database.budget.charge(_VALUE_BYTES)
-                if predicate.external:
-                    row = [self._checked(*pair, predicate.reject, may_fail=False) for pair in zip(row, outputs)]
-                if len(row) == len(outputs) and not any(value is None for value in row):
-                    words = (
-                        pool.hold([v]).item() if kind is t.TENSOR else pool.word(v, kind)
-                        for v, kind in zip(row, outputs)
-                    )
-                    answers.append((tag, tuple(words)))
+            pending = iter(predicate.call(kinds, *values) if predicate.typed else predicate.call(*values))
+            while some := list(islice(pending, _ANSWERS_AT_ONCE)):
+                self.database.budget.charge(_VALUE_BYTES * len(some))
+                answers += self._fitting(some, predicate, kinds[len(words) :]) if predicate.external else some
         except _FAILURES:
             answers = []
         if predicate.external:
-            database.budget.excuse(working_clock() - started)
+            self._answers[key] = answers
         return answers
+
+    def _fitting(self, answers: list[Any], predicate: Predicate, kinds: tuple[t.Type, ...]) -> Iterator[Any]:
+        """Those of a user's answers whose values fit their types. A tensor gets its word, to have one in all rules."""
+        for answer in answers:
+            row = []
+            for value, kind in zip(answer[1] if predicate.tagged else answer, kinds):
+                if (value := self._checked(value, kind, predicate.reject, False)) is not None:
+                    row.append(self.database.pool.hold([value]).item() if kind is t.TENSOR else value)
+            if len(row) == len(kinds):
+                yield (answer[0], row) if predicate.tagged else row
 
     def _tag_inputs(self, tags: list[Any], call: ir.Call) -> Array:
         objects = [None if isinstance(tag, int | float | None) else tag for tag in tags]
@@ -202,6 +214,10 @@ class Host:
         nodes = self.database.new_inputs(np.ones(len(groups)), "a choice", choice.span, groups=groups, free=True)
         memo.store(first, nodes[:: choice.count], np.ones(count, np.bool_))
         return memo.results[0, places] + choice.index
+
+
+def _rows(columns: list[list[Any]], count: int) -> Iterable[tuple[Any, ...]]:
+    return zip(*columns) if columns else [()] * count
 
 
 def _mapped(call: Callable[..., Any], columns: Sequence[list[Any]], count: int) -> list[Any]:

@@ -41,7 +41,7 @@ class Budget:
     def charge(self, size: int) -> None:
         self._spent += size
         self._unchecked += size
-        self.foresee()
+        self._check_growth(0)
         if self._unchecked > UNCHECKED_BYTES:
             self._unchecked = 0
             if 2 * size + 4 * UNCHECKED_BYTES > available_memory():
@@ -49,10 +49,13 @@ class Budget:
 
     def foresee(self, size: int = 0, seconds: float = 0.0) -> None:
         """Stop a recursion that would pass a limit in a step that needs so much for itself."""
-        if self._endless and self._spent + size > self.limits.growth_bytes:
-            raise self._endless_error(f"{self.limits.growth_bytes / 2**30:g} GiB", "growth_bytes")
+        self._check_growth(size)
         if self._endless and working_clock() + seconds - self._started > self.limits.growth_seconds:
             raise self._endless_error(f"{self.limits.growth_seconds:g} seconds", "growth_seconds")
+
+    def _check_growth(self, size: int) -> None:
+        if self._endless and self._spent + size > self.limits.growth_bytes:
+            raise self._endless_error(f"{self.limits.growth_bytes / 2**30:g} GiB", "growth_bytes")
 
     def memory_error(self) -> LimitError:
         return self.error("does not fit in the memory that is left", "derive less: add conditions, or use `@demand`")

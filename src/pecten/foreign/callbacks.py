@@ -240,6 +240,8 @@ class ForeignPredicate(Callback):
 
     def _checked(self, given: Any) -> Any:
         tag, row, width, tagged = None, given, len(self.output_arg_types), self.member.tagged
+        if not tagged and type(given) is tuple and len(given) == width:
+            return given
         if tagged and isinstance(given, tuple | list) and len(given) == 2:
             tag, row = given
             tag = tag.item() if isinstance(tag, np.generic) else tag
@@ -248,7 +250,7 @@ class ForeignPredicate(Callback):
         row = (row,) if width == 1 and not isinstance(row, tuple | list | None) else row
         scalar = isinstance(tag, int | float | None) or (hasattr(tag, "requires_grad") and tag.numel() == 1)
         if scalar and isinstance(row, tuple | list) and len(row) == width:
-            return (tag, row) if tagged else row
+            return (tag, tuple(row)) if tagged else tuple(row)  # The caller may change a list that it has yielded.
         form = f"a tuple of {plural(width, 'value')}"
         self._reject(f"{repr(given)[:60]} is not {f'`(tag, row)`, with one number and {form}' if tagged else form}")
         return None

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from contextlib import suppress
 from fractions import Fraction
 from functools import cache
 from typing import Any, TypeAlias
@@ -40,6 +41,9 @@ _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _TIME = re.compile(r"(?<!\d)\d\d?(?::\d\d?(?::\d\d?(?:[.,]\d+)?)?|(?= ?[ap]\.?m))|(?<=\dT)\d{4,6}", re.IGNORECASE)
 _ZONE = re.compile(
     rf"(?:(?<![a-z])({'|'.join(_HOURS_FROM_UTC)}))?\s*(?:([+-])(\d\d?)(?::?([0-5]\d))?)?(?:\s*\(\w+\))?$", re.IGNORECASE
+)
+_PLAIN_ISO = re.compile(
+    r"[12]\d{3}-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z| UTC|[+-]\d\d:[0-5]\d)?)?", re.ASCII
 )
 _FROM_CHINESE = str.maketrans("年月日时分秒", "-- :: ")
 _ISO_DURATION = r"(?:R(-?\d+)MO )?(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"
@@ -108,6 +112,9 @@ def _is_whole(text: str) -> bool:
 def parse_datetime(text: str, day_first: bool = False) -> int:
     """Raises ValueError if `text` is not a date."""
     text = text.strip()
+    if _PLAIN_ISO.fullmatch(text):  # Most dates are written so, and dateutil takes fifty times as long.
+        with suppress(ValueError):
+            return from_python(dt.datetime.fromisoformat(text.removesuffix(" UTC")))
     if re.fullmatch(r"[0-9]{10}(?:[0-9]{3})?|[0-9]{19}", text):
         return int(text) * 10 ** (19 - len(text))
     if len(text) > 100:

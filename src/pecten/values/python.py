@@ -29,6 +29,10 @@ def to_python(pool: Pool, words: Array, kind: t.Type) -> list[Any]:
     return [text_of(value, kind) for value in values] if kind is t.DATETIME or kind is t.DURATION else values
 
 
+def column_of(rows: Sequence[Any], place: int) -> list[Any]:
+    return list(map(operator.itemgetter(place), rows))
+
+
 def types_of(value: Any) -> int:
     """The types that a Python value could have."""
     if isinstance(value, bool | np.bool_):

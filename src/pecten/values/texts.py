@@ -54,10 +54,10 @@ class Texts:
         self._adopt(data, entries, slots)
 
     def add(self, values: Sequence[str]) -> Array:
-        data = "".join(values).encode(*_CODEC)
+        data = bytearray("".join(values), *_CODEC)
         lengths = map(len, values) if data.isascii() else (len(value.encode(*_CODEC)) for value in values)
         sizes = np.fromiter(lengths, np.int64, len(values))
-        return self.add_at(sizes.cumsum() - sizes + np.frombuffer(data, np.uint8).ctypes.data, sizes)
+        return self.add_at(sizes.cumsum() - sizes + address_of(np.frombuffer(data, np.uint8)), sizes)
 
     def add_at(self, addresses: Array, sizes: Array) -> Array:
         """Turn the `addresses` of valid UTF-8 into words, in place. The caller keeps that memory alive."""
