@@ -44,10 +44,14 @@ def layer_of(program, provenance, **options):
     return layer, chances
 
 
+class TookHostRoute(AssertionError):
+    pass
+
+
 @contextlib.contextmanager
 def without_kernels():
     """Fails if a call takes the host's route."""
-    refuse = mock.Mock(side_effect=AssertionError("the call took the host's route"))
+    refuse = mock.Mock(side_effect=TookHostRoute)
     with mock.patch.multiple(module, on_grounding=refuse, on_batch=refuse):
         yield
 
@@ -75,7 +79,7 @@ def step(layer, backend, inputs, listed=False):
     seeds = torch.rand(values.shape, generator=torch.Generator().manual_seed(0)).to(values)
     gradients = torch.autograd.grad(values, list(inputs.values()), seeds, materialize_grads=True)
     tuples = [each[0] for each in results if isinstance(each, tuple)]
-    return tuples, values.cpu(), torch.column_stack([each.flatten(1) for each in gradients]).cpu()
+    return tuples, values.cpu(), torch.column_stack([each.reshape(len(each), -1) for each in gradients]).cpu()
 
 
 def assert_backends_agree(layer, inputs, listed=False, gradients=True, falls_back=False, note=""):

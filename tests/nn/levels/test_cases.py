@@ -11,7 +11,7 @@ import pecten
 from pecten.counting import Formula
 from pecten.nn.circuit import CircuitLayer
 from pecten.nn.levels import device
-from tests.nn.levels.helpers import DEVICE, assert_backends_agree, step, without_kernels
+from tests.nn.levels.helpers import DEVICE, TookHostRoute, assert_backends_agree, step, without_kernels
 from tests.nn.levels.programs import adder, chain, chances, closure
 from tests.oracles.running import seeds
 
@@ -37,6 +37,15 @@ def test_a_proof_goes_far_round_a_cycle_of_certain_facts():
     options = {"input_mappings": {"start": range(0, 20, 5)}, "output_mappings": {"at": range(20)}, "k": 2}
     values = assert_backends_agree(pecten.Module(program=program, **options), {"start": chances(2, 4)})[1]
     assert (values == values[:, :1]).all()
+
+
+def test_a_proof_that_overtakes_its_part_on_a_cycle_is_left_to_the_kernel():
+    program = "type x(i32), y()\nrel 0.1::z()\nrel p() = not x(1) or q() and z()\nrel q() = y() or p() and x(0)"
+    mappings = {"x": pecten.Map(range(2), disjunctive=True), "y": ()}
+    layer = pecten.Module(program=program, input_mappings=mappings, output_mappings={"q": ()}, k=1)
+    # x(0) is likelier than `not x(1)`, but is found only after it, and by then y has the one place.
+    inputs = {"x": torch.tensor([[0.5, 0.501]]), "y": torch.tensor([0.4995])}
+    assert assert_backends_agree(layer, inputs, falls_back=True)[1].item() == pytest.approx(0.4995)
 
 
 def test_a_tie_on_a_cycle_gives_its_gradient_to_one_of_the_best_paths():
@@ -136,7 +145,7 @@ def test_proofs_longer_than_their_first_room():
 def test_what_needs_the_host_takes_its_route(provenance, options, listed):
     layer, x = adder(provenance, **options), chances(2, options.get("size", 4)).softmax(1)
     assert_backends_agree(layer, {"a": x, "b": x}, listed, falls_back=True)
-    with pytest.raises(AssertionError, match="host's route"), without_kernels():
+    with pytest.raises(TookHostRoute), without_kernels():
         step(layer, "torch", {"a": x, "b": x}, listed)
 
 

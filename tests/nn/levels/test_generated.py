@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import pecten
-from tests.nn.levels.helpers import assert_backends_agree, layer_of
+from pecten.nn.levels import proofs
+from tests.nn.levels.helpers import TookHostRoute, assert_backends_agree, layer_of
 from tests.oracles.programs import random_program
 from tests.oracles.running import seeds
 
@@ -45,10 +46,18 @@ def test_tensors(provenance):
 
 
 @pytest.mark.parametrize("provenance", EVERY)
-def test_ties_zeros_and_ones(provenance):
+def test_ties_zeros_and_ones(provenance, monkeypatch):
+    overtaken, check = [], proofs._Cycles._beats_a_part
+    monkeypatch.setattr(
+        proofs._Cycles, "_beats_a_part", lambda *given: overtaken.append(check(*given)) or overtaken[-1]
+    )
     # On a cycle the kernels give a tie's gradient to whichever derivation they meet first.
     for layer, inputs, note in cases(10, provenance, "tied", 1000, recursion=provenance not in SELECTING):
-        assert_backends_agree(layer, inputs, note=note)
+        overtaken.clear()
+        try:
+            assert_backends_agree(layer, inputs, note=note)
+        except TookHostRoute:
+            assert any(overtaken), note
 
 
 @pytest.mark.parametrize("provenance", EVERY)

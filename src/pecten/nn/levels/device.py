@@ -40,7 +40,7 @@ class Chunked:
     """An evaluator whose weights, values and seeds are float64 tensors. It takes a large batch in chunks."""
 
     def sample_bytes(self, inputs: int) -> int:
-        """An estimate, from above, of the memory that one sample needs for both passes."""
+        """Roughly the memory that one sample needs for both passes."""
         raise NotImplementedError
 
     def evaluate(self, weights: Tensor, gradient: bool, log: bool) -> Evaluation:
