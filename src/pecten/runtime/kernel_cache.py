@@ -27,6 +27,8 @@ from pecten.runtime.files import atomic_write
 from pecten.runtime.fingerprints import fingerprint
 
 KEEP_OTHER_VERSIONS_SECONDS = 7 * 86_400
+# By file name, the folder of each kernel that this process has loaded or compiled; None if it could not be kept.
+LOCATIONS: dict[str, Path | None] = {}
 
 
 def _folders(source: str) -> Iterator[Path]:
@@ -95,18 +97,22 @@ class KernelCache:
                 continue
             if len(stored) > 4 and stored[:4] == _checksum(stored[4:]):
                 _provide_symbols(stored, context)
+                LOCATIONS[name] = folder
                 return compiler.CompileResult._rebuild(context, *pickle.loads(stored[4:]))
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        name = self._name(signature, result.codegen)
+        LOCATIONS[name] = None
         if result.library.has_dynamic_globals:  # It holds addresses of this process.
             return
-        name, data = self._name(signature, result.codegen), serialize.dumps(result._reduce())
+        data = serialize.dumps(result._reduce())
         for folder in self._places(create=True):
             with suppress(OSError, DataError):
                 folder.mkdir(parents=True, exist_ok=True)
                 with atomic_write(folder / name) as file:
                     file.write(_checksum(data) + data)
+                LOCATIONS[name] = folder
                 self._drop_old_versions(folder, name.rsplit(".", 2)[0])
                 return
 
