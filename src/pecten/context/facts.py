@@ -100,14 +100,16 @@ class FactReader:
             tags = [tag if number is None or block.ordinals else (tag, number) for tag, number in pairs]
             kinds = set(map(type, tags))
         tensor_kinds = {kind for kind in kinds if hasattr(kind, "requires_grad")}
+        if tensor_kinds and kinds == tensor_kinds:
+            block.objects = tags
+            return self._weigh(block, self._stacked(tags, tags))
         numbers, block.weights = tags, np.empty(len(tags))
         if tensor_kinds:
-            block.objects, block.varying, numbers = tags, np.ones(len(tags), np.bool_), []
-            if kinds != tensor_kinds:
-                block.objects = [tag if type(tag) in tensor_kinds else None for tag in tags]
-                block.varying = np.array([tag is not None for tag in block.objects])
-                numbers = [tag for tag in tags if type(tag) not in tensor_kinds]
-            tensors = self._read_tensors(block, tags, tags if kinds == tensor_kinds else None)
+            block.objects = [tag if type(tag) in tensor_kinds else None for tag in tags]
+            block.varying = np.array([tag is not None for tag in block.objects])
+            numbers = [tag for tag in tags if type(tag) not in tensor_kinds]
+            tensors = self._stacked([tag for tag in block.objects if tag is not None], tags)
+            block.weights[block.varying] = self._values(tensors)
         if not kinds - tensor_kinds <= {float, int, bool, type(None)}:
             numbers = [self._number(place, tag) for place, tag in enumerate(tags) if type(tag) not in tensor_kinds]
         block.weights[slice(None) if block.varying is None else ~block.varying] = np.array(numbers, np.float64)
@@ -123,25 +125,28 @@ class FactReader:
         tensor = autograd.joined(vectors)
         if self.provenance.takes_objects or not whole:
             return self.add_tags(block, tensor.unbind())
-        block.varying, block.weights = np.ones(len(block), np.bool_), np.zeros(len(block))
-        if self.reads_tensors:
-            block.weights[:] = autograd.as_array(tensor)
-        if np.isnan(block.weights).any():
-            raise bad_tag(self.where(int(np.isnan(block.weights).argmax())), np.nan, self.provenance)
+        return self._weigh(block, tensor)
+
+    def _weigh(self, block: FactBlock, tensor: Any) -> Any:
+        block.varying, block.weights = np.ones(len(block), np.bool_), self._values(tensor)
+        if (missing := block.weights != block.weights).any():
+            raise bad_tag(self.where(int(missing.argmax())), np.nan, self.provenance)
         return tensor
 
-    def _read_tensors(self, block: FactBlock, tags: Sequence[Any], only_tensors: Sequence[Any] | None) -> Any:
+    def _values(self, tensor: Any) -> Array:
         from pecten.context import autograd
 
-        assert block.objects is not None and block.weights is not None
+        return autograd.as_array(tensor).astype(np.float64) if self.reads_tensors else np.zeros(len(tensor))
+
+    def _stacked(self, scalars: Sequence[Any], tags: Sequence[Any]) -> Any:
+        from pecten.context import autograd
+
         try:
-            tensors = autograd.stacked_scalars(only_tensors or [tag for tag in block.objects if tag is not None])
+            return autograd.stacked_scalars(scalars)
         except RuntimeError:
             for place, tag in enumerate(tags):
                 self._number(place, tag)
             raise
-        block.weights[block.varying] = autograd.as_array(tensors) if self.reads_tensors else 0.0
-        return tensors
 
     def _number(self, place: int, tag: Any) -> float | None:
         try:
