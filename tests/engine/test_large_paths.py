@@ -104,3 +104,16 @@ def test_a_table_loads_and_grows_in_parts_as_it_does_alone(seed):
     for row, values in enumerate(numbers):
         assert index.links[row] == newest.get(values[:1], -1)
         newest[values[:1]] = row
+
+
+def test_a_seeded_draw_does_not_depend_on_the_threads():
+    arcs = skewed_arcs(random.Random(0), 300, 3000)
+    program = "type e(i32, i32)\nrel r(a, c) = c := uniform<1>(c: e(a, b), e(b, c))"
+    with as_if_large():
+        assert len({tuple(solved(program, e=arcs).relation("r")) for _ in range(6)}) == 1
+
+
+def test_more_rows_than_slots_can_number_are_refused(monkeypatch):
+    monkeypatch.setattr("pecten.runtime.slots.MOST_BITS", 12)
+    with pytest.raises(pecten.LimitError, match="more than 2,048 members"):
+        solved("rel n(0)\nrel n(x + 1) = n(x), x < 5000")

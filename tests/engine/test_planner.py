@@ -120,3 +120,10 @@ def test_each_range_is_counted_or_tested_whichever_is_shorter(dots):
     )
     assert list(ctx.relation("hit")) == [(n, (t,)) for n, t in zip((covering * repeats).tolist(), times.tolist()) if n]
     assert not list(ctx.relation("missed"))
+
+
+def test_a_bound_member_is_tested_in_a_range_of_any_width():
+    ctx = pecten.Context()
+    ctx.add_program(f"type n(i128)\nrel n = {{0, 5}}\nrel r(x) = n(x), x in 1..={2**127 - 1}")
+    ctx.run()
+    assert list(ctx.relation("r")) == [(5,)]

@@ -2,6 +2,7 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -93,3 +94,13 @@ def test_clones_run_side_by_side_in_threads():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda i: list(extended(base, seen=[(i, f"kind {i}")]).relation("named")), range(40)))
     assert found == [[(i, f"family {i // 7}s")] for i in range(40)]
+
+
+def test_a_shared_table_is_not_held_to_the_limits_of_the_run_that_made_it():
+    base = pecten.Context()
+    base.add_program("type e(i32, i32), q(i32)\nrel n(b) = q(a), e(a, b)\nrel n(x + 1) = n(x), x < 3")
+    base.add_facts("e", [(i, i % 3) for i in range(100_000)])
+    first = extended(base)
+    first._database.budget.limits = replace(first._database.budget.limits, growth_bytes=0)
+    first._database.tables["e"].index((1,))
+    assert list(extended(base, q=[(2,)]).relation("n")) == [(2,), (3,)]

@@ -38,9 +38,10 @@ class Relation:
             self._rows, self._is_sorted = table.rows.take(order, axis=0)[:, : table.arity], True
 
     def _sorted_rows(self) -> Array:
+        rows = self._rows  # Another thread may be sorting them too.
         if not self._is_sorted:
-            order = self.pool.order(list(self._rows.T), self._kinds, len(self))
-            self._rows, self._is_sorted = self._rows.take(order, axis=0), True
+            order = self.pool.order(list(rows.T), self._kinds, len(rows))
+            self._rows, self._is_sorted = rows.take(order, axis=0), True
         return self._rows
 
     @property

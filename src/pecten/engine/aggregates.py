@@ -34,6 +34,10 @@ def reads_tags(aggregation: ir.Aggregation) -> bool:
     return aggregation.bang or aggregation.operator in _READ_TAGS
 
 
+def draws(aggregation: ir.Aggregation | None) -> bool:
+    return aggregation is not None and _OPERATORS[aggregation.operator] is _sample
+
+
 def aggregate(database: Database, aggregation: ir.Aggregation) -> None:
     groups = Groups(database, aggregation, reads_tags(aggregation))
     if aggregation.bang:

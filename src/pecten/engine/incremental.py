@@ -11,6 +11,7 @@ from pecten.compiler.samples import reached_from
 from pecten.compiler.strata import Stratum
 from pecten.engine import bytecode as b
 from pecten.engine import hashing as h
+from pecten.engine.aggregates import draws
 from pecten.engine.assembler import assemble
 from pecten.engine.facts import FactBlock
 from pecten.engine.fixpoint import Fixpoint
@@ -31,8 +32,8 @@ def can_add(run: Run) -> bool:
     plan, options = run.plan, run.database.options
     if run.provenance.tracking is not Tracking.NOTHING or options.iteration_limit is not None or plan.goal:
         return False
-    draws = any(each.aggregation and each.aggregation.operator in ("uniform", "categorical") for each in plan.strata)
-    return not draws and not plan.symbols.constructors and not any(t.TENSOR in kinds for kinds in plan.kinds.values())
+    drawn = any(draws(stratum.aggregation) for stratum in plan.strata)
+    return not drawn and not plan.symbols.constructors and not any(t.TENSOR in kinds for kinds in plan.kinds.values())
 
 
 def reaches_shared(run: Run, blocks: Sequence[FactBlock]) -> bool:
@@ -58,6 +59,7 @@ def add_facts(run: Run, blocks: Sequence[FactBlock], pool: Pool) -> None:
             table.truncate(sizes[name])
         raise
     finally:
+        run.database.budget.end()
         for table in run.tables.values():
             table.publish()
 

@@ -34,6 +34,10 @@ class Budget:
         self.stratum, self.growing, self._endless = stratum, stratum.relations[0], endless
         self._spent, self._started = 0, working_clock()
 
+    def end(self) -> None:
+        """A table may outlive its run, and go on charging its indexes here."""
+        self._endless = False
+
     def excuse(self, seconds: float) -> None:
         """Time in a user's own functions is theirs to judge."""
         self._started += seconds

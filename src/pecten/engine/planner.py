@@ -29,6 +29,7 @@ MOST_STARTS = 8
 SHORT_RANGE = 1024
 LEAST_TO_INTERSECT = (1000, 3.0)  # Below this many rows, or matches, another index is not worth it.
 CALL_MATCHES = 8.0  # The guess for a foreign predicate, or for a range whose ends are not constant.
+_RANGES = {RANGE: "<", INCLUSIVE_RANGE: "<="}  # How a member compares with the upper end.
 
 
 class Facts(Protocol):
@@ -221,9 +222,9 @@ class _Planner:
             if not all(map(self._known, literal.inputs)):
                 return (2, 0, 0)
             ends = [self.constants[end].value for end in literal.inputs if end in self.constants]
-            if literal.predicate in (RANGE, INCLUSIVE_RANGE) and self._is_better_tested(literal):
+            if literal.predicate in _RANGES and self._is_better_tested(literal):
                 return (0.5, 0, CALL_MATCHES) if self._narrowing(literal) else (1.5, 0, 0)
-            if literal.predicate in (RANGE, INCLUSIVE_RANGE) and len(ends) == 2:
+            if literal.predicate in _RANGES and len(ends) == 2:
                 return (1, self._first_use(literal), ends[1] - ends[0])
             return (0, 0, float("inf") if literal.predicate.external else CALL_MATCHES)
         size, terms = self.facts.size(literal.relation), literal.terms
@@ -305,9 +306,10 @@ class _Planner:
                 self._done.append(literal)
                 part = b.ALL_ROWS if exists else self.parts.get(literal, b.ALL_ROWS)
                 self._match(literal.relation, literal.terms, literal, part, self._weighs(literal), exists)
-            case ir.Call() if (
-                literal.predicate in (RANGE, INCLUSIVE_RANGE) and not self.types[literal.terms[0]].interned
-            ):
+            case ir.Call(terms=(low, high, member)) if literal.predicate in _RANGES and self._known(member):
+                self._compute(ir.Compute("<=", (low, member), ir.TRUE, literal.span))
+                self._compute(ir.Compute(_RANGES[literal.predicate], (member, high), ir.TRUE, literal.span))
+            case ir.Call() if literal.predicate in _RANGES and not self.types[literal.terms[0]].interned:
                 self._range(literal)
             case ir.Call():
                 tag = (next(self._temporaries),) * literal.predicate.tagged
@@ -353,12 +355,7 @@ class _Planner:
 
     def _range(self, call: ir.Call) -> None:
         low, high, member = call.terms
-        below = "<" if call.predicate is RANGE else "<="
-        if self._known(member):
-            self._test("<=", low, member, call, low)
-            self._test(below, member, high, call, low)
-            return
-        self._test(below, low, high, call, low)
+        self._test(_RANGES[call.predicate], low, high, call, low)
         walk = b.RANGE if call.predicate is RANGE else b.INCLUSIVE_RANGE
         narrowing = self._narrowing(call) if self._is_better_tested(call) else None
         store, columns = (narrowing[0], narrowing[1:]) if narrowing else (None, ())

@@ -10,7 +10,7 @@ from pecten.compiler import ir
 from pecten.compiler.plan import Plan
 from pecten.compiler.strata import Stratum
 from pecten.engine import bytecode as b
-from pecten.engine.aggregates import aggregate, result_is_tagged
+from pecten.engine.aggregates import aggregate, draws, result_is_tagged
 from pecten.engine.assembler import Pipelines, Routine, assemble
 from pecten.engine.database import Database, Options
 from pecten.engine.facts import FactBlock, entity_blocks
@@ -40,11 +40,12 @@ class Engine:
         self.recollection = Recollection()
         self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
         self.derivations = 0
-        # The order of rows shows in the rounding of tags, in the numbers of entities, and to users' functions.
+        # The order of rows shows in the rounding of tags, in draws, in the numbers of entities, and to users' code.
         self.in_any_order = (
             provenance.tracking is Tracking.NOTHING
             and thread_count() > 1
             and not plan.symbols.constructors
+            and not any(draws(stratum.aggregation) for stratum in plan.strata)
             and not any(map(plan.calls_users_code, plan.strata))
         )
 
@@ -119,6 +120,8 @@ class Run:
                 Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
         except MemoryError:
             raise self.database.budget.memory_error() from None
+        finally:
+            self.database.budget.end()
         for name in stratum.relations:
             self.tables[name].publish()
             self.engine.sizes[name] = len(self.tables[name])

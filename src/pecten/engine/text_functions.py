@@ -31,6 +31,7 @@ TEXT_OPCODES = {
 FAILURES, OPERATOR, OUT, GUARD, OPERANDS = range(b.ARGS, b.ARGS + 5)
 AS_TEXT, AS_CHAR, AS_SIGNED, AS_UNSIGNED = range(4)
 _FAILED = -1
+_BASE = uint64(0x100000001B3)
 
 
 def spelling(kind: t.Type) -> int | None:
@@ -88,17 +89,17 @@ def _is_blank(point: int) -> bool:
 
 @routine
 def _search(address: int, size: int, start: int, pattern: int, pattern_size: int) -> int:
+    """The first place from `start` on at which a pattern stands, or _FAILED. A rolling hash keeps it linear."""
     text, wanted = bytes_at(address, size), bytes_at(pattern, pattern_size)
+    window, target, shift = uint64(0), uint64(0), uint64(1)
+    for i in range(pattern_size if start + pattern_size <= size else 0):
+        window, target, shift = window * _BASE + text[start + i], target * _BASE + wanted[i], shift * _BASE
     for place in range(start, size - pattern_size + 1):
-        if not pattern_size:
-            if place == size or s.starts_code_point(text[place]):
-                return place
-        elif (
-            text[place] == wanted[0]
-            and text[place + pattern_size - 1] == wanted[pattern_size - 1]
-            and s.common_prefix(address + place, pattern, pattern_size) == pattern_size
-        ):
+        is_whole = window == target and (place == size or s.starts_code_point(text[place]))
+        if is_whole and s.common_prefix(address + place, pattern, pattern_size) == pattern_size:
             return place
+        if place + pattern_size < size:
+            window = window * _BASE + text[place + pattern_size] - shift * text[place]
     return _FAILED
 
 

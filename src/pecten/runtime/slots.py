@@ -1,9 +1,11 @@
 """The slots of a hash table with linear probing. A slot is 0, or the top half of a hash and a number plus one."""
 
+from pecten.errors import limit_error
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, uint64
 from pecten.runtime.pointers import empty_words, stack_address, words, words_at
 from pecten.runtime.threads import in_parts
 
+MOST_BITS = 32  # A slot is placed by its own half of the hash, and links are int32.
 NUMBER_MASK = (1 << 32) - 1
 _MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 _BLOCK = 256
@@ -36,6 +38,9 @@ def may_hold(entry: int, hashed: int) -> bool:
 
 
 def grown_slots(old: Array | None, bits: int) -> Array:
+    if bits > MOST_BITS:
+        message = f"a relation, or the set of all strings, would have more than {1 << MOST_BITS - 1:,} members"
+        raise limit_error("too-large", message, "derive less: add conditions, or use `@demand`")
     # A fresh page that is read before it is written faults twice, and the second time it stops every thread.
     new = empty_words(1 << bits)
     if old is None:

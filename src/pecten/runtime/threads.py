@@ -2,9 +2,11 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numba
@@ -27,9 +29,45 @@ def thread_count() -> int:
     return numba.config.NUMBA_NUM_THREADS
 
 
+class _Task:
+    """It is done by whoever takes `turn` first. Ctrl-C can strike between any two lines, so these are bare locks."""
+
+    def __init__(self, work: Callable[[Any, Array], Any], part: Any, stop: Array) -> None:
+        self.work, self.part, self.stop = work, part, stop
+        self.turn, self.unfinished = threading.Lock(), threading.Lock()
+        self.unfinished.acquire()
+        self.is_running = False
+        self.result: Any = None
+        self.error: BaseException | None = None
+
+    def serve(self) -> None:
+        if self.turn.acquire(blocking=False):
+            self.is_running, _worker.stop = True, self.stop  # Before `stop` is read, so that no one misses both.
+            try:
+                self.result = None if self.stop[0] else self.work(self.part, self.stop)
+            except BaseException as error:
+                self.error = error
+            self.is_running = False
+            self.unfinished.release()
+
+    def outcome(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.result
+
+
+def _serve(tasks: "SimpleQueue[_Task]") -> None:
+    while True:
+        tasks.get().serve()
+
+
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_count(), thread_name_prefix="pecten")
+def _pool() -> "SimpleQueue[_Task]":
+    """An executor would refuse work once the main thread has ended, though other threads may still have some."""
+    tasks: SimpleQueue[_Task] = SimpleQueue()
+    for _ in range(thread_count()):
+        threading.Thread(target=_serve, args=(tasks,), name="pecten", daemon=True).start()
+    return tasks
 
 
 if hasattr(os, "register_at_fork"):
@@ -40,11 +78,6 @@ def split(count: int, parts: int) -> list[range]:
     """`range(count)` as at most `parts` consecutive ranges of nearly equal length."""
     parts = max(1, min(parts, count))
     return [range(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
-
-
-def _do(work: Callable[[Part, Array], Result], part: Part, stop: Array) -> Result:
-    _worker.stop = stop
-    return work(part, stop)
 
 
 def in_threads(
@@ -60,26 +93,32 @@ def in_threads(
     if brief and len(parts) == 1:
         return [work(parts[0], NEVER_STOP)]
     stop = np.zeros(1, np.int64)
-    futures = [_pool().submit(_do, work, part, stop) for part in parts[brief:]]
+    tasks = [_Task(work, part, stop) for part in parts]
     try:
+        for task in tasks[brief:]:
+            _pool().put(task)
         if brief:
-            results = [work(parts[0], stop)]
-            for part, future in zip(parts[1:], futures):  # A part that no thread has started is not waited for.
-                results.append(work(part, stop) if future.cancel() else future.result())
-            return results
+            return [_done_by_anyone(task) for task in tasks]
         with Progress(label, total=len(parts) if len(parts) > thread_count() else None) as progress:
-            for done, future in enumerate(futures):
-                while not wait([future], timeout=0.2).done:
+            for done, task in enumerate(tasks):
+                while not task.unfinished.acquire(timeout=0.2):
                     progress.update(done)
-                future.result()
-        return [future.result() for future in futures]
+                task.outcome()
+        return [task.result for task in tasks]
     except BaseException:
         stop[0] = 1
-        for future in futures:
-            future.cancel()
-        if brief:
-            wait(futures)  # The caller may go on to change what they write.
+        while brief and any(task.is_running for task in tasks):  # The caller may go on to free what they write.
+            with suppress(KeyboardInterrupt):
+                time.sleep(0.001)
         raise
+
+
+def _done_by_anyone(task: _Task) -> Any:
+    """A part that no thread has started is not waited for."""
+    if task.turn.acquire(blocking=False):
+        return task.work(task.part, task.stop)
+    task.unfinished.acquire()
+    return task.outcome()
 
 
 def in_parts(work: Callable[..., object], rows: int, *args: Any) -> int:

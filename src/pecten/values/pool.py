@@ -4,6 +4,7 @@ Integers up to 64 bits, booleans and code points stand for themselves, and a flo
 Every other value is interned in a pool. Two values of one type are equal exactly when their words are.
 """
 
+import os
 import threading
 from collections.abc import Sequence
 from itertools import count
@@ -19,6 +20,8 @@ from pecten.values.texts import Texts
 _SIGN_BIT = np.int64(-(2**63))
 LONG_SORT = 1 << 22
 _LOCK = threading.Lock()
+if hasattr(os, "register_at_fork"):  # A child would otherwise inherit it locked, from a thread that it does not have.
+    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 
 
 class Pool:
@@ -170,7 +173,7 @@ def factorized(words: Array) -> tuple[Array, Array]:
     offsets = words - low
     present = np.zeros(offsets.max() + 1, np.bool_)
     present[offsets] = True
-    return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[offsets]
+    return np.flatnonzero(present) + low, (np.cumsum(present, dtype=np.int64) - 1)[offsets]
 
 
 def _all_differ(keys: Array) -> bool:
