@@ -54,8 +54,8 @@ def check_tags(block: FactBlock, provenance: Provenance, where: Callable[[int], 
         raise bad_tag(where(fact), weights[fact], provenance, spans[fact] if spans else None)
     if block.groups is None or not provenance.probabilistic or not (provenance.exclusive or spans):
         return
-    members = np.flatnonzero((block.groups >= 0) & ~exclusion_only(block))
-    totals = np.bincount(block.groups[members], np.nan_to_num(weights[members], nan=1.0))
+    members = (block.groups >= 0) & ~exclusion_only(block)
+    totals = np.bincount(block.groups[members], np.fmin(weights[members], 1.0))  # No tag counts as 1.
     if (totals > 1 + (SUM_ROUNDING if block.varying is None else TENSOR_SUM_ROUNDING)).any():
         fact = int((block.groups == totals.argmax()).argmax())
         raise bad_group(where(fact), totals.max(), spans[fact] if spans else None)
@@ -82,7 +82,7 @@ def exclusion_only(block: FactBlock) -> Array:
     doubtful = np.zeros(len(block), np.bool_) if block.weights is None else block.weights < 1
     if block.varying is not None:
         doubtful |= block.varying
-    return (block.groups >= 0) & ~np.isin(block.groups, block.groups[doubtful])
+    return ~doubtful if doubtful.all() else (block.groups >= 0) & ~np.isin(block.groups, block.groups[doubtful])
 
 
 def without_lone_groups(groups: Array) -> Array | None:

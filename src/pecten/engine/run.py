@@ -40,6 +40,7 @@ class Engine:
         self.recollection = Recollection()
         self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
         self.derivations = 0
+        self.endless = {stratum for stratum in plan.strata if stratum.creates_values}
         # The order of rows shows in the rounding of tags, in draws, in the numbers of entities, and to users' code.
         self.in_any_order = (
             provenance.tracking is Tracking.NOTHING
@@ -106,7 +107,7 @@ class Run:
 
     def enter(self, stratum: Stratum) -> bool:
         """Plan for this stratum, and charge it, from now on. Returns whether it might never end."""
-        self._current, self._matches, endless = stratum, {}, stratum.creates_values
+        self._current, self._matches, endless = stratum, {}, stratum in self.engine.endless
         self.database.budget.start(stratum, endless)
         return endless
 
@@ -166,13 +167,14 @@ class Run:
         for block in self.blocks[name]:
             columns, copies = block.columns, 1
             if block.samples is not None:
-                columns = np.vstack([block.samples, columns])
+                columns = np.concatenate([block.samples[None], columns])
             elif name in self.plan.keyed:
                 copies = database.samples
                 columns = np.vstack([np.repeat(np.arange(copies), len(block)), np.tile(columns, copies)])
             pieces.append(columns)
             if table.tagged:
-                leaves.append(np.tile(database.leaves(block, uncertain[block]), copies))
+                own = database.leaves(block, uncertain[block])
+                leaves.append(own if copies == 1 else np.tile(own, copies))
         columns = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
         rows = table.load(columns)
         table.given = len(table)

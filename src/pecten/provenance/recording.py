@@ -68,7 +68,9 @@ class Inputs:
         self.weights, self.groups, self.free = (each[:end] for each in self._spare)
         variables = np.arange(first, end)
         self.weights[first:], self.groups[first:], self.free[first:] = weights, variables, free
-        if groups is not None:
+        if groups is not None and (groups[1:] >= groups[:-1]).all():
+            self.groups[first:] = np.where(groups < 0, variables, first + groups.searchsorted(groups))
+        elif groups is not None:
             _, leaders, places = np.unique(groups, return_index=True, return_inverse=True)
             self.groups[first:] = np.where(groups < 0, variables, first + leaders[places])
         if objects is not None:

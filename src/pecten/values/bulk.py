@@ -53,10 +53,11 @@ def plain_columns(rows: list[Any], kinds: Sequence[t.Type], pool: Pool) -> tuple
             return None
         for column in np.flatnonzero(forms == TEXT).tolist():
             pool.encode_at(columns[column, first : first + len(some)], sizes[column, : len(some)])
-    for column, kind in enumerate(kinds):
-        if kind is t.F32 and forms[column] == FLOAT:
+    ranges = zip(kinds, forms.tolist(), columns.min(1).tolist(), columns.max(1).tolist())
+    for column, (kind, form, low, high) in enumerate(ranges):
+        if kind is t.F32 and form == FLOAT:
             columns[column] = float_words(columns[column].view(np.float64), kind)
-        elif forms[column] <= UNSIGNED and not kind.low <= columns[column].min() <= columns[column].max() <= kind.high:
+        elif form <= UNSIGNED and not kind.low <= low <= high <= kind.high:
             forms[column] = OTHER
     return columns, np.flatnonzero(forms == OTHER).tolist()
 
