@@ -133,10 +133,11 @@ class BodyLowering(ExpressionLowering):
         return ir.Or([[below], [*within, ir.Compute(beyond, (high, member), ir.TRUE, call.span)]])
 
     def _is_lone(self, name: str) -> bool:
+        """Whether a variable occurs only under `not`, and so is local to each atom."""
         assert self._enclosing is not None
-        syntax = filter(None, [self._enclosing.formula, self._enclosing.tag, *self._enclosing.exported])
-        uses = sum(each == name for node in syntax for each in scopes.mentioned(node))
-        return uses == 1 and name not in self.symbols.named_constants
+        outside = map(scopes.mentioned, filter(None, [self._enclosing.tag, *self._enclosing.exported]))
+        used = [scopes.outside_negated_atoms(self._enclosing.formula), *outside, self.symbols.named_constants]
+        return not any(name in names for names in used)
 
     def _assignment(self, node: n.Aggregate) -> ir.Atom:
         assert node.results is not None

@@ -23,6 +23,17 @@ def mentioned(node: n.Expression | n.Formula) -> Iterator[str]:
                 yield from mentioned(child)
 
 
+def outside_negated_atoms(node: n.Formula, holds: bool = True) -> Iterator[str]:
+    """What `mentioned` gives, without the atoms that must not hold."""
+    if isinstance(node, n.Not):
+        yield from outside_negated_atoms(node.operand, not holds)
+    elif isinstance(node, n.Connective):
+        for part, sign in zip(node.parts, signs(node, holds)[1]):
+            yield from outside_negated_atoms(part, sign)
+    elif holds or not isinstance(node, n.Atom):
+        yield from mentioned(node)
+
+
 def own_names(node: n.Aggregate) -> set[str]:
     return {name.text for name in node.args + node.binders}
 
