@@ -88,6 +88,10 @@ class Question:
     def queries(self) -> int:
         return len(self.given)
 
+    @property
+    def varies_by_sample(self) -> bool:
+        return self._evidence.samples > 1
+
     def against(self, chosen: Array) -> Graph:
         """For the `chosen` queries: the condition holds and the query does not."""
         extension, roots = Extension(self.graph), self.graph.roots
@@ -95,9 +99,9 @@ class Question:
             extension.gates(OR, extension.gates(NOT, roots[chosen]), roots[self.queries + self.given[chosen]])
         )
 
-    def refuse(self, condition: int, weights: Array, place: int | None = None) -> NoReturn:
-        """Name a smallest set of observations that makes a condition impossible under one sample's `weights`."""
-        samples, suspects = np.nonzero(self._conditions == condition)
+    def refuse(self, condition: int | None, weights: Array, place: int | None = None) -> NoReturn:
+        """Name a smallest set of observations that makes a condition, or any, impossible under a sample's `weights`."""
+        samples, suspects = np.nonzero((self._conditions == condition) | (condition is None))
         nodes = self._original.roots[self.queries :].reshape(self._conditions.shape)[samples[0]]
 
         def impossible(chosen: list[int]) -> bool:

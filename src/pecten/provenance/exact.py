@@ -76,11 +76,16 @@ class Exact(Provenance):
         evaluator: Evaluator
         if self.failures:
             evaluator = self._by_proofs(graph, inputs)
-        elif self.beyond is Beyond.ERROR:
-            evaluator = self.compile(graph, inputs)
         else:
             budget = self.budget_for(graph)
             evaluator = compiled = Compiled(graph, inputs, budget)
+            if not compiled.finished.all() and not self.differentiable:
+                from pecten.provenance.marginals import by_counter  # It takes long to import, and is seldom needed.
+
+                if counted := by_counter(graph, inputs, question, budget):
+                    return replace(counted, as_pairs=self.always_pairs)
+            if self.beyond is Beyond.ERROR and not compiled.finished.all():
+                raise self._too_large(graph, compiled)
             if self.always_pairs or (self.beyond is Beyond.BOUNDS and not compiled.finished.all()):
                 return bounding(graph, inputs, compiled, budget // 2, self.proofs, question)
             if not compiled.finished.all():
