@@ -49,6 +49,7 @@ class Bodies:
         self.inspects = self.inspects_anywhere = False  # Whether patterns may stand in the rule's own atoms, or in any.
         self.unsupplied = set()
         self.computes = False  # Whether an atom or an equation has made a value, which demand could do without end.
+        self.has_long_range = False  # Demand might count through it, where the rule itself only tests it.
         self._numbers = itertools.count()
 
     def fresh(self, kind, scope):
@@ -124,6 +125,10 @@ class Bodies:
         kind = scope[rng.choice(names)] if names and not member else scope.get(member, "i32")
         ends = [self.make.leaf(kind, {} if rng.random() < 0.6 else scope), self.make.leaf(kind, scope, False)]
         self.computes |= not member
+        if member and rng.random() < 0.4:
+            self.has_long_range = True
+        else:
+            ends = [self.make.small(end, kind) for end in ends]
         return InRange(member or self.fresh(kind, scope), *ends, rng.random() < 0.5)
 
     def call(self, scope, holds):
@@ -132,6 +137,7 @@ class Bodies:
             return self.comparison(scope)
         (name, inputs, outputs), inner = self.rng.choice(options), scope if holds else dict(scope)
         terms = [self.make.leaf(kind, scope, False) for kind in inputs]
+        terms = [self.make.small(term, inputs[0]) for term in terms] if name.startswith("range") else terms
         for kind in outputs:
             terms.append(self.rng.choice(["_", self.make.leaf(kind, inner, False), None, None]))
             terms[-1] = self.fresh(kind, inner) if terms[-1] is None else terms[-1]
@@ -191,7 +197,9 @@ class Bodies:
         domain, keys, outer = (), (), rng.choice([*shareable]) if shareable and rng.random() < 0.6 else None
         if grouping == "where":
             domain = (self.atom(sources, inner, wildcards=2),)
-            keys, domain = tuple(inner), domain + self.tests(inner) * (rng.random() < 0.2) if inner else ()
+            if rng.random() < 0.2:
+                domain += (self.atom(sources, inner, False) if rng.random() < 0.6 else self.comparison(inner),)
+            keys, domain = tuple(inner), domain if inner else ()
         own_scope = {} if rng.random() < 0.15 else inner
         body = [self.atom(sources, own_scope, wildcards=0.3) for _ in range(rng.choice([1, 1, 1, 2]))]
         inner |= own_scope

@@ -128,6 +128,13 @@ class Expressions:
         names = [name for name, own in scope.items() if own == kind]
         return self.rng.choice(names) if names and self.rng.random() < 0.88 else self.constant(kind, typed)
 
+    def small(self, leaf, kind):
+        """An integer held within -2 and 5, whatever rows an engine tries it on."""
+        if isinstance(leaf, Const):
+            return leaf if -2 <= leaf.value <= 5 else self._named(3, kind)
+        at_most = Op("$min", (leaf, Const(5, kind)), kind, (kind, kind))
+        return at_most if kind[0] == "u" else Op("$max", (at_most, Const(-2, kind)), kind, (kind, kind))
+
     def expression(self, kind, scope, depth=1, typed=True):
         rng, present = self.rng, set(scope.values())
         if depth <= 0 or kind == "template":

@@ -63,7 +63,8 @@ class _Generator:
             self.make.makes_terms = number <= turn
             self.bodies.inspects, self.bodies.inspects_anywhere = number >= turn, number > turn
             self._add_layer()
-        program.unsupplied = frozenset(self.bodies.unsupplied)
+        every = [(name, column) for name, arity in program.arities.items() for column in range(arity)]
+        program.unsupplied = frozenset(every if self.bodies.has_long_range else self.bodies.unsupplied)
         return program
 
     def _inputs(self):

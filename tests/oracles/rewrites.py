@@ -71,6 +71,7 @@ def inlined(program, rng):
     def definition(name, user):
         rules = [rule for rule in program.rules if any(head.relation == name for head in rule.heads)]
         simple = not any(_tosses(rule) or rule.other_heads or _holds(rule, Aggregate) for rule in [*rules, user])
+        simple &= not any("new " in str(rule) for rule in rules)  # The table of terms would depend on the user.
         return rules if simple and all(fact.relation != name for fact in program.facts) else []
 
     def change(rule):

@@ -5,6 +5,7 @@ import copy
 import io
 import json
 import pickle
+import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -150,7 +151,8 @@ def command_line(trial):
         Path(folder, "trial.scl").write_text(trial.text(trial.written.facts), encoding="utf-8")
         status = main(["run", f"{folder}/trial.scl", *options])
     if status:
-        raise Fault("error", errors.getvalue())
+        message = errors.getvalue().partition("[Error] ")[2]
+        raise Fault(f"error ({re.sub('`.*?`|:', '', message.splitlines()[0])})", message)
     relations, found = json.loads(printed.getvalue()), {}
     for name, kinds in trial.program.outputs.items():
         width = len(relations[name]["columns"]) - len(kinds)

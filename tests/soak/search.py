@@ -13,7 +13,7 @@ from tests.oracles.values import Undecidable
 from tests.soak.judge import Fault, Hang
 from tests.soak.trials import Trial
 
-CPU_SECONDS = 10
+CPU_SECONDS = 5
 
 
 def _out_of_time(*_):

@@ -24,12 +24,13 @@ from tests.soak.judge import Hang, by_oracle, compare
 
 EVERY_PROOF = 100_000
 PEER_SECONDS = 0.5
-# What starts only on large inputs, made to start on these.
+# Beside `as_if_large`, which costs more: what else starts only on large inputs or in large rules.
 LOWERED = {
     "pecten.engine.assembler.CHUNK": 16,
     "pecten.engine.assembler.HOST_CHUNK": 16,
     "pecten.engine.planner.WORTH_A_SEARCH": 0,
     "pecten.engine.fixpoint.FIRST_CHECK_ROUNDS": 1,
+    "pecten.provenance.marginals.STEPS_PER_CHECK": 0,
     "pecten.compiler.branches.FEW_BRANCHES": 1,
 }
 
@@ -91,6 +92,10 @@ def _by_peer(name, program):
         return PEERS[name][0](program)
     except Hang:
         raise Undecidable(f"{name} takes too long") from None
+    except Exception as error:
+        if type(error).__name__ != "NegativeCycle":
+            raise
+        raise Undecidable("problog sees a cycle through negation that is not there") from None
     finally:
         signal.setitimer(signal.ITIMER_PROF, *timer)
 
@@ -207,7 +212,7 @@ class Trial:
             try:
                 self.path(self)
             except Exception as error:
-                if self.written.demands and "stratif" in f"{error}{getattr(error, 'diagnostics', '')}":
+                if self.written.demands and "depends on itself" in str(error):
                     raise Undecidable("demand makes a cycle through a negation or an aggregate") from None
                 raise
 
