@@ -229,7 +229,7 @@ class Run:
         made = {each.value for each in self.program.constants if each.kind == "Tree"}
         for name, rows in self.relations.items():
             made.update(cell for row in rows for cell, kind in zip(row, self.program.columns[name]) if kind == "Tree")
-        return {part for term in made for part in _subterms(term)}
+        return sorted({part for term in made for part in _subterms(term)}, key=str)
 
     def _projected(self, body, columns, known):
         found = [("", tuple([each[name] for name in columns]), tag) for each, tag, _ in self.solve(body, known)]

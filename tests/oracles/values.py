@@ -237,7 +237,7 @@ PREDICATES = {
     "string_chars": (1, lambda string: list(enumerate(string))),
     "string_index": (1, lambda string: [(place,) for place in range(len(string))]),
     "string_find": (2, lambda string, part: [found.span() for found in re.finditer(re.escape(part), string)]),
-    "string_split": (2, lambda string, part: [(each,) for each in {*re.split(re.escape(part), string)}]),
+    "string_split": (2, lambda string, part: [(each,) for each in re.split(re.escape(part), string)]),
     "datetime_ymd": (1, lambda moment: [_civil(moment).timetuple()[:3]]),
     "float_eq": (2, lambda a, b: [()] * (abs(a - b) < 0.001)),
 }

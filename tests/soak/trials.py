@@ -214,6 +214,8 @@ class Trial:
             except Exception as error:
                 if self.written.demands and "depends on itself" in str(error):
                     raise Undecidable("demand makes a cycle through a negation or an aggregate") from None
+                if self.path is paths.batch and "observations differ by sample" in str(error):
+                    raise Undecidable("a batch refuses evidence on a relation that its inputs do not reach") from None
                 raise
 
     def __str__(self):
