@@ -3,6 +3,7 @@
 import gzip
 import sys
 import urllib.request
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import torch
 MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 DOWNLOADS = Path(__file__).parents[1] / "data" / "mnist"
 FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
+_REMEDY = "Name the folder that holds the four MNIST files."
 
 
 class Digits(NamedTuple):
@@ -28,9 +30,7 @@ def load(folder: Path | None) -> tuple[str, Digits, Digits]:
             print(f"MNIST could not be downloaded ({error}), and no folder was named.", file=sys.stderr)
             print("Training on the 1,797 real digits of scikit-learn instead.", file=sys.stderr)
             return _from_scikit_learn()
-    train_images, train_labels, test_images, test_labels = (_read_idx(folder, name) for name in FILES)
-    train = Digits(train_images[:, None] / 255, train_labels.long())
-    return "MNIST", train, Digits(test_images[:, None] / 255, test_labels.long())
+    return "MNIST", _read_digits(folder, *FILES[:2]), _read_digits(folder, *FILES[2:])
 
 
 def by_split(folder: Path | None) -> tuple[str, dict[str, Digits]]:
@@ -54,14 +54,22 @@ def _download() -> Path:
     return DOWNLOADS
 
 
+def _read_digits(folder: Path, *names: str) -> Digits:
+    images, labels = (_read_idx(folder, name) for name in names)
+    if labels.dim() != 1 or images.shape != (len(labels), 28, 28) or (labels > 9).any():
+        sys.exit(f"{' and '.join(names)} in {folder} do not give one digit for each image of 28 by 28.\n{_REMEDY}")
+    return Digits(images[:, None] / 255, labels.long())
+
+
 def _read_idx(folder: Path, name: str) -> torch.Tensor:
-    plain, packed = folder / name, folder / f"{name}.gz"
+    # Some tools unpack `train-images-idx3-ubyte.gz` under the name stored in it, `train-images.idx3-ubyte`.
+    plain = [path for path in (folder / name, folder / name.replace("-idx", ".idx")) if path.is_file()]
     try:
-        data = plain.read_bytes() if plain.is_file() else gzip.decompress(packed.read_bytes())
+        data = plain[0].read_bytes() if plain else gzip.decompress((folder / f"{name}.gz").read_bytes())
         shape = np.frombuffer(data, ">i4", count=data[3], offset=4)
         return torch.tensor(np.frombuffer(data, np.uint8, offset=4 + 4 * len(shape)).reshape(shape))
-    except (OSError, EOFError, IndexError, ValueError) as error:
-        sys.exit(f"Cannot read {name} in {folder}: {error}\nName the folder that holds the four MNIST files.")
+    except (OSError, EOFError, IndexError, ValueError, zlib.error) as error:
+        sys.exit(f"Cannot read {name} in {folder}: {error}\n{_REMEDY}")
 
 
 def _from_scikit_learn() -> tuple[str, Digits, Digits]:

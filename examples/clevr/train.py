@@ -76,7 +76,7 @@ def answers(scenes: list[Scene]) -> Tensor:
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
-    options = training.parser(__doc__, epochs=4, train=10_000, validation=500, test=2_000).parse_args(arguments)
+    options = training.parser(__doc__, epochs=3, train=10_000, validation=500, test=2_000).parse_args(arguments)
     train, validation, test = training.splits(options, lambda count, _: [generate() for _ in range(count)])
     answer = Answerer()
 

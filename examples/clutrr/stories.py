@@ -66,7 +66,7 @@ def read(path: Path) -> list[Story]:
     place = str(path)
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
-            rows, stories = csv.DictReader(file, restval="", strict=True), []
+            rows, stories = csv.DictReader(file, restval="", skipinitialspace=True, strict=True), []
             if missing := [name for name in COLUMNS if name not in (rows.fieldnames or ())]:
                 raise ValueError(f"its first line, split at commas, names no column `{missing[0]}`")
             for row in rows:

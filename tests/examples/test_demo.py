@@ -24,16 +24,34 @@ def test_without_mnist_the_demo_says_so_and_still_learns(digits, monkeypatch, ca
     assert float(re.search(r"([\d.]+)% of 180 sums", printed.out)[1]) > 80
 
 
+def idx_file(name, labels=(7, 3)):
+    if "images" in name:
+        return struct.pack(">4i", 0x803, 2, 28, 28) + bytes([255] * 2 * 784)
+    return struct.pack(">2i", 0x801, len(labels)) + bytes(labels)
+
+
 def test_mnist_is_downloaded_once(digits, tmp_path):
     (tmp_path / "mirror").mkdir()
     for name in digits.FILES:
-        images = struct.pack(">4i", 0x803, 2, 28, 28) + bytes([255] * 2 * 784)
-        data = images if "images" in name else struct.pack(">2i", 0x801, 2) + bytes([7, 3])
-        (tmp_path / "mirror" / f"{name}.gz").write_bytes(gzip.compress(data))
+        (tmp_path / "mirror" / f"{name}.gz").write_bytes(gzip.compress(idx_file(name)))
     digits.load(None)
     (tmp_path / "mirror").rename(tmp_path / "gone")
     name, train, test = digits.load(None)
     assert (name, train.images.shape, train.images.max(), test.labels.tolist()) == ("MNIST", (2, 1, 28, 28), 1, [7, 3])
+
+
+def test_files_unpacked_under_their_stored_names_are_read(digits, tmp_path):
+    for name in digits.FILES:
+        (tmp_path / name.replace("-idx", ".idx")).write_bytes(idx_file(name))
+    assert digits.load(tmp_path)[1].labels.tolist() == [7, 3]
+
+
+@pytest.mark.parametrize("labels", [(7,), (7, 26)])
+def test_labels_that_do_not_fit_the_images_are_refused(digits, tmp_path, labels):
+    for name in digits.FILES:
+        (tmp_path / name).write_bytes(idx_file(name, labels))
+    with pytest.raises(SystemExit, match="one digit for each image"):
+        digits.load(tmp_path)
 
 
 def test_a_named_folder_without_mnist_is_an_error(digits, tmp_path):
