@@ -95,7 +95,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
             for axes, (scene, *_) in zip(columns, by_kind.values()):
                 chance, best = answer([scene])[0].max(0)
                 training.show(axes, scene.image.permute(1, 2, 0), f"{chance:.3f}::answer({ANSWERS[best]})")
-                text = textwrap.fill(scene.question.replace("(", "( "), 31).replace("( ", "(")
+                text = textwrap.fill(scene.question.replace("(", "( ").replace("( )", "()"), 31).replace("( ", "(")
                 axes.text(0, SIDE + 4, text, va="top", fontsize=8)
     parts = ", ".join(f"{kind} {accuracy(scenes):.1%}" for kind, scenes in by_kind.items())
     return [run.report("Questions", f"{accuracy(test):.2%} of {len(test):,} {options.scored} answers ({parts})")]

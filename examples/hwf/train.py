@@ -1,6 +1,7 @@
 """Handwritten formulas: learn to read digits and operators from the value of the formula."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,12 +11,12 @@ import pecten
 from examples import digits, training
 from examples.hwf.formulas import LONGEST, SYMBOLS, Formula, generate
 
+SHORT = 3  # Symbols.
 
-def evaluator(kept: int, strategy: str) -> pecten.Module:
-    """Keep a few symbols at each position. A formula has one parse, so adding and multiplying is exact on those."""
-    symbols = pecten.InputMapping(
-        {0: range(LONGEST), 1: SYMBOLS}, retain_k=kept, sample_dim=1, sample_strategy=strategy
-    )
+
+def evaluator(**pruning: Any) -> pecten.Module:
+    """A formula has one parse, so adding and multiplying is exact on the symbols that are kept."""
+    symbols = pecten.InputMapping({0: range(LONGEST), 1: SYMBOLS}, **pruning)
     return pecten.Module(
         file=Path(__file__).with_name("hwf.scl"),
         provenance="diffaddmultprob",
@@ -31,7 +32,10 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
     options = parser.parse_args(arguments)
     name, images = digits.by_split(options.mnist)
     train, validation, test = training.splits(options, lambda count, split: generate(count, images[split]))
-    read, explore, decide = training.symbol_reader(len(SYMBOLS)), evaluator(7, "categorical"), evaluator(2, "top")
+    read = training.symbol_reader(len(SYMBOLS))
+    every = evaluator(retain_threshold=1e-30)  # Drops only the padding.
+    explore = evaluator(retain_k=7, sample_dim=1, sample_strategy="categorical")
+    decide = evaluator(retain_k=2, sample_dim=1)
 
     def evaluate(logic: pecten.Module, formulas: list[Formula]) -> tuple[Tensor, Tensor, Tensor]:
         """The values that some formula may have, their probabilities for each, and which are right for each."""
@@ -43,7 +47,10 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
         return values, probabilities, (values - truth[:, None]).abs() < 1e-3
 
     def loss(items: Tensor) -> Tensor:
-        _, probabilities, right = evaluate(explore, training.pick(train, items))
+        formulas = training.pick(train, items)
+        # A symbol that has become unlikely is never drawn again, so short formulas try every reading.
+        logic = every if all(len(formula.images) <= SHORT for formula in formulas) else explore
+        _, probabilities, right = evaluate(logic, formulas)
         return training.surprise((probabilities * right).sum(1))
 
     def correct(formulas: list[Formula]) -> Tensor:
@@ -55,7 +62,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
         return training.mean(lambda items: correct(training.pick(formulas, items)), len(formulas))
 
     # From long formulas alone, the reader can settle on a wrong reading of the symbols.
-    short = [number for number, formula in enumerate(train) if len(formula.images) <= 3]
+    short = [number for number, formula in enumerate(train) if len(formula.images) <= SHORT]
     run = training.fit(read, loss, lambda: accuracy(validation), len(train), options.epochs, 32, 3e-3, first=3 * short)
     if options.picture:
         with training.picture(options.picture, rows=3, size=(5, 3.6)) as rows:

@@ -36,16 +36,12 @@ class Maze:
         return self.goal in reached
 
     @property
-    def reward(self) -> float:
-        return float(self.actor == self.goal)
-
-    @property
-    def decided(self) -> bool:
-        return self.actor == self.goal or self.actor in self.enemies
+    def reward(self) -> int:
+        return (self.actor == self.goal) - (self.actor in self.enemies)
 
     @property
     def over(self) -> bool:
-        return self.decided or len(self.trail) > MOST_STEPS
+        return self.reward != 0 or len(self.trail) > MOST_STEPS
 
     def act(self, action: int) -> None:
         self.actor = moved(self.actor, action)

@@ -213,7 +213,7 @@ def test_the_formula_program_agrees_with_python():
     random.seed(0)
     texts = ["".join(random.choice("+-*/" if i % 2 else "123456789") for i in range(7)) for _ in range(40)]
     symbols = torch.eye(14)[torch.tensor([[formulas.SYMBOLS.index(each) for each in text] for text in texts])]
-    values, chances = script("hwf").evaluator(1, "top")(symbol=symbols, length=[[(7,)]] * len(texts))
+    values, chances = script("hwf").evaluator(retain_k=1, sample_dim=1)(symbol=symbols, length=[[(7,)]] * len(texts))
     assert [values[best][0] for best in chances.argmax(1)] == pytest.approx([eval(text) for text in texts])
 
 
