@@ -144,7 +144,8 @@ def test_proofs_longer_than_their_first_room():
 )
 def test_what_needs_the_host_takes_its_route(provenance, options, listed):
     layer, x = adder(provenance, **options), chances(2, options.get("size", 4)).softmax(1)
-    assert_backends_agree(layer, {"a": x, "b": x}, listed, falls_back=True)
+    expected = step(adder(provenance, **options), "numba", {"a": x, "b": x}, listed)
+    torch.testing.assert_close(step(layer, "torch", {"a": x, "b": x}, listed), expected)
     with pytest.raises(TookHostRoute), without_kernels():
         step(layer, "torch", {"a": x, "b": x}, listed)
 
