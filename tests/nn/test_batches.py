@@ -9,6 +9,7 @@ import pecten
 from pecten.context.autograd import MANY_SCALARS
 from pecten.engine.run import Run
 from pecten.nn import steps
+from pecten.values.entities import Entities
 from tests.context.helpers import same
 from tests.nn.levels.helpers import as_lists, layer_of
 from tests.oracles.programs import random_program
@@ -151,3 +152,42 @@ def test_a_batch_that_is_shared_among_threads_gives_the_same(provenance, monkeyp
     assert [step.runs for step in layer._steps.values()] == [3]
     with pytest.raises(pecten.DataError, match="sample 4, fact 0"):
         call(x + 2 * (torch.arange(5) == 4)[:, None])
+
+
+def test_terms_that_come_again_are_not_parsed_again(monkeypatch):
+    layer = pecten.Module(
+        program="""
+            type Sum = Number(i32) | Length(String) | Plus(Sum, Sum)
+            type asked(Sum)
+            rel value(e, n) = case e is Number(n)
+            rel value(e, $string_length(s) as i32) = case e is Length(s)
+            rel value(e, m + n) = case e is Plus(a, b), value(a, m), value(b, n)
+            rel out(n) = asked(e), value(e, n)
+        """,
+        provenance="diffaddmultprob",
+        output_relation="out",
+        output_mapping=range(8),
+    )
+    values = {'Plus(Length("abc"), Plus(Number(1), Length("abc")))': 7, "Number(1)": 1, 'Length("")': 0}
+    parsed, parse = [], Entities.parse
+    monkeypatch.setattr(Entities, "parse", lambda *args: parsed.append(args[1]) or parse(*args))
+    for texts in (list(values), list(values)[::-1]):
+        assert layer(asked=[[(text,)] for text in texts]).argmax(1).tolist() == [values[text] for text in texts]
+    assert parsed == list(values)
+    with pytest.raises(pecten.DataError, match="sample 1, fact 0"):
+        layer(asked=[[("Number(1)",)], [("Number(",)]])
+
+
+@pytest.mark.parametrize("ends", [True, False])
+def test_a_long_recursion_is_grounded_once_if_it_ends_without_discarding(ends):
+    rule = "rel alive(t + 1) = alive(t), survives(t)" if ends else "rel alive(t + 1) = alive(t), survives(t % 300)"
+    layer = pecten.Module(
+        program=f"type survives(i32)\nrel alive(0)\n{rule}",
+        provenance="diffmaxmultprob",
+        input_mappings={"survives": range(300)},
+        output_relation="alive",
+        output_mapping=(299,),
+    )
+    x = torch.full((1, 300), 0.99, dtype=torch.float64).index_fill(1, torch.tensor(299), 0)
+    same(layer(survives=x), [0.99**299])
+    assert [step.grounding is not None for step in layer._steps.values()] == [ends]

@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from pecten.context import curvature
 from pecten.context.stopwatch import timed
 from pecten.errors import data_error
-from pecten.provenance.base import Evaluation
+from pecten.provenance.base import Evaluation, Provenance
 from pecten.runtime.jit import Array
 
 Split: TypeAlias = Callable[[Array], list[Array]]  # Shares the weights' gradient out among the tensors.
@@ -28,6 +28,11 @@ _NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
 
 def as_array(tensor: torch.Tensor) -> Array:
     return (tensor if tensor.dtype in _NUMPY_TYPES else tensor.float()).numpy(force=True)
+
+
+def values_of(tensor: torch.Tensor, provenance: Provenance, reads: bool) -> Array:
+    """Unless it `reads`, numbers stand in: such as any group may have, and such as nothing is discarded for."""
+    return as_array(tensor) if reads else np.full(tensor.shape, 0.0 if provenance.exclusive else 0.5)
 
 
 def like(array: Array, model: torch.Tensor) -> torch.Tensor:

@@ -12,6 +12,7 @@ import numpy as np
 from pecten.compiler.plan import Plan
 from pecten.compiler.samples import keyed_by_sample, reached_from
 from pecten.context.knowledge import Knowledge, refreshed
+from pecten.context.terms import ParsedTerms
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.engine.prefix import Prefix
@@ -69,6 +70,7 @@ class BatchRunner:
         self._stored = knowledge.facts(plan, provenance, pool)
         engine = Engine(keyed_by_sample(plan, inputs), provenance, knowledge.options)
         self._keyed, self._empty = engine.plan.keyed, Prefix.empty(engine, pool)
+        self._terms = ParsedTerms(plan.symbols.constructors)
         self._prefixes: dict[tuple[Any, ...], Prefix] = {}
         self.common_rows = self.common_inputs = 0  # Of the prefix of all batches.
         self.kept_derivations = 0  # Of the latest batch's prefix.
@@ -138,7 +140,7 @@ class BatchRunner:
             self.knowledge.reader(relation, self.provenance, where),
             self.knowledge.program.kinds_of(relation),
         )
-        reader.reads_tensors = reads_tensors
+        reader.reads_tensors, reader.terms = reads_tensors, self._terms if for_layer else None
         elements = reduce(iadd, lists, list[Any]())
         tags, rows = reader.split(elements) if vectors is None else (None, elements)
         block = FactBlock(relation, kinds, reader.columns(rows, kinds, self.knowledge.entities(pool)), samples=samples)

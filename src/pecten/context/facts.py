@@ -4,11 +4,12 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import iadd, itemgetter
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
+from pecten.context.terms import ParsedTerms
 from pecten.engine.facts import FactBlock, bad_tag, check_tags, without_lone_groups
 from pecten.errors import DataError, data_error, plural
 from pecten.provenance.base import Provenance
@@ -16,13 +17,9 @@ from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.bulk import common_length, plain_columns
 from pecten.values.entities import Entities
-from pecten.values.python import BadValue, column_words
+from pecten.values.python import BadValue, column_of, column_words
 
 _ROW_TYPES = (tuple, list)
-
-
-def _column(rows: list[Any], place: int) -> list[Any]:
-    return list(map(itemgetter(place), rows))
 
 
 @dataclass(slots=True)
@@ -32,7 +29,8 @@ class FactReader:
     provenance: Provenance
     tagged: bool  # Whether elements are expected as (tag, row).
     where: Callable[[int], str]
-    reads_tensors: bool = True  # If not, their values stay on their device, and 0 stands in for them.
+    reads_tensors: bool = True  # If not, their values stay on their device, and numbers stand in for them.
+    terms: ParsedTerms | None = None
 
     def split(self, elements: list[Any]) -> tuple[Sequence[Any] | None, list[Any]]:
         """(tags, rows). Elements that can only be plain rows are certain facts, even where tags are expected."""
@@ -41,7 +39,7 @@ class FactReader:
         elements, length = self._as_rows(elements)
         if length == 2:
             if self._is_row(elements[0][1]) or (self.arity == 1 and self.tagged):
-                return _column(elements, 0), _column(elements, 1)
+                return column_of(elements, 0), column_of(elements, 1)
         elif self.tagged and length is None:
             pairs = [len(each) == 2 and (self.arity == 1 or self._is_row(each[1])) for each in elements]
             if any(pairs):
@@ -80,7 +78,9 @@ class FactReader:
         columns, unread = plain or (np.empty((len(kinds), len(rows)), np.int64), range(len(kinds)))
         for column in unread:
             try:
-                columns[column] = column_words(_column(rows, column), kinds[column], entities)
+                values, terms = column_of(rows, column), self.terms if kinds[column] is t.ENTITY else None
+                words = terms.words(values, entities.pool) if terms else None
+                columns[column] = column_words(values, kinds[column], entities) if words is None else words
             except BadValue as error:
                 message = f"{self.where(error.place)}, column {column + 1}: {error}"
                 raise data_error("bad-fact", message, f"the columns are ({', '.join(map(str, kinds))})") from None
@@ -136,7 +136,7 @@ class FactReader:
     def _values(self, tensor: Any) -> Array:
         from pecten.context import autograd
 
-        return autograd.as_array(tensor).astype(np.float64) if self.reads_tensors else np.zeros(len(tensor))
+        return autograd.values_of(tensor, self.provenance, self.reads_tensors).astype(np.float64)
 
     def _stacked(self, scalars: Sequence[Any], tags: Sequence[Any]) -> Any:
         from pecten.context import autograd

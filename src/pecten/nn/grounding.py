@@ -23,6 +23,7 @@ from pecten.values import types as t
 
 # With pruned inputs, a larger grounding than this is slower to mask than the pruned facts are to ground afresh.
 MASKED_DERIVATIONS = 30_000
+UNDISCARDED_DERIVATIONS = 1 << 20  # Past this, a recursion is taken to end by discarding alone.
 
 
 class Grounding:
@@ -86,18 +87,22 @@ def ground(
         block = blocks[name] = knowledge.mapped_block(name, mapping.tuples, "input mapping", pool)
         block.weights, block.varying = np.full(len(block), 1 / (len(block) + 1)), np.ones(len(block), np.bool_)
         block.groups = mapping.groups()
-    options = knowledge.options
-    if pruned:
-        options = replace(options, limits=replace(options.limits, derivations=MASKED_DERIVATIONS))
-    try:
-        database = Engine(plan, provenance, options).run(
-            [*knowledge.facts(plan, provenance, pool), *blocks.values()], pool
-        )
-    except LimitError:
-        if pruned:
-            return None
-        raise
-    if database.read_weights:
+    facts, options = [*knowledge.facts(plan, provenance, pool), *blocks.values()], knowledge.options
+
+    def attempt(discards: bool, most: float | None) -> Database | None:
+        limits = replace(options.limits, derivations=min(most or np.inf, options.limits.derivations))
+        try:
+            return Engine(plan, provenance, replace(options, early_discard=discards, limits=limits)).run(facts, pool)
+        except LimitError:
+            if most:
+                return None
+            raise
+
+    database = attempt(options.early_discard, MASKED_DERIVATIONS if pruned else None)
+    if database and database.read_weights and not (pruned or provenance.exclusive):
+        # A long product of the weights that stand in underflows, which need not be what ended the recursion.
+        database = attempt(False, UNDISCARDED_DERIVATIONS)
+    if database is None or database.read_weights:
         return None
     report(database)
     return Grounding(knowledge, database, {name: database.variables[block] for name, block in blocks.items()}, outputs)

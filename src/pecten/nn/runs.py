@@ -61,7 +61,7 @@ class BatchRun:
     def _tensor_block(self, name: str, tensor: torch.Tensor, samples: int) -> FactBlock:
         if name in self._step.shared:
             tensor = tensor.expand(1 if name in self._step.once else samples, *tensor.shape)
-        given = autograd.as_array(tensor) if self._reads else np.zeros(tensor.shape)
+        given = autograd.values_of(tensor, self._step.provenance, self._reads)
         block, elements = self._batches.dense_facts(name, given)
         if self._step.provenance.takes_objects:
             block.objects = tensor.flatten()[elements].unbind()
