@@ -1,0 +1,61 @@
+"""The programs that the jobs for several provenances share."""
+
+import numpy as np
+
+from pecten.context.context import ScallopContext
+from pecten.nn.grounding import Grounding
+from pecten.nn.outputs import Output
+from pecten.nn.steps import Step
+from pecten.provenance.graph import Graph
+
+REACHABILITY = """
+    type edge(i32, i32)
+    rel reached(0)
+    rel reached(b) = reached(a), edge(a, b)
+    rel cut_off(b) = edge(_, b), not reached(b)
+    rel far() = reached(8)
+"""
+# A grid of three by three, with edges in both directions, and with those that lead away from the first corner.
+ONE_WAY = [(a, a + 1) for a in range(9) if a % 3 < 2] + [(a, a + 3) for a in range(6)]
+TWO_WAY = ONE_WAY + [(b, a) for a, b in ONE_WAY]
+
+
+def network(provenance: str, edges: list[tuple[int, int]] = TWO_WAY, k: int = 3) -> ScallopContext:
+    ctx = ScallopContext(provenance, k=k)
+    ctx.add_program(REACHABILITY)
+    ctx.add_facts("edge", [(0.5, edge) for edge in edges])
+    return ctx
+
+
+def read_all(ctx: ScallopContext) -> None:
+    ctx.run()
+    for name in ctx.relations():
+        list(ctx.relation(name).tuples())
+
+
+def derivation_graph() -> Graph:
+    ctx = network("minmaxprob")
+    ctx.run()
+    assert ctx._database is not None
+    return ctx._database.graph(ctx._database.nodes_of("reached"))
+
+
+def grounded(provenance: str) -> Grounding:
+    """What a PyTorch or JAX layer keeps, which needs neither."""
+    ctx = ScallopContext(provenance)
+    ctx.add_program(REACHABILITY)
+    ctx.set_input_mapping("edge", TWO_WAY)
+    grounding = Step(ctx.knowledge, ctx.provenance_with(None), ["edge"], [Output("reached", None)]).grounding
+    assert grounding is not None
+    return grounding
+
+
+def train(provenance: str) -> None:
+    """A layer's two passes: for one sample and for several, and in logarithms, where the products underflow."""
+    grounding = grounded(provenance)
+    for samples in (1, 2):
+        for weight, log in ((0.5, False), (1e-200, grounding.provenance.probabilistic)):
+            weights = grounding.weights([np.full((samples, len(TWO_WAY)), weight)])
+            evaluation = grounding.evaluator(weights, True, log)
+            assert evaluation.backward is not None
+            evaluation.backward(np.ones(evaluation.values.shape))
