@@ -1,4 +1,5 @@
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -33,6 +34,34 @@ def test_recursion_that_creates_no_values_has_no_growth_limit():
     ctx.set_limits(growth_bytes=1, growth_seconds=0)
     ctx.run()
     assert len(ctx.relation("p")) == 600 * 601 // 2
+
+
+@pytest.mark.parametrize(
+    ("rules", "ends"),
+    [
+        ("n(i + 1, x * 3 % 7) = n(i, x), i < 100", True),
+        ("n(2 + i, x + 1) = n(i, x), last(z), z >= i", True),
+        ("n(i - 1, x + 1) = n(i, x), i > -100", True),
+        ("n(i, x + 1) = n(i - 1, x), i in 0..100", True),
+        ("n(i + 1, x + 1) = n(i, x), i < 9 rel n(i + 2, x) = n(i, x), i < 20", True),
+        ("n(i + 1, x) = n(i, x), i > -100", False),
+        ("n(i - 1, x) = n(i, x), i < 100", False),
+        ("n(i, x) = n(i + 1, x), i < 100", False),
+        ("n(i + 0, x + 1) = n(i, x), i < 100", False),
+        ("n(i + 1, x + 1) = n(i, x), i <= x", False),
+        ("n(i + 1, x) = n(i, x), i < 1000000000000", False),
+        ("n(i + 1, x) = n(i, x), i < 5 or x == 1", False),
+        ("n(i + 1, x + y) = n(i, x), n(_, y), i < 5", False),
+        ("n(i + 1, x + 1) = n(i, x), i < 5 rel n(i - 1, x + 1) = n(i, x), i > 0", False),
+    ],
+)
+def test_only_a_recursion_that_counts_to_a_bound_is_spared_the_growth_limits(rules, ends):
+    ctx = pecten.Context()
+    ctx.add_program(f"type n(i64, i64)\nrel n(0, 1)\nrel last(100)\nrel {rules}")
+    ctx.set_limits(growth_seconds=0)
+    with nullcontext() if ends else pytest.raises(pecten.LimitError, match="still growing"):
+        ctx.run()
+        assert len(ctx.relation("n")) > 20
 
 
 def test_a_run_that_outgrows_the_memory_is_refused(monkeypatch):

@@ -98,7 +98,7 @@ def test_clones_run_side_by_side_in_threads():
 
 def test_a_shared_table_is_not_held_to_the_limits_of_the_run_that_made_it():
     base = pecten.Context()
-    base.add_program("type e(i32, i32), q(i32)\nrel n(b) = q(a), e(a, b)\nrel n(x + 1) = n(x), x < 3")
+    base.add_program("type e(i32, i32), q(i32)\nrel n(b) = q(a), e(a, b)\nrel n(x + 1) = n(x), x * x < 9")
     base.add_facts("e", [(i, i % 3) for i in range(100_000)])
     first = extended(base)
     first._database.budget.limits = replace(first._database.budget.limits, growth_bytes=0)

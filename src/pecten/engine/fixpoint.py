@@ -26,7 +26,7 @@ NEVER = 1 << 62
 # Recursion that creates values is first checked for discardable tuples after this many rounds or derivations.
 FIRST_CHECK_ROUNDS = 32
 FIRST_CHECK_DERIVATIONS = 1 << 21
-NUMBER_BYTES, PROOF_BYTES = 60, 400  # What such a check takes for each node, by the kind of its tag.
+NUMBER_BYTES, PROOF_BYTES = 60, 1200  # What such a check takes for each node, by the kind of its tag.
 _NO_GRAPH = np.zeros(6, np.int64)
 
 

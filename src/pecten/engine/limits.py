@@ -12,7 +12,7 @@ UNCHECKED_BYTES = 16 << 20
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """The `growth` limits apply to each recursion that creates values, since only those can be endless."""
+    """The `growth` limits apply to each recursion that creates values and does not count to a bound."""
 
     growth_bytes: float = 2.5 * 2**30
     growth_seconds: float = 45.0

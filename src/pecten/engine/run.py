@@ -19,6 +19,7 @@ from pecten.engine.host import Host
 from pecten.engine.planner import pipeline
 from pecten.engine.reuse import Recollection
 from pecten.engine.table import Table, distinct, stacked
+from pecten.engine.termination import counts_to_a_bound
 from pecten.provenance.base import Factoring, Provenance, Tracking
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
@@ -41,6 +42,7 @@ class Engine:
         self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
         self.derivations = 0
         self.endless = {stratum for stratum in plan.strata if stratum.creates_values}
+        self.bounded = {stratum for stratum in self.endless if counts_to_a_bound(plan, stratum)}
         # The order of rows shows in the rounding of tags, in draws, in the numbers of entities, and to users' code.
         self.in_any_order = (
             provenance.tracking is Tracking.NOTHING
@@ -108,7 +110,7 @@ class Run:
     def enter(self, stratum: Stratum) -> bool:
         """Plan for this stratum, and charge it, from now on. Returns whether it might never end."""
         self._current, self._matches, endless = stratum, {}, stratum in self.engine.endless
-        self.database.budget.start(stratum, endless)
+        self.database.budget.start(stratum, endless and stratum not in self.engine.bounded)
         return endless
 
     def evaluate_stratum(self, stratum: Stratum, progress: Progress) -> None:
