@@ -128,3 +128,11 @@ def test_a_recursion_that_only_discarding_ends_is_run_for_each_batch(runs):
     x = torch.tensor([0.5, 0.4], requires_grad=True)
     given = {"hop": [(x, [(0, 1), (1, 0)])], "disjunctions": {"hop": [[[0, 1]]]}}
     assert all(grounds_again(layer, given, [x], runs) for _ in range(4))
+
+
+def test_drawn_proofs_are_the_same_in_every_call(runs):
+    layer = pecten.Module(
+        program="type a(i32)\nrel out() = a(_)", provenance="diffsamplekproofs", k=2, output_mappings={"out": ()}
+    )
+    x = torch.rand(6, 8, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    assert all(grounds_again(layer, {"a": [(row, list(range(8))) for row in x]}, [x], runs) for _ in range(3))

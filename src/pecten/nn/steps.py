@@ -18,6 +18,7 @@ from pecten.nn.outputs import Output
 from pecten.nn.weights import copy_checked, exclusive_groups
 from pecten.provenance.base import Provenance
 from pecten.provenance.exact import Exact
+from pecten.provenance.top_k import TopK
 from pecten.runtime.jit import Array
 from pecten.runtime.threads import thread_count
 from pecten.values import types as t
@@ -93,7 +94,9 @@ class Step:
     @cached_property
     def has_fixed_columns(self) -> bool:
         """Whether each sample's result is a row of numbers that follows from its own facts alone."""
-        if self.provenance.takes_objects or self.provenance.gives_proofs or self.plan.goal:
+        provenance = self.provenance
+        draws_proofs = isinstance(provenance, TopK) and provenance.seed  # The draws follow the order of the graph.
+        if provenance.takes_objects or provenance.gives_proofs or draws_proofs or self.plan.goal:
             return False
         return is_repeatable(self.plan) and all(each.tuples is not None and not each.by_sample for each in self.outputs)
 

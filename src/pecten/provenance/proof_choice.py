@@ -71,7 +71,7 @@ def _rise(space: Space, entry: int, cost: int, node: int, a: int, b: int) -> Non
     _place(space.heap, entry, cost, node, a, b)
 
 
-@inline
+@routine
 def _push_unions(space: Space, node: int, a: int, other: int) -> None:
     """Offer `node` the union of proof `a` with each proof of the node `other`."""
     store, b = space.store, space.nodes[NODE_WORDS * other + FIRST]
@@ -90,7 +90,7 @@ def _drop_best(space: Space) -> None:
     """The gap sinks to the bottom without a branch that depends on costs, and the last entry rises from there."""
     heap, size = space.heap, space.store[HEAP_SIZE] - 1
     space.store[HEAP_SIZE] = size
-    entry, child = 0, 1
+    entry, child = int64(0), int64(1)
     while child < size:
         child += _order(space, heap[4 * child + 4], heap[4 * child + 6], heap[4 * child + 7], child) < 0
         _move(heap, child, entry)
@@ -167,7 +167,7 @@ def select(space: Space, node: int, left: Pointer, right: Pointer, first: int, e
         return False
     sifted = k <= 3 and k < end - first <= 4 * store[HEAP_LIMIT] - SHORT_LIST_WORDS
     count, worst = _contenders(space, left, right, first, end, k) if sifted else (end - first, _UNBOUNDED)
-    size = 0
+    size = int64(0)
     for i in range(count):
         d = heap[SHORT_LIST_WORDS + i] if sifted else first + i
         a, apart = nodes[NODE_WORDS * left[d] + FIRST], _are_apart(nodes, left[d], right[d])

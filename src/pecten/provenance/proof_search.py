@@ -93,13 +93,13 @@ def search(
     store[ps.HEAP_SIZE] = store[FULL] = 0
     for position in range(len(positions)):
         counting[positions[position, ps.LITERAL] >> 32] = -1
-    partials_used = exports_used = 0
+    partials_used = exports_used = int64(0)
     for sample in range(first_sample, end_sample):
         weights = reals(all_weights[sample])
         store[ps.RANDOM] = seed
         ps.clear(space, int64(FALSE))
         ps.start(space, int64(TRUE))
-        node = 2
+        node = int64(2)  # A literal would have each routine compiled a second time.
         while node < size and not store[FULL] and not is_set(stop):
             kind, end = kinds[node], int64(cycle_ends[node])
             first, last = int64(starts[node]), int64(starts[node + 1])
@@ -108,9 +108,9 @@ def search(
                 if weights[kind] >= 0:
                     ps.keep_literal(space, node, int64(kind), int64(0), weights[kind])
             elif kind == STORED:
-                _share(space, TRUE if nodes[NODE_WORDS * left[first] + COUNT] else FALSE, node)
+                _share(space, int64(TRUE if nodes[NODE_WORDS * left[first] + COUNT] else FALSE), node)
             elif end:
-                goals = 0
+                goals = int64(0)
                 for member in range(node, end):
                     ps.clear(space, member)
                     goals += roles[member] & GOAL if aims else 1
@@ -122,11 +122,11 @@ def search(
                 drain(space, graph, k, goals, end > 0, aims, stop)
             else:
                 # A negation is the product, over its child's proofs, of "one of these literals fails".
-                lefts, rights, proof = left, right, 0
+                lefts, rights, proof = left, right, int64(0)
                 if kind == NOT:
                     proof = nodes[NODE_WORDS * left[first] + FIRST]
-                    lefts, rights, first, last = halves(pairs[:1]), halves(pairs[1:]), 0, 1
-                    _share(space, TRUE, node)
+                    lefts, rights, first, last = halves(pairs[:1]), halves(pairs[1:]), int64(0), int64(1)
+                    _share(space, int64(TRUE), node)
                 more = kind != NOT or proof != 0
                 while more:
                     if kind == NOT:

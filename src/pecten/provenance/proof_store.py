@@ -142,7 +142,7 @@ def start(space: Space, node: int) -> None:
     """Empty the store, and give `node` the proof without literals."""
     store = space.store
     store[TOP], store[LIST_TOP], store[EMPTY_LIST] = EMPTY_PROOF, store[TOP_LIMIT], 0
-    _blank(store, CODE << 32, EMPTY_LIST)
+    _blank(store, CODE << 32, int64(EMPTY_LIST))
     clear(space, node)
     keep(space, node, int64(0))
 
@@ -372,7 +372,7 @@ def is_absorbed(space: Space, node: int, a: int, b: int) -> bool:
     return False
 
 
-@inline
+@routine
 def accept(space: Space, node: int, cost: int, a: int, b: int) -> int:
     """Keep the union of two proofs for `node` unless it is absorbed. Returns the new proof, or 0."""
     if is_absorbed(space, node, a, b):
