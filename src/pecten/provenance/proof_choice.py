@@ -22,6 +22,7 @@ from pecten.provenance.proof_store import (
     NODE_WORDS,
     RANDOM,
     Space,
+    spliced,
 )
 from pecten.provenance.recording import PRODUCT
 from pecten.runtime.jit import Array, inline, int64, routine, uint64
@@ -38,7 +39,7 @@ def partial_limit(k: int) -> int:
     return max(k, min(min(k, SHORT_LIST) ** 2, SHORT_LIST))
 
 
-@inline
+@spliced
 def _order(space: Space, cost: int, a: int, b: int, entry: int) -> int:
     """Negative if a candidate comes before heap entry number `entry`, and zero if they are the same proof."""
     heap, at = space.heap, 4 * entry
@@ -63,7 +64,7 @@ def _noise(store: Pointer) -> int:
     return int64(math.log(-math.log(((state >> uint64(12)) + 0.5) / 2.0**52)) * ps.COST_SCALE)
 
 
-@inline
+@spliced
 def _rise(space: Space, entry: int, cost: int, node: int, a: int, b: int) -> None:
     while entry > 0 and _order(space, cost, a, b, (entry - 1) >> 1) < 0:
         _move(space.heap, (entry - 1) >> 1, entry)
@@ -85,7 +86,7 @@ def _push_unions(space: Space, node: int, a: int, other: int) -> None:
         b = store[b + NEXT]
 
 
-@inline
+@spliced
 def _drop_best(space: Space) -> None:
     """The gap sinks to the bottom without a branch that depends on costs, and the last entry rises from there."""
     heap, size = space.heap, space.store[HEAP_SIZE] - 1
@@ -98,7 +99,7 @@ def _drop_best(space: Space) -> None:
     _rise(space, min(entry, size), heap[4 * size], heap[4 * size + 1], heap[4 * size + 2], heap[4 * size + 3])
 
 
-@routine
+@spliced
 def offer_all(space: Space, node: int, left: Pointer, right: Pointer, first: int, end: int) -> None:
     for d in range(first, end):
         a = space.nodes[NODE_WORDS * left[d] + FIRST]
@@ -190,7 +191,7 @@ def select(space: Space, node: int, left: Pointer, right: Pointer, first: int, e
     return True
 
 
-@inline
+@spliced
 def _shortlist(space: Space, size: int, k: int, cost: int, a: int, b: int) -> int:
     """Put a candidate in its place among `size` sorted ones, unless it is one of them. Returns their new number."""
     entry = size

@@ -13,6 +13,7 @@ sets only rule out overlap and absorption, and sorted lists of literals settle t
 import math
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -39,6 +40,9 @@ COST_OF_ZERO = 1 << 43  # Above that of any float, yet a million of them fit a w
 NO_COST = 1 << 61  # The BEST of a node without proofs.
 CONFLICT = -(1 << 62)
 _HALF = (1 << 32) - 1
+
+# For a link in a chain of routines. As an `inline` it would be compiled on its own first, with all that it calls.
+spliced = numba.njit(inline="always")
 
 
 class Space(NamedTuple):
@@ -356,7 +360,7 @@ def _union_implies(space: Space, a: int, b: int, old: int) -> bool:
     return True
 
 
-@inline
+@spliced
 def is_absorbed(space: Space, node: int, a: int, b: int) -> bool:
     """Whether the union of two proofs implies one that `node` has."""
     store, old = space.store, space.nodes[NODE_WORDS * node + FIRST]
