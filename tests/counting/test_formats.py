@@ -138,6 +138,7 @@ def test_the_headers_of_cachets_encoders(read):
         ("MARKOV\n1000000000\n", 2, "number of variables"),
         ("nnf 3 2 2\nL 1\nL 2\n", 3, "promises 3 nodes"),
         ("nnf 3 2 2\nL 1\nL -1\nA 2 0 1\n", 4, "share variable 1"),
+        ("nnf 5 4 3\nL 1\nL 2\nO 0 2 0 1\nL 3\nA 2 2 3\n", 4, "share a model"),
         ("nnf 2 2 2\nL 1\nA 2 0 1\n", 3, "come before"),
         ("o 1 0\nt 2 0\n1 2 -1", 3, "incomplete"),
         ("o 1 0\nt 2 0\n", 1, "no children"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import BinaryIO, TypeAlias
@@ -12,11 +13,12 @@ from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats.text import malformed, truncated, whole_number
 from pecten.counting.weights import MOST_VARIABLES, literals_of
-from pecten.errors import Source
+from pecten.errors import DataError, Source
 
 # A slot, and the variables under it as bits above a lowest one, which keeps a leaf small.
 Node: TypeAlias = tuple[int, int, int]
 NEVER, ALWAYS = (FALSE, 0, 0), (TRUE, 0, 0)
+DRAWS, MOST_DRAWN_LEAVES = 256, 10_000_000
 
 
 class _Builder:
@@ -26,6 +28,7 @@ class _Builder:
         self.source, self.variables = source, variables
         self.starts, self.factors = [0], list[int]()
         self.anything: dict[tuple[int, int], int] = {}
+        self.sums: dict[int, int] = {}  # The offset of each disjunction, by its slot.
 
     def _add(self, *factors: int) -> int:
         self.factors += factors
@@ -74,13 +77,29 @@ class _Builder:
         if len(children) < 2:
             return children[0] if children else NEVER
         if ALWAYS in children or len(set(children)) < len(children):
-            hint = "only a deterministic circuit (d-DNNF) can be counted"
-            raise malformed(self.source, offset, "two parts of this disjunction share a model", hint)
+            raise self._overlap(offset)
         low, union = min(child[1] for child in children), 0
         for _, own_low, bits in children:
             union |= bits << (own_low - low)
         terms = [(slot, self._any_value(low, union ^ bits << (own_low - low))) for slot, own_low, bits in children]
-        return self._add(*(factor for term in terms for factor in term)), low, union
+        slot = self._add(*(factor for term in terms for factor in term))
+        self.sums[slot] = offset
+        return slot, low, union
+
+    def _overlap(self, offset: int) -> DataError:
+        hint = "only a deterministic circuit (d-DNNF) can be counted"
+        return malformed(self.source, offset, "two parts of this disjunction share a model", hint)
+
+    def _check_determinism(self, circuit: Circuit) -> None:
+        """Draw models, and refuse the circuit if it counts one twice. A proof that it counts none twice is too hard."""
+        draws = min(DRAWS, MOST_DRAWN_LEAVES // max(1, circuit.leaves))
+        if not (self.sums and draws):
+            return
+        models = circuit.sample(np.ones(circuit.leaves), draws, np.random.default_rng(0))[1].T
+        for model in models.T[~(circuit.values(models)[0] <= 1)][:1]:
+            sums = np.array(list(self.sums), np.int32)
+            repeats = replace(circuit, roots=sums).values(model[:, None])[:, 0] > 1
+            raise self._overlap(self.sums[int(sums[repeats.argmax()])])
 
     def finish(self, root: Node) -> CompiledFormula:
         """The root times all assignments to the variables that it lacks, which may be millions."""
@@ -96,9 +115,9 @@ class _Builder:
         sizes = np.concatenate(
             [[0], np.diff(np.array(self.starts)), np.repeat(np.array([2, 1], np.int8), free)], dtype=np.int32
         )
-        return CompiledFormula(
-            Circuit(2 * self.variables, sizes.cumsum(dtype=np.int32), left, right, queue[-1:].copy())
-        )
+        circuit = Circuit(2 * self.variables, sizes.cumsum(dtype=np.int32), left, right, queue[-1:].copy())
+        self._check_determinism(circuit)
+        return CompiledFormula(circuit)
 
 
 def _lines(source: Source) -> Iterator[tuple[int, str, list[int]]]:
