@@ -104,3 +104,10 @@ def test_a_shared_table_is_not_held_to_the_limits_of_the_run_that_made_it():
     first._database.budget.limits = replace(first._database.budget.limits, growth_bytes=0)
     first._database.tables["e"].index((1,))
     assert list(extended(base, q=[(2,)]).relation("n")) == [(2,), (3,)]
+
+
+def test_the_values_of_a_clone_go_with_it():
+    base = taxonomy()
+    for number in range(5):
+        assert not list(extended(base, seen=[(1, f"stray {number}")]).relation("named"))
+    assert len(base.knowledge.pool.texts) == 4

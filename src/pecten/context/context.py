@@ -43,13 +43,14 @@ from pecten.provenance.registry import DEFAULT_K, custom_provenance, provenance_
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse
 from pecten.values import types as t
+from pecten.values.pool import Pool
 
 if TYPE_CHECKING:
     from pecten.nn.module import Module
 
 _custom = custom_provenance
 _REBUILT = ("custom_provenance", "_provenance", "_traces", "_knowledge", "_history")
-_RESULTS = ("_database", "_computed_from", "_run", "_planned")
+_RESULTS = ("_database", "_computed_from", "_run", "_planned", "_lent_pool")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*|&str")
 
 
@@ -59,6 +60,7 @@ class ScallopContext(Inference, Settings, Debugging):
     _history: History
     _computed_from: Knowledge | None
     _run: Run | None  # The latest run, if later facts may update it in place.
+    _lent_pool: Pool | None = None  # In a copy, the pool of the original.
     _planned: list[tuple[tuple[Any, ...], Engine | None]]
 
     def __init__(
@@ -94,7 +96,7 @@ class ScallopContext(Inference, Settings, Debugging):
 
     def __copy__(self) -> Self:
         other, self._run = type(self).__new__(type(self)), None  # They share its results from now on.
-        vars(other).update(vars(self))
+        vars(other).update(vars(self), _lent_pool=self._knowledge.pool)
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -208,6 +210,8 @@ class ScallopContext(Inference, Settings, Debugging):
     ) -> None:
         """Add tuples, `(tag, tuple)` pairs or a table. Each disjunction lists the indices of exclusive facts."""
         knowledge = self._knowledge
+        if knowledge.pool is self._lent_pool:  # Its values would otherwise stay in the original when this copy is gone.
+            knowledge = replace(knowledge, pool=knowledge.pool.fork())
         if hasattr(elems, "requires_grad") and self.has_relation(relation):
             holds_tensors = t.TENSOR in knowledge.program.kinds_of(relation)
             elems = elems if holds_tensors else elems.tolist()  # type: ignore[attr-defined]

@@ -79,6 +79,11 @@ def arrow_column(pool: Pool, words: Array, kind: t.Type) -> Any:
 
     if kind is t.ENTITY or not (kind.interned or kind is t.CHAR):
         return pa.array(numpy_column(pool, words, kind))
+    if kind.bit & t.TEXT:
+        data, offsets = map(pa.py_buffer, pool.texts.gathered(words))
+        column = pa.LargeStringArray.from_buffers(len(words), offsets, data)
+        column.validate(full=True)  # Half of a surrogate pair is not UTF-8.
+        return column
     distinct, places = factorized(words)
     values = pool.decode(distinct, kind)
     if kind is t.TENSOR:
@@ -91,5 +96,4 @@ def arrow_column(pool: Pool, words: Array, kind: t.Type) -> Any:
             if all(tick % size == 0 and abs(tick // size) < 2**63 for tick in ticks):
                 dtype = pa.timestamp(unit, "UTC") if kind is t.DATETIME else pa.duration(unit)
                 return pa.array([tick // size for tick in ticks], dtype).take(places)
-    texts = values if kind is t.STRING else [text_of(value, kind) for value in values]
-    return pa.array(texts, pa.large_string()).take(places)
+    return pa.array([text_of(value, kind) for value in values], pa.large_string()).take(places)

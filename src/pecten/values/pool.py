@@ -37,7 +37,7 @@ class Pool:
 
     @property
     def texts(self) -> Texts:
-        """For kernels to change, in a pool that no other thread uses."""
+        """For kernels, in the pool of a run, to which no other thread adds."""
         if self._texts is None:
             self._texts = Texts()
         return self._texts
