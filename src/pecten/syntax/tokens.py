@@ -58,9 +58,9 @@ def deep_stack() -> Iterator[None]:
     """Make room to walk a tree that is nested MAX_NESTING deep. Trees hold no cycles, so the collector can rest."""
     with _STACK_LOCK:
         before, collecting = sys.getrecursionlimit(), gc.isenabled()
-        gc.disable()
-        sys.setrecursionlimit(before + 12 * MAX_NESTING)
         try:
+            gc.disable()
+            sys.setrecursionlimit(before + 12 * MAX_NESTING)
             yield
         finally:
             sys.setrecursionlimit(before)

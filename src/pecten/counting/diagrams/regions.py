@@ -10,7 +10,7 @@ So a connected set of nodes of one layer is linear, and its conditions all lie i
 import numpy as np
 
 from pecten.counting.diagrams.network import NOT, SATISFIABLE, TRUE, Network, leader_of
-from pecten.runtime.jit import Array, kernel
+from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import halves
 
 LEAST_LENGTH = 4  # The shortest chain of nodes that makes a region worth the method.
@@ -53,7 +53,7 @@ def _regions(kinds: Array, starts: Array, left: Array, right: Array, cycle_ends:
                     continues = plain and lengths[child] > 0 and other < first and layers[other] < layers[child]
                     layer = max(layer, layers[child] + (not continues))
         for node in range(first, end):
-            layers[node], leader[node] = max(layer, plain), first
+            layers[node], leader[node] = max(layer, int64(plain)), first
         length = 0
         for term in range(starts[first], starts[end]):
             for child in (left[term], right[term]):
