@@ -121,8 +121,8 @@ def changing_facts(**settings):
 
 
 def many_rules(api, seed, n, options):
-    """A program of `n` strata over a hundred facts."""
-    rules = [f"rel r{i + 1}(x, z) = r{i}(x, y) and next(y, z) and not r{i // 2}(z, z)" for i in range(n)]
+    """A program of `n` strata, each with a hundred tuples."""
+    rules = [f"rel r{i + 1}(x, z) = r{i}(x, y) and next(y, z) and not r{i // 2}(x + 100, z)" for i in range(n)]
     text = "\n".join(["type next(i32, i32)", "rel r0(x, y) = next(x, y)", *rules, f"query r{n}"])
     facts = rows(range(100), generator(seed).permutation(100))
 
