@@ -112,6 +112,17 @@ class Bodies:
         right = make.expression(kind, {k: v for k, v in scope.items() if k != left}, rng.choice([0, 0, 1]), False)
         return Compare(rng.choice(["==", "!=", "!=", *["<", "<=", ">", ">="] * (kind in ORDERED)]), left, right)
 
+    def equation(self, scope):
+        """One that an engine may solve for any of its variables, so as to look up an atom by the result."""
+        rng, names = self.rng, [name for name, kind in scope.items() if kind in NUMBERS]
+        if not names:
+            return self.comparison(scope)
+        kind = scope[left := rng.choice(names)]
+        others = {name: kind for name in names if name != left and scope[name] == kind} or {left: kind}
+        operands = [rng.choice([*others]), rng.choice([Const(1, kind), self.make.leaf(kind, scope)])]
+        operands = operands[:: rng.choice([1, 1, -1])]
+        return Compare("==", left, Op(rng.choice("+--"), tuple(operands), kind, (kind, kind)))
+
     def assignment(self, scope, kind=None):
         kind, self.computes = kind or self.rng.choice([*scope.values(), "i32", "String", "bool", "f32"]), True
         expression = self.make.expression(kind, scope, self.rng.choice([1, 1, 2]))
@@ -148,8 +159,11 @@ class Bodies:
         """A literal that binds nothing, so that it may also stand under `not`."""
         rng, negation = self.rng, self.shape.negation
         forms = {"comparison": 4, "absent": 5 * negation, "present": 2, "range": 0.5, "call": 0.7}
+        forms["equation"] = 3 * (sum(kind in NUMBERS for kind in scope.values()) > 1)
         forms |= {"either": 2 * depth, "not": depth * negation, "implies": depth * negation}
         match chosen(rng, forms | {"case": 3 * self.inspects_anywhere * ("Tree" in scope.values())}):
+            case "equation":
+                return self.equation(scope)
             case "absent":
                 return self.atom(self.lower, scope, holds=False)
             case "present":
@@ -210,7 +224,8 @@ class Bodies:
             deeper, exported, _ = self.aggregate(inner, {}, None, nested=True)
             body.append(deeper)
             own = [name for name in inner if name not in keys]
-        operator = rng.choice(_POSSIBLE_WORLDS + READING_TAGS * (rng.random() < shape.reading_tags))
+        in_order = ["string_join"] * 6 * ("String" in inner.values()) + ["sum"] * 4 * ("f32" in inner.values())
+        operator = rng.choice(_POSSIBLE_WORLDS + in_order + READING_TAGS * (rng.random() < shape.reading_tags))
         operator = "disjunct" if shape.choices and rng.random() < 0.3 else operator
         if operator == "forall":
             body = [Implies(tuple(body), self.tests(inner))]

@@ -74,7 +74,7 @@ class _Generator:
             program.columns[f"e{number}"] = kinds
             self._add_facts(f"e{number}", rng.randint(shape.facts // 2, shape.facts) if kinds else 1)
         facts = program.facts
-        tagged = rng.sample(range(len(facts)), min(shape.uncertain, len(facts)))
+        tagged = rng.sample(range(len(facts)), min(shape.uncertain, len(facts) - rng.choice([0, 1, 2])))
         for number, name in enumerate(program.inputs):
             own = [place for place in tagged if facts[place].relation == name]
             grouped = own[: rng.randint(2, 3)] if shape.groups and len(own) > 1 and rng.random() < 0.7 else []

@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import gc
 import multiprocessing
 import os
 import sys
@@ -14,6 +15,11 @@ from tests.soak.search import search
 
 RANGE = 100  # The seeds that a worker takes at once.
 PROGRESS_SECONDS = 10
+
+
+def _start_worker():
+    faulthandler.enable()
+    gc.set_threshold(200_000)  # Each full collection would walk all of PyTorch and Numba.
 
 
 def main():
@@ -29,7 +35,7 @@ def main():
     counts, faults, started = Counter(), 0, time.monotonic()
     said = started
     os.environ["OMP_NUM_THREADS"] = "1"
-    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), faulthandler.enable)
+    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), _start_worker)
     try:
         for found, reports in pool.map(partial(search, shrink=not options.no_shrink), ranges):
             counts.update(found)
