@@ -1,8 +1,6 @@
 """`python -m tests.soak`: try many programs on all cores. The exit status is 1 if any shows a fault."""
 
 import argparse
-import faulthandler
-import gc
 import multiprocessing
 import os
 import sys
@@ -11,15 +9,10 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from tests.soak.search import search
+from tests.soak.search import search, start_worker
 
 RANGE = 100  # The seeds that a worker takes at once.
 PROGRESS_SECONDS = 10
-
-
-def _start_worker():
-    faulthandler.enable()
-    gc.set_threshold(200_000)  # Each full collection would walk all of PyTorch and Numba.
 
 
 def main():
@@ -35,7 +28,7 @@ def main():
     counts, faults, started = Counter(), 0, time.monotonic()
     said = started
     os.environ["OMP_NUM_THREADS"] = "1"
-    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), _start_worker)
+    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), start_worker)
     try:
         for found, reports in pool.map(partial(search, shrink=not options.no_shrink), ranges):
             counts.update(found)

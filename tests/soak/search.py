@@ -1,5 +1,7 @@
 """Runs the trials of a range of seeds, and shrinks those that fail."""
 
+import faulthandler
+import gc
 import itertools
 import signal
 import traceback
@@ -14,6 +16,11 @@ from tests.soak.judge import Fault, Hang
 from tests.soak.trials import Trial
 
 CPU_SECONDS = 5
+
+
+def start_worker():
+    faulthandler.enable()
+    gc.set_threshold(200_000)  # Each full collection would walk all of PyTorch and Numba.
 
 
 def _out_of_time(*_):
