@@ -51,11 +51,12 @@ class Grounding:
         self.evaluator, self._possible = database.prepare(np.concatenate(roots))
 
     def weights(self, batches: Sequence[Array]) -> Array:
-        """All the inputs' weights, given `[samples, entries]` for each mapped relation."""
+        """All the inputs' weights, given a batch for each mapped relation."""
         weights = np.empty((len(batches[0]), len(self.inputs)))
         if self._constant:
             weights[:] = self.inputs.weights
         for (name, mapping), groups, place, batch in zip(self.mappings.items(), self._groups, self.slices, batches):
+            batch = batch if batch.ndim == 2 else batch.reshape(len(batch), len(mapping.tuples))
             copy_checked(name, mapping, groups, self.provenance, batch, weights, place.start)
             if mapping.prunes:
                 weights[:, place][~mapping.retained(batch)] = ABSENT

@@ -24,11 +24,9 @@ class Result(NamedTuple):
 def on_grounding(
     step: Step, grounding: Grounding, tensors: list[torch.Tensor], log: bool, placement: torch.Tensor | None
 ) -> Result:
-    slices, samples = grounding.slices, tensors[0].shape[0]
-    weights = grounding.weights(
-        [autograd.as_array(each).reshape(samples, place.stop - place.start) for each, place in zip(tensors, slices)]
-    )
-    model, learnt = placed_model(tensors, placement), list[int]()
+    slices, weights = grounding.slices, grounding.weights(list(map(autograd.as_array, tensors)))
+    model = placed_model(tensors, placement)
+    learnt: list[int] = []
     if grounding.inputs.objects:
         learnt, tags = autograd.tensor_tags(grounding.inputs.objects)
         weights[:, learnt] = _checked_tags(grounding, autograd.as_array(tags[0]), learnt)

@@ -22,7 +22,7 @@ def shared_inputs(knowledge: Knowledge, shapes: Mapping[str, tuple[int, ...]], i
             knowledge.arity(name)
             hint = "set one with `input_mappings` or `set_input_mapping`, or pass a list of facts for each sample"
             raise data_error("bad-input", f"the input `{name}` is a tensor, but has no input mapping", hint)
-        if shape and shape[1:] == mapping.shape:
+        if shape and (*shape,)[1:] == mapping.shape:
             continue
         shared += (name,)
         if shape != mapping.shape:

@@ -79,7 +79,7 @@ def _push_unions(space: Space, node: int, a: int, other: int) -> None:
     while b:
         cost, entry = ps.CONFLICT if ps.is_absorbed(space, node, a, b) else ps.union_cost(space, a, b), store[HEAP_SIZE]
         if entry == store[HEAP_LIMIT]:
-            store[FULL] = 1
+            store[FULL] |= 1 << ps.FOR_HEAP
         elif cost != ps.CONFLICT and space.ahead[node] < NO_COST:
             store[HEAP_SIZE] = entry + 1
             _rise(space, entry, cost + (_noise(store) if store[RANDOM] else space.ahead[node]), node, a, b)

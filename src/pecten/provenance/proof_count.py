@@ -27,7 +27,7 @@ def counting_words(variables: int) -> int:
 
 @inline
 def count_apart(
-    store: Pointer, first: int, weights: Pointer, grouped: bool, scratch: Array, out: Array, slot: int
+    store: Pointer, first: int, weights: Pointer, grouped: bool, gradient: bool, scratch: Array, out: Array, slot: int
 ) -> tuple[float, int]:
     """The commonest case of `count_few`, and the same result: no two literals belong to one group."""
     floats, written, derivatives = reals(scratch), words(out), reals(out)
@@ -48,6 +48,8 @@ def count_apart(
     total, count, proof = 0.0, 0, first
     for own in range(proofs):
         total += (1.0 - total) * floats[chances + own]
+        if not gradient:
+            continue
         alone = floats[chances + own]
         for other in range(proofs):
             alone *= 1.0 if other == own else 1.0 - floats[chances + other]

@@ -1,5 +1,7 @@
 """The kernel that finds the k best proofs of every node, best first."""
 
+import numpy as np
+
 from pecten.provenance import proof_store as ps
 from pecten.provenance.proof_choice import drain, offer_all, partial_limit, select
 from pecten.provenance.proof_count import count_apart, count_few
@@ -26,7 +28,7 @@ def _export(store: Pointer, proof: int, slot: int, exported: Pointer, used: int,
     while proof:
         length = store[store[proof + LIST]]
         if used + 1 + length > room:
-            store[FULL] = 1
+            store[FULL] |= 1 << ps.FOR_OUTPUT
             return start
         exported[start], exported[start + 1] = slot, 1 if used == start + 2 else exported[start + 1] + 1
         for i in range(1 + length):
@@ -61,14 +63,14 @@ def search(
     export_all: bool,
     gradient: bool,
     memory: tuple[Array, ...],
-    pairs: Array,
+    proof_room: int,
     values: Array,
     kept: Array,
     stop: Array,
 ) -> tuple[int, int]:
     """Find the proofs of each root and count those that are few and simple into `values`.
 
-    The others are exported. Returns the words used for partial derivatives and for exports, or -1s if some
+    The others are exported. Returns the words used for partial derivatives and for exports, or minus FULL if some
     part of `memory` was too small. An `Aim` and the result of `positioned` are passed field by field.
     """
     store_array, heap_array, node_array, ahead_array, cost_array, count_array, partial_array, export_array = memory
@@ -87,10 +89,12 @@ def search(
     aim, aims = (halves(roles), halves(units), halves(step_starts), halves(steps), words(supports)), len(roles) > 0
     size, variables = len(kind_array), len(position_of)
     so_far, failures = size, size + 1
+    pairs = ahead_array[size + SCRATCH_NODES :][:1].view(np.int32)  # The one derivation that joins those two.
     pairs[0], pairs[1] = so_far, failures
     store[ps.LIST_LIMIT] = len(store_array) - 2 * (len(positions) + 1)  # Comparing unions writes two above the top.
-    store[ps.TOP_LIMIT], store[ps.HEAP_LIMIT] = store[ps.LIST_LIMIT] // 2, len(heap_array) // 4
+    store[ps.TOP_LIMIT], store[ps.HEAP_LIMIT] = proof_room, len(heap_array) // 4
     store[ps.HEAP_SIZE] = store[FULL] = 0
+    store[ps.LISTS_ALL] = 4 * len(roots) > 3 * size  # Merging two lists is faster than spelling one out.
     for position in range(len(positions)):
         counting[positions[position, ps.LITERAL] >> 32] = -1
     partials_used = exports_used = int64(0)
@@ -148,14 +152,14 @@ def search(
             if proof == 0:
                 continue
             if partials_used + 6 * len(positions) > len(partial_array):
-                return -1, -1
+                return -(store[FULL] | 1 << ps.FOR_OUTPUT), 0
             entries, each = -1, proof
             while each:
                 ps.listed(space, each)
                 each = store[each + NEXT]
             if not export_all:
                 out = partial_array[partials_used:]
-                value, entries = count_apart(store, proof, weights, grouped, count_array, out, slot)
+                value, entries = count_apart(store, proof, weights, grouped, gradient, count_array, out, slot)
                 if entries < 0:
                     value, entries = count_few(store, proof, weights, count_array, variables, out, slot)
                 values[sample, r] = value
@@ -164,5 +168,5 @@ def search(
             else:
                 exports_used = _export(store, proof, slot, words(export_array), exports_used, len(export_array))
         if store[FULL]:
-            return -1, -1
+            return -store[FULL], 0
     return partials_used, exports_used

@@ -30,8 +30,9 @@ FIRST, LAST, COUNT, BEST, NODE_WORDS = 0, 1, 2, 3, 8
 # A position has its positive literal, and at SPAN and DECIDED what that literal has.
 LITERAL, POSITION_WORDS = 0, 8
 # The store starts with these fields, so no proof is at 0, which ends a chain. Proofs follow, and then lists.
-TOP, TOP_LIMIT, LIST_TOP, LIST_LIMIT, HEAP_SIZE, HEAP_LIMIT, FULL, RANDOM, SPARE_SET = range(9)
-EMPTY_LIST, EMPTY_PROOF = SPARE_SET + SET_WORDS, PROOF_WORDS
+TOP, TOP_LIMIT, LIST_TOP, LIST_LIMIT, HEAP_SIZE, HEAP_LIMIT, FULL, RANDOM, LISTS_ALL, EMPTY_LIST = range(10)
+SPARE_SET, EMPTY_PROOF = PROOF_WORDS - SET_WORDS, PROOF_WORDS
+FOR_PROOFS, FOR_LISTS, FOR_HEAP, FOR_OUTPUT = range(4)  # The bits of FULL, which say what room ran out.
 
 CODE = (1 << 31) - 1  # The mask of `variable << 1 | negated`.
 FREE = 1 << 31
@@ -119,7 +120,7 @@ def keep(space: Space, node: int, cost: int) -> int:
     store, nodes, at = space.store, space.nodes, NODE_WORDS * node
     proof = store[TOP]
     if proof + 2 * PROOF_WORDS > store[TOP_LIMIT]:
-        store[FULL] = 1
+        store[FULL] |= 1 << FOR_PROOFS
         return 0
     store[TOP], store[proof + NEXT], store[proof + COST] = proof + PROOF_WORDS, 0, cost
     if nodes[at + COUNT]:
@@ -173,7 +174,7 @@ def _kept_list(store: Pointer) -> int:
     """Keep the list at the top. If the store runs out, it sets FULL and gives a list that is safe to read."""
     place = store[LIST_TOP]
     if place + 1 + store[place] > store[LIST_LIMIT]:
-        store[FULL] = 1
+        store[FULL] |= 1 << FOR_LISTS
         return EMPTY_LIST
     store[LIST_TOP] = place + 1 + store[place]
     return place
@@ -264,8 +265,17 @@ def _merge(space: Space, a: int, b: int, out: int) -> int:
 
 @routine
 def _merge_on_top(space: Space, a: int, b: int) -> int:
+    store, overlap = space.store, any_of(set_at(space.store, a + DECIDED) & set_at(space.store, b + DECIDED))
     a, b = listed(space, a), listed(space, b)
-    return _merge(space, a, b, space.store[LIST_TOP])
+    if overlap or store[b] != 1:
+        return _merge(space, a, b, store[LIST_TOP])
+    # The commonest union, of a proof and one new literal, needs no branch for each of the others.
+    out, literal, place = store[LIST_TOP], store[b + 1], 1
+    for i in range(1, store[a] + 1):
+        before = store[a + i] < literal
+        store[out + i + 1 - before], place = store[a + i], place + before
+    store[out], store[out + place] = store[a] + 1, literal
+    return 0
 
 
 @routine
@@ -383,7 +393,7 @@ def accept(space: Space, node: int, cost: int, a: int, b: int) -> int:
         return 0
     store, proof, span = space.store, space.store[TOP], _joint(space.store[a + SPAN], space.store[b + SPAN])
     store[proof + SPAN], store[proof + LIST] = span, 0
-    if not _is_narrow(span):
+    if store[LISTS_ALL] or not _is_narrow(span):
         _merge_on_top(space, a, b)
         store[proof + LIST] = _kept_list(store)
     by_a, by_b = set_at(store, a + NEGATED), set_at(store, b + NEGATED)

@@ -1,6 +1,7 @@
 """Provenances that keep the k best proofs of each tuple and count them exactly."""
 
 from dataclasses import dataclass, replace
+from operator import ge
 
 import numpy as np
 
@@ -55,13 +56,12 @@ class ProofEvaluator:
         self.provenance = provenance
         self.graph, self.negated = with_lazy_negation(graph) if provenance.clauses else (graph, None)
         graph = self.graph
-        self._inputs, self._positions = (
-            (inputs.groups, inputs.free),
-            positioned(graph.kinds, inputs.groups, inputs.free),
-        )
+        self._inputs = inputs.groups, inputs.free
+        positions, position_of, grouped = positioned(graph.kinds, *self._inputs)
+        self._used, self._counting_words = len(positions), counting_words(len(position_of))
         self._work = (len(graph.left) * (1 + 3 * graph.is_cyclic) + 4 * len(graph.roots)) * provenance.k
         fills_roots = provenance.k <= SHORT_LIST and not provenance.seed
-        graph, aim = aimed(graph, *self._positions[:2]) if fills_roots else (graph, NO_AIM)
+        graph, aim = aimed(graph, positions, position_of) if fills_roots else (graph, NO_AIM)
         self._structure = (
             graph.kinds,
             graph.starts,
@@ -71,8 +71,17 @@ class ProofEvaluator:
             graph.roots,
             *graph.uses,
             *aim,
+            positions,
+            position_of,
+            grouped,
         )
-        self._growth = 1
+        proofs = min(provenance.k, 16)
+        self._room = [  # First guesses, in words, in the order of the bits of FULL.
+            PROOF_WORDS * (proofs * len(graph.kinds) + 256),
+            8 * proofs * len(graph.kinds) + 4096,
+            SHORT_LIST_WORDS + 4 * proofs * min(len(graph.left), 1 << 20) + 4096,
+            16 * proofs * len(graph.roots),
+        ]
 
     @property
     def literals(self) -> Array:
@@ -84,7 +93,7 @@ class ProofEvaluator:
         shape = (len(weights), len(self.graph.roots))
         values, kept = np.empty(shape), np.empty(shape, np.bool_)
         work = self._work * len(weights)
-        parts = split(len(weights), thread_count() if work > WORTH_THREADS else 1)
+        parts = split(len(weights), thread_count()) if work > WORTH_THREADS else [range(len(weights))]
         in_logs = log and self.negated is None
 
         def run(samples: range, stop: Array) -> tuple[list[Array], Array]:
@@ -93,7 +102,8 @@ class ProofEvaluator:
                 partials.view(np.float64)[2::3] /= values.ravel()[partials[::3]]
                 with np.errstate(divide="ignore"):
                     np.log(values[samples.start : samples.stop], out=values[samples.start : samples.stop])
-            return [partials, *self._count(exported, weights, in_logs, values, stop)], exported
+            counted = [self._count(exported, weights, in_logs, values, stop)] if len(exported) else []
+            return [partials, *counted], exported
 
         found = in_threads(run, parts, "Finding proofs", brief=work < WORTH_WATCHING and self.provenance.k <= 16)
         slopes = None
@@ -119,49 +129,43 @@ class ProofEvaluator:
     ) -> tuple[Array, Array]:
         provenance = self.provenance
         while True:
-            memory = self._memory(len(samples))
+            proof_room, sizes = self._sizes(len(samples))
+            memory = _workspace(sizes)
             settings = (samples.start, samples.stop, provenance.k, provenance.seed, provenance.gives_proofs, gradient)
-            pair = np.empty(2, np.int32)
-            partials, exported = search(
-                *self._structure, *self._positions, weights, *settings, memory, pair, values, kept, stop
-            )
+            partials, exported = search(*self._structure, weights, *settings, memory, proof_room, values, kept, stop)
             if partials >= 0:
                 result = memory[-2][:partials].copy(), memory[-1][:exported].copy()
-                if sum(part.nbytes for part in memory) < REUSED_BYTES:
+                if 8 * sum(map(len, memory)) < REUSED_BYTES:
                     _idle_memory.append(memory)
                 return result
-            self._growth *= 4
-            if 4 * memory[0].nbytes + 4 * memory[1].nbytes > available_memory() // thread_count():
+            self._room = [room * (4 if -partials >> part & 1 else 1) for part, room in enumerate(self._room)]
+            if 8 * sum(self._sizes(len(samples))[1][:2]) > available_memory() // thread_count():
                 raise limit_error("too-many-proofs", "the proofs do not fit in memory", "use a smaller `k`")
 
-    def _memory(self, samples: int) -> tuple[Array, ...]:
-        graph, used, variables = self.graph, len(self._positions[0]), len(self._positions[1])
-        proofs = min(self.provenance.k, 16) * self._growth
-        outputs = 6 * used + 16 * proofs * len(graph.roots) * samples
-        sizes = (
-            2 * used + 2 * PROOF_WORDS * (proofs * len(graph.kinds) + 256 * self._growth),
-            SHORT_LIST_WORDS + 4 * proofs * min(len(graph.left), 1 << 20) + 4096 * self._growth,
-            NODE_WORDS * (len(graph.kinds) + SCRATCH_NODES),
-            len(graph.kinds) + SCRATCH_NODES,
-            2 * used,
-            counting_words(variables),
-            outputs,
-            outputs,
-        )
-        try:
-            idle = _idle_memory.pop()
-        except IndexError:
-            return tuple(map(_aligned, sizes))
-        return tuple([part if len(part) >= size else _aligned(size) for part, size in zip(idle, sizes)])
+    def _sizes(self, samples: int) -> tuple[int, tuple[int, ...]]:
+        """The words of the store that are for proofs, and the words of each part of a workspace."""
+        proofs, lists, heap, output = self._room
+        used, nodes = self._used, len(self.graph.kinds) + SCRATCH_NODES
+        output = 6 * used + output * samples
+        working = (NODE_WORDS * nodes, nodes + 1, 2 * used, self._counting_words)
+        return proofs, (proofs + lists + 2 * used, heap, *working, output, output)
 
-    def _count(self, exported: Array, weights: Array, log: bool, values: Array, stop: Array) -> list[Array]:
-        if not len(exported):
-            return []
+    def _count(self, exported: Array, weights: Array, log: bool, values: Array, stop: Array) -> Array:
         partials = np.empty(3 * len(exported), np.int64)
         written = count_many(exported, weights, values.shape[1], log, values, partials, stop)
         if written < 0:
             raise limit_error("too-many-proofs", "the kept proofs are too many to count exactly", "use a smaller `k`")
-        return [partials[:written]]
+        return partials[:written]
+
+
+def _workspace(sizes: tuple[int, ...]) -> tuple[Array, ...]:
+    try:
+        idle = _idle_memory.pop()
+    except IndexError:
+        return tuple(map(_aligned, sizes))
+    if all(map(ge, map(len, idle), sizes)):
+        return idle
+    return tuple([part if len(part) >= size else _aligned(size) for part, size in zip(idle, sizes)])
 
 
 def _aligned(size: int) -> Array:
