@@ -117,3 +117,9 @@ def test_heads_can_be_chosen():
 def test_bad_options(options):
     with pytest.raises(DataError):
         rules.mine(DENSE, **options)
+
+
+def test_options_may_be_numpy_numbers():
+    triples, options = random_triples(0, entities=8, relations=2, count=26), {"effort": 1000, "max_length": 2}
+    as_numpy = {name: np.int32(value) for name, value in options.items()}
+    assert listing(rules.mine(triples, work=1, **as_numpy)) == listing(rules.mine(triples, work=1, **options)) != []

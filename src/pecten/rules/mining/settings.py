@@ -8,6 +8,13 @@ from pecten.rules.grounding import MAX_LENGTH
 from pecten.rules.options import require
 
 _PATHS_PER_ENTITY = 60_000
+_WHOLE_NUMBERS: dict[str, tuple[int, float]] = {
+    **dict.fromkeys(("max_length", "grounded_length", "acyclic_length"), (0, MAX_LENGTH)),
+    "min_support": (1, 1 << 30),
+    "effort": (100, 100_000_000),
+    "max_rules": (1, math.inf),
+    "seed": (0, math.inf),
+}
 
 
 def usual_length(graph: Graph) -> int:
@@ -34,13 +41,13 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("max_length", "grounded_length", "acyclic_length"):
-            require(name, getattr(self, name) or 0, 0, MAX_LENGTH, whole=True)
-        require("min_support", self.min_support, 1, 1 << 30, whole=True)
+        for name, (low, high) in _WHOLE_NUMBERS.items():
+            if name != "max_length" or self.max_length is not None:
+                require(name, getattr(self, name), low, high, whole=True)
+                object.__setattr__(self, name, int(getattr(self, name)))  # Kernels are compiled for each type.
+        for name in ("zero_rules", "object_identity"):
+            object.__setattr__(self, name, bool(getattr(self, name)))
         require("min_confidence", self.min_confidence, 0, 1)
-        require("effort", self.effort, 100, 100_000_000, whole=True)
-        require("max_rules", self.max_rules, 1, whole=True)
-        require("seed", self.seed, 0, whole=True)
 
     def adapted_to(self, graph: Graph) -> "Settings":
         return replace(self, max_length=usual_length(graph)) if self.max_length is None else self
