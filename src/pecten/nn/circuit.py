@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
+from pecten.counting.circuit import SAFELY_ABOVE_ZERO
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formula import Formula
 from pecten.counting.weights import leaf_matrix
@@ -111,7 +112,7 @@ class CircuitLayer(torch.nn.Module):
             return np.where(values.mantissa < 0, np.nan, values.log()), slopes
         counts = values.floats()
         slopes *= counts
-        if gradient and (odd := (np.abs(counts) < 1e-250) | ~np.isfinite(slopes).all(axis=0)).any():
+        if gradient and (odd := (np.abs(counts) < SAFELY_ABOVE_ZERO) | ~np.isfinite(slopes).all(axis=0)).any():
             # A count of 0 has no logarithm, but does have a gradient.
             slopes[:, odd] = self.formula.circuit.wide_gradient(leaves[:, odd], np.ones((1, odd.sum())))[1].floats()
         return counts, slopes

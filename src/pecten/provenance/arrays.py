@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
 
 
@@ -23,3 +24,9 @@ class Arrays:
 
 
 NUMPY = Arrays()
+
+
+def pulled(found: Evaluation, seeds: Any) -> Any:
+    """The gradient by the weights, of an evaluation that was made for one."""
+    assert found.backward is not None
+    return found.backward(seeds)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pecten.provenance import tracing
+from pecten.provenance.arrays import pulled
 from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Factoring, Provenance, Tracking
 from pecten.provenance.graph import Graph
 from pecten.provenance.lanes import operation
@@ -169,17 +170,12 @@ def logarithms(
     with np.errstate(divide="ignore"):
         values, slopes = xp.log(plain.values), xp.where(plain.values > 0, 1 / plain.values, 0)
         if not in_logs or not small.any():
-            return Evaluation(values, plain.kept, (lambda seeds: _back(plain, seeds * slopes)) if gradient else None)
+            return Evaluation(values, plain.kept, (lambda seeds: pulled(plain, seeds * slopes)) if gradient else None)
         twin = evaluate(in_logs, xp.log(weights.clip(0)), gradient)
         scale = xp.where(weights > 0, 1 / weights, 0)
 
     def backward(seeds: Array) -> Array:
-        from_twin = _back(twin, xp.where(small & twin.kept, seeds, 0)) * scale
-        return _back(plain, xp.where(small, 0, seeds * slopes)) + from_twin
+        from_twin = pulled(twin, xp.where(small & twin.kept, seeds, 0)) * scale
+        return pulled(plain, xp.where(small, 0, seeds * slopes)) + from_twin
 
     return Evaluation(xp.where(small, twin.values, values), plain.kept | twin.kept, backward if gradient else None)
-
-
-def _back(evaluation: Evaluation, seeds: Array) -> Array:
-    assert evaluation.backward is not None
-    return evaluation.backward(seeds)

@@ -12,7 +12,7 @@ from pecten.rules.files.rankings import Ranking, read_rankings, write_rankings
 from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.streams import FilePath
 from pecten.rules.files.triples import Triples, read_triples
-from pecten.rules.graph import Graph, distinct
+from pecten.rules.graph import Graph, among, distinct
 from pecten.rules.grounding import NONE
 from pecten.rules.metrics import TIES, Evaluation
 from pecten.rules.options import choose, require
@@ -63,8 +63,7 @@ def _without_valid(split: Split, answers: list[Answers]) -> list[Answers]:
     """Validation triples were used to calibrate, so they are no evidence either way."""
     tested, kept = np.sort(split.graph.keys(split.triples)), []
     for batch, each in zip(split.batches, answers):
-        keys = split.graph.key(batch.entities[:, None], batch.label, each.top)
-        is_tested = tested[np.searchsorted(tested, keys).clip(max=len(tested) - 1)] == keys
+        is_tested = among(tested, split.graph.key(batch.entities[:, None], batch.label, each.top))
         kept.append(replace(each, top=np.where(batch.is_held_out(each.top) & ~is_tested, NONE, each.top)))
     return kept
 

@@ -12,7 +12,7 @@ from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples
 from pecten.rules.metrics import reciprocal_ranks
 from pecten.rules.options import choose, require
-from pecten.rules.ranking.clusters import THRESHOLDS, Cluster
+from pecten.rules.ranking.clusters import THRESHOLDS, ClusterRules
 from pecten.rules.ranking.ranker import Queries, Ranker
 from pecten.rules.ranking.training import Gather, train_weights
 from pecten.rules.ruleset import RuleSet
@@ -109,7 +109,7 @@ def _clusters(workers: Workers, ranker: Ranker, batches: list[Queries], deadline
     labels = range(0, 2 * len(ranker.rules.relations), 2)
     members = [ranker.places[ranker.rules_of(label)] for label in labels]
     levels = np.tile(np.arange(len(ranker.rules), dtype=np.int32), (len(THRESHOLDS) + 1, 1))  # The last joins none.
-    for places, parents in zip(members, results_of(list(map(Cluster, labels)), ranker, "Clustering", workers)):
+    for places, parents in zip(members, results_of(list(map(ClusterRules, labels)), ranker, "Clustering", workers)):
         levels[:-1, places] = places[parents]
     options = [(level, scoring) for scoring in (Scoring(), Scoring("noisy-or")) for level in levels[::-1]]
     trials = [replace(ranker.fitted, clusters=np.broadcast_to(level[:, None], (len(level), 2))) for level, _ in options]

@@ -17,6 +17,7 @@ from pecten.errors import data_error, limit_error, suggest
 from pecten.rules.files.triples import Triples, read_triples
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, halves, prefetch
+from pecten.runtime.ragged import ranges, run_starts, starts_of
 from pecten.runtime.threads import in_threads
 
 MAX_TRIPLES = 1_000_000_000
@@ -172,25 +173,14 @@ def _count_labels(edges: Edges, entities: Array, counts: Array) -> None:
             counts[g.group_labels[group]] += 1
 
 
-def starts_of(keys: Array, count: int, dtype: type = np.int32) -> Array:
-    """Where the run of each key in `range(count)` starts once `keys` are sorted, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))]).astype(dtype)
-
-
-def run_starts(ordered: Array) -> Array:
-    """The index of the first of each run of equal values."""
-    return np.flatnonzero(np.concatenate([np.ones(min(1, len(ordered)), bool), ordered[1:] != ordered[:-1]]))
-
-
-def ranges(starts: Array, stops: Array) -> Array:
-    """The numbers of each `range(start, stop)` in turn."""
-    sizes = stops - starts
-    return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
-
-
 def distinct(keys: Array) -> Array:
     ordered = np.sort(keys)
     return ordered[run_starts(ordered)]
+
+
+def among(ordered: Array, keys: Array) -> Array:
+    """Whether each key is in a sorted array, which is not empty."""
+    return ordered[np.searchsorted(ordered, keys).clip(max=len(ordered) - 1)] == keys
 
 
 def _interruptibly(call: Callable[[], pa.Array]) -> pa.Array:

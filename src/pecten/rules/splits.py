@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.rules.files.triples import Triples, read_triples
-from pecten.rules.graph import Graph, distinct
+from pecten.rules.graph import Graph, among, distinct
 from pecten.rules.metrics import Evaluation
 from pecten.rules.ranking.ranker import Queries
 from pecten.runtime.jit import Array
@@ -34,8 +34,7 @@ class Split:
     def of(graph: Graph, table: pa.Table, name: str, also_known: Sequence[pa.Table] = ()) -> "Split":
         triples = graph.numbered(table)
         keys, firsts = np.unique(graph.keys(triples)[: len(triples)], return_index=True)
-        training = graph.key(*graph.directed_edges())
-        leaked = int((training[np.searchsorted(training, keys).clip(max=len(training) - 1)] == keys).sum())
+        leaked = int(among(graph.key(*graph.directed_edges()), keys).sum())
         if leaked:
             message = (
                 f"{plural(leaked, f'{name} triple')} of {len(keys):,} {'is' if leaked == 1 else 'are'} also in train"

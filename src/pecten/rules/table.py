@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from pecten.rules.graph import run_starts
 from pecten.rules.grounding import NONE, SELF
 from pecten.runtime.jit import Array
+from pecten.runtime.ragged import run_starts
 
 # The columns of `Table.rows`. ASKED counts the predictions whose first (+ 0) or second (+ 1) argument has some fact
 # of the head's relation, which is the denominator of PCA confidence, and ANSWERED the correct ones among them.

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pecten.provenance.arrays import Arrays
+from pecten.provenance.arrays import Arrays, pulled
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
 
@@ -70,11 +70,6 @@ def chunk_size(sample_bytes: int) -> int:
 def evaluation(values: Any, kept: Any, backward: Callable[[Any], Any] | None, method: str | None = None) -> Evaluation:
     """An `Evaluation` that holds tensors where the kernels' hold arrays."""
     return Evaluation(values, kept, backward, method)
-
-
-def pulled(found: Evaluation, seeds: Any) -> Any:
-    assert found.backward is not None
-    return found.backward(seeds)
 
 
 class Rounds:

@@ -9,12 +9,13 @@ from torch import Tensor
 from pecten.nn.levels.counts import MOST_PROOFS, ProofCounter
 from pecten.nn.levels.device import MOST_BYTES, Chunked, Device, NeedsHost, Rounds, evaluation
 from pecten.nn.levels.literals import NEVER, Literals, looked_up, rows
-from pecten.nn.levels.schedule import CYCLE, GATE, Level, Schedule, spread
+from pecten.nn.levels.schedule import CYCLE, GATE, Level, Schedule
 from pecten.nn.levels.selection import best
 from pecten.nn.levels.slots import Slots
 from pecten.provenance.base import Evaluation
 from pecten.provenance.recording import FALSE, NOT, TRUE
 from pecten.provenance.top_k import ProofEvaluator
+from pecten.runtime.ragged import spread
 
 FIRST_WIDTH, FIRST_AGE_LIMIT = 16, 2
 _BYTES_PER_LITERAL = 96  # Of a candidate or of a subset, over all the tensors that are alive at once.

@@ -14,7 +14,7 @@ from pecten.context.stopwatch import timed
 from pecten.engine.aggregates import reads_tags
 from pecten.nn.dense import DenseOutputs
 from pecten.nn.grounding import Grounding
-from pecten.nn.levels.device import Device, NeedsHost, evaluation, pulled
+from pecten.nn.levels.device import Device, NeedsHost, evaluation
 from pecten.nn.levels.proofs import ProofLevels
 from pecten.nn.levels.semirings import SemiringLevels
 from pecten.nn.levels.weights import Feed, Weights
@@ -22,6 +22,7 @@ from pecten.nn.levels.worlds import ExactLevels
 from pecten.nn.passes import Result, placed_model
 from pecten.nn.runs import BatchRun
 from pecten.nn.steps import Step
+from pecten.provenance.arrays import pulled
 from pecten.provenance.base import ABSENT, Evaluation, Evaluator
 from pecten.provenance.circuits import Compiled
 from pecten.provenance.evidence import Posterior

@@ -8,6 +8,7 @@ import numpy as np
 from pecten.provenance.graph import Graph
 from pecten.provenance.recording import FALSE, NOT, STORED, TRUE
 from pecten.runtime.jit import Array, kernel
+from pecten.runtime.ragged import spread
 
 # The kinds of level, beside NOT and STORED.
 LEAF, GATE, CYCLE = range(3)
@@ -65,12 +66,6 @@ class Schedule:
     def widest(self) -> int:
         """The most derivations in one level."""
         return max((len(level.heads) for level in self.levels), default=0)
-
-
-def spread(counts: Array) -> tuple[Array, Array]:
-    """For `counts[i]` items of each owner i in turn: each item's owner, and its number within the owner."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
 
 
 @kernel

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.nn.levels.schedule import CYCLE, GATE, Level, Schedule, spread
+from pecten.nn.levels.schedule import CYCLE, GATE, Level, Schedule
 from pecten.provenance.proof_choice import partial_limit
 from pecten.provenance.recording import FALSE, NOT, PRODUCT, TRUE
 from pecten.runtime.jit import Array
+from pecten.runtime.ragged import run_starts, spread
 
 # Keeps the products of counts within a word. A level with so many candidates is too large for a device in any case.
 _MOST_PROOFS = 1 << 15
@@ -41,7 +42,7 @@ class Slots:
                 steps, width = int(counts[left].max()), max(1, int(lengths[left].max()))
                 counts[level.nodes], lengths[level.nodes] = min(self.k, width ** min(steps, 16)), min(steps, inputs)
             elif level.kind in (GATE, CYCLE):
-                starts = np.flatnonzero(np.diff(level.heads, prepend=-1))
+                starts = run_starts(level.heads)
                 longest = np.maximum.reduceat(lengths[left] + lengths[right], starts)
                 lengths[level.nodes] = inputs if level.kind == CYCLE else np.minimum(longest, inputs)
                 if level.kind == CYCLE:

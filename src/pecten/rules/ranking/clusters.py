@@ -9,8 +9,9 @@ from pecten.rules.grounding import NONE, SELF, chain_buffers, load_chain, reach,
 from pecten.rules.primitives import scramble
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.table import BODY, CONSTANT, END, HEAD
-from pecten.runtime.jit import Array, inline, int64, lean_kernel
+from pecten.runtime.jit import Array, int64, lean_kernel
 from pecten.runtime.pointers import halves
+from pecten.runtime.unions import unite
 
 THRESHOLDS = (0.1, 0.3, 0.5, 0.8)
 _BINS, _EMPTY = 32, (1 << 31) - 1
@@ -39,14 +40,6 @@ def _sign(
                 signatures[rule, value % _BINS] = min(signatures[rule, value % _BINS], value >> 33)
 
 
-@inline
-def _root(parents: Array, level: int, rule: int) -> int:
-    while parents[level, rule] != rule:
-        parents[level, rule] = parents[level, parents[level, rule]]
-        rule = parents[level, rule]
-    return rule
-
-
 @lean_kernel
 def _join(signatures: Array, order: Array, column: int, thresholds: Array, parents: Array) -> None:
     """Compare each rule with the few before it in `order` that share its hash in `column`."""
@@ -60,11 +53,11 @@ def _join(signatures: Array, order: Array, column: int, thresholds: Array, paren
                 shared, either = shared + (filled and signatures[first, k] == signatures[second, k]), either + filled
             for level in range(len(thresholds)):
                 if shared >= thresholds[level] * either:
-                    parents[level, _root(parents, level, first)] = _root(parents, level, second)
+                    unite(parents[level], first, second)
 
 
 @dataclass(frozen=True)
-class Cluster:
+class ClusterRules:
     """A task: for the rules of one relation, a row of cluster numbers for each of THRESHOLDS."""
 
     label: int

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pecten.errors import data_error
 from pecten.rules import table as columns
 from pecten.rules.files.triples import Triples
-from pecten.rules.graph import Graph, ranges, run_starts, starts_of
+from pecten.rules.graph import Graph
 from pecten.rules.grounding import NONE, SELF, UNLIMITED, scratch_memory
 from pecten.rules.options import require
 from pecten.rules.ranking import learned
@@ -19,6 +19,7 @@ from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted, Scoring
 from pecten.rules.table import PATH, REFLEXIVE, ZERO, reversed_chains
 from pecten.runtime.jit import Array
+from pecten.runtime.ragged import ranges, run_starts, starts_of
 
 _QUERIES_PER_TASK = 256
 _TIGHT_STEPS, _LOOSE_STEPS, _MANY_PATH_RULES = 200_000, 4_000_000, 20_000

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from pecten.rules.graph import starts_of
 from pecten.rules.grounding import NONE
 from pecten.rules.rnnlogic.groundings import BIASES, Groundings
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
+from pecten.runtime.ragged import starts_of
 
 _SIZE, _SHORTLIST, _BATCH, _RATE = 16, 48, 64, 0.005
 _LIFT = 1000.0  # Keeps the shortlist above the other candidates.

@@ -1,0 +1,16 @@
+"""Arrays that grow within a kernel."""
+
+import numpy as np
+
+from pecten.runtime.jit import Array, kernel
+
+
+@kernel
+def at_least(array: Array, used: int, size: int) -> Array:
+    """The array itself if it has room for `size` elements, or else a larger one that starts with its first `used`."""
+    if size <= len(array):
+        return array
+    larger = np.empty(max(size, 2 * len(array)), array.dtype)
+    for i in range(used):
+        larger[i] = array[i]
+    return larger
