@@ -2,6 +2,7 @@
 
 import pytest
 
+import pecten
 from tests.programs import errors_of, printed, warnings_of
 
 ADT = "type T = A() | B(i32, T) "
@@ -236,3 +237,11 @@ def test_failures_drop_only_their_tuple():
         'rel n = {0, 5} rel r(10 / x, 10 % x) = n(x) rel s($substring("héllo", 0, 2)) rel s($substring("a", 0, 2))'
     )
     assert printed(program)[1:] == ["r: {(2, 0)}", 's: {("hé")}']
+
+
+def test_a_later_call_that_narrows_a_type_checks_the_earlier_literals():
+    ctx = pecten.Context()
+    ctx.add_program("rel n = {300} rel r(x + 1) = n(x)")
+    ctx.add_program("rel other(1)")
+    with pytest.raises(pecten.CompileError, match="300 does not fit `u8`"):
+        ctx.add_program("type n(u8)")

@@ -1,6 +1,7 @@
 """Type inference: union-find over sets of possible types, with operator signatures as delayed constraints."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 
 from pecten.errors import CompileError, Diagnostic, Span, compile_error
 from pecten.values import types as t
@@ -93,9 +94,11 @@ class Solver:
             if operation in solver._open:
                 solver._examine(operation, decide=True)
                 solver._settle()
-        masks, root = solver._masks, solver._root
-        defaults = {mask: t.default_of(mask) for mask in set(masks)}
-        return [defaults[masks[root(variable)]] for variable in range(len(masks))]
+        # Each call of `add_program` comes here, so all the variables go to their roots at once.
+        while (higher := list(itemgetter(*solver._parent)(solver._parent))) != solver._parent:
+            solver._parent = higher
+        defaults = {mask: t.default_of(mask) for mask in set(solver._masks)}
+        return list(itemgetter(*itemgetter(*solver._parent)(solver._masks))(defaults))
 
     def _restrict(self, root: int, mask: int, origin: Span | None) -> None:
         if self._masks[root] & ~mask:

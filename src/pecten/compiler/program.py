@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pecten.compiler import declarations, ir, rules
 from pecten.compiler.attributes import apply_attributes, expand_foreign
@@ -20,10 +21,22 @@ from pecten.syntax.tokens import deep_stack
 from pecten.values import types as t
 
 
+class _Checked(NamedTuple):
+    """How much of a program is known to fit these `types`, so that adding to it checks only the rest."""
+
+    types: Sequence[t.Type] = ()
+    constants: int = 0
+    facts: int = 0
+    clauses: int = 0
+
+
 class Program:
-    def __init__(self, symbols: Symbols | None = None, clauses: Sequence[ir.Clause] = ()) -> None:
+    def __init__(
+        self, symbols: Symbols | None = None, clauses: Sequence[ir.Clause] = (), checked: _Checked | None = None
+    ) -> None:
         self.symbols = symbols or Symbols()
         self.clauses = clauses
+        self._checked = checked or _Checked()
 
     def using(self, library: Library) -> "Program":
         symbols = self.symbols.copy()
@@ -62,18 +75,23 @@ class Program:
         """The type of each variable. Raises the errors that show only once defaults are chosen."""
         types = self.symbols.solver.solve()
         errors: list[Diagnostic] = []
-        literals = [(literal, types[variable]) for variable, literal in self.symbols.constants.items()]
-        for block in self.symbols.facts:
+        done = self._checked if types[: len(self._checked.types)] == self._checked.types else _Checked()
+        constants = islice(self.symbols.constants.items(), done.constants, None)
+        literals = [(literal, types[variable]) for variable, literal in constants]
+        for block in self.symbols.facts[done.facts :]:
             for place, column in enumerate(self.symbols.relations[block.relation].columns or ()):
                 if (kind := types[column]).bit & t.INTEGER:
                     values = [row[place].value for row in block.rows]
                     ends = [end for end in (min(values), max(values)) if not kind.low <= end <= kind.high]
                     literals += [(block.rows[values.index(end)][place], kind) for end in ends]
         _each(literals, lambda pair: check_range(*pair), errors)
-        steps = (step for clause in self.clauses for step in clause.body if isinstance(step, ir.Compute))
+        steps = (
+            step for clause in self.clauses[done.clauses :] for step in clause.body if isinstance(step, ir.Compute)
+        )
         _each(steps, lambda step: _check_step(step, types), errors)
         if errors:
             raise CompileError(*errors)
+        self._checked = _Checked(types, len(self.symbols.constants), len(self.symbols.facts), len(self.clauses))
         return types
 
     @property
@@ -128,7 +146,7 @@ class Program:
         if errors:
             errors += _late_errors(Program(symbols, clauses), errors)
             raise CompileError(*sorted(errors, key=lambda error: error.span.start if error.span else 0))
-        return Program(symbols, clauses)
+        return Program(symbols, clauses, self._checked if first or not self.clauses else None)
 
 
 _NAMING = (n.Constants, n.Enum)
