@@ -261,6 +261,7 @@ class Bodies:
             options = (rng.randint(1, 3) if operator == "top" else 20,)
         elif operator == "string_join":
             options = rng.choice([(), (Const("é,", "String"),), (Const("-", "String"), "all")])
+            options = options if self.shape.reading_tags else options[:1]
         over_worlds = operator in (*aggregates.FOLDS, *aggregates.EXTREMES, "exists", "forall")
         bang = over_worlds and rng.random() < self.shape.reading_tags / 4
         kind = inner[own[-1]] if own else ""

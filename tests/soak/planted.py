@@ -50,6 +50,11 @@ FAULTS = {
 }
 
 
+def _soak(options, **environment):
+    command = [sys.executable, "-m", "tests.soak", "--faults=1", "--no-shrink", *options]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
 def first_report(file, right, wrong, options):
     """The seed and the kind of the first fault that the soak reports, or None."""
     with tempfile.TemporaryDirectory() as folder:
@@ -58,11 +63,12 @@ def first_report(file, right, wrong, options):
         if text.count(right) != 1:
             sys.exit(f"{file} no longer holds {right!r} exactly once; bring FAULTS up to date")
         (package / file).write_text(text.replace(right, wrong), "utf-8")
-        command = [sys.executable, "-m", "tests.soak", "--faults=1", "--no-shrink", *options]
-        done = subprocess.run(command, env=os.environ | {"PYTHONPATH": folder}, capture_output=True, text=True)
+        done = _soak(options, PYTHONPATH=folder)
     found = re.search(r"^Seed (\d+): ([^:]+)", done.stdout, re.MULTILINE)
     if done.returncode and not found:
         sys.exit(done.stderr)
+    if found and _soak(["--first", found[1], "--count=1"]).returncode:
+        sys.exit(f"seed {found[1]} fails without the planted fault too")
     return found and (int(found[1]), found[2])
 
 

@@ -101,7 +101,7 @@ def _by_peer(name, program):
 
 
 def _sees_stored_rows(node):
-    return isinstance(node, Aggregate) and (node.bang or node.operator in READING_TAGS or node.keys)
+    return isinstance(node, Aggregate) and (node.bang or node.operator in READING_TAGS or node.keys or node.options)
 
 
 @dataclass
@@ -191,6 +191,9 @@ class Trial:
             zero = (algebra := family.algebra()).zero
             expected = by_oracle(self.program, facts, algebra, family.shape.most, self.observed)
         else:
+            aggregates = any(isinstance(each, Aggregate) for each in nodes(self.program.rules))
+            if "nand" in self.provenance and aggregates and "type Tree" in self.program.rules_text():
+                raise Undecidable("under nand, an aggregate depends on the order of terms")
             by_oracle(self.program, facts, algebras.MIN_MAX, family.shape.most)
             expected = paths.reference(self, facts)
         tags = [tag for name, tuples in expected.items() if name[0] == "r" for tag, _ in tuples]
@@ -205,6 +208,8 @@ class Trial:
         with contextlib.ExitStack() as stack, warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
             warnings.simplefilter("ignore", pecten.PectenWarning)
+            # A recursion that only tags of 0 end would otherwise first grow to millions of derivations.
+            stack.enter_context(mock.patch("pecten.engine.fixpoint.FIRST_CHECK_DERIVATIONS", 2000))
             for name, value in LOWERED.items() if self.lowered else ():
                 stack.enter_context(mock.patch(name, value))
             if self.as_if_large:
