@@ -25,10 +25,10 @@ def leaves_of(literals: Iterable[int], variables: int) -> Array:
         raise data_error(
             "bad-literal", "literals must be whole numbers", "write 3 for a variable and -3 for its negation"
         )
-    given = given.astype(np.int64)
-    if len(wrong := given[(given == 0) | (np.abs(given) > variables)]):
+    if len(wrong := given[(given == 0) | (given > variables) | (given < -variables)]):
         message = f"{wrong[0]} is not a literal of a formula with {variables:,} variables"
         raise data_error("bad-literal", message, "variables are numbered from 1, and a minus sign negates one")
+    given = given.astype(np.int64)
     return (2 * np.abs(given) - 2 + (given < 0)).astype(np.int32)
 
 
