@@ -57,7 +57,7 @@ def test_kernels_read_and_write_what_python_does(seed, monkeypatch):
 def test_each_value_is_held_once_by_each_row_and_by_nothing_else():
     ctx = pecten.Context()
     ctx.add_program("type r(i64, String, f64, i32)")
-    ctx.add_facts("r", [(10**9 * i, f"text {i % 2}", i + 0.5, 1000) for i in range(600)])
+    ctx.add_facts("r", [(10**9 * i, f"text {i % 2}", i + 0.5, 100_000) for i in range(600)])
     ctx.run()
     rows = list(ctx.relation("r"))
     alone = [[object()]]

@@ -173,7 +173,7 @@ def factorized(words: Array) -> tuple[Array, Array]:
     offsets = words - low
     present = np.zeros(offsets.max() + 1, np.bool_)
     present[offsets] = True
-    return np.flatnonzero(present) + low, (np.cumsum(present, dtype=np.int64) - 1)[offsets]
+    return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[offsets]
 
 
 def _all_differ(keys: Array) -> bool:
