@@ -31,7 +31,7 @@ def result_is_tagged(aggregation: ir.Aggregation, database: Database) -> bool:
 
 
 def reads_tags(aggregation: ir.Aggregation) -> bool:
-    return aggregation.bang or aggregation.operator in _READ_TAGS
+    return aggregation.bang or aggregation.operator in _READ_TAGS or bool(aggregation.options.get("all"))
 
 
 def draws(aggregation: ir.Aggregation | None) -> bool:

@@ -17,7 +17,8 @@ from pecten.engine.table import Table
 from pecten.errors import Diagnostic, Span
 from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance, Tracking
 from pecten.provenance.graph import Graph, arrange
-from pecten.provenance.recording import FALSE, TRUE, Label, Recording
+from pecten.provenance.recording import FALSE, NOT, TRUE, Label, Recording
+from pecten.provenance.simplification import without_impossible
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.entities import Entities
@@ -76,7 +77,9 @@ class Database:
         return np.random.default_rng(self.options.seed)
 
     def graph(self, nodes: Array) -> Graph:
-        return arrange(self.recording.kinds, self.recording.derivations, nodes)
+        graph, provenance = arrange(self.recording.kinds, self.recording.derivations, nodes), self.provenance
+        cuts = provenance.probabilistic and provenance.tracking is Tracking.UNCERTAIN and not provenance.idempotent
+        return without_impossible(graph) if cuts and graph.is_cyclic and NOT in self.recording.kinds else graph
 
     def evaluate(self, nodes: Array, gradient: bool = False, log: bool = False) -> Evaluation:
         """The tags of `nodes` under the inputs' own weights. `kept` is whether each one's tuple exists."""

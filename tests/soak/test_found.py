@@ -1,0 +1,41 @@
+"""The right values for faults that the soak found in the engine."""
+
+import pytest
+
+import pecten
+from tests.exact.helpers import context, tags
+
+
+def test_a_disjunctive_head_adds_no_cost():
+    ctx = context("rel e = {0.5::1} rel {a(x); b(x)} = e(x)", "realtropical")
+    assert tags(ctx, "a") == tags(ctx, "b") == {(1,): 0.5}
+
+
+@pytest.mark.parametrize(("kind", "end"), [("i64", 2**62), ("i128", 2**100)])
+def test_a_long_range_tests_a_member_that_an_atom_binds(kind, end):
+    text = (
+        f"type span({kind}, {kind}) rel span(2, {end}) rel at(t) = t in 0..10 rel hit(t) = span(a, b), at(t), t in a..b"
+    )
+    assert list(context(text, "unit").relation("hit")) == [(t,) for t in range(2, 10)]
+
+
+def test_a_discarded_premise_makes_no_group():
+    text = "rel p = {0.0::(1, 2), 0.5::(3, 2)} rel q(2) rel r(k, b) = b := forall!(x: p(k, x) implies q(x))"
+    assert tags(context(text, "maxmultprob"), "r") == {(3, True): 1}
+
+
+@pytest.mark.parametrize("provenance", ["maxmultprob", "exact"])
+def test_an_arg_without_possible_rows_is_left_out_of_a_join(provenance):
+    text = """rel sign = {0.5::(0, "a"), 0.5::(1, "b")} rel gone = {1, 0.5::1, 0.5::2}
+    rel word = string_join<"", all>[i](s: sign(i, s) and not gone(i))"""
+    assert tags(context(text, provenance), "word") == {("a",): 0.5}
+
+
+@pytest.mark.parametrize("provenance", ["addmultprob", "nandmultprob"])
+def test_another_sample_does_not_change_how_a_cycle_is_cut(provenance):
+    ctx = pecten.Context(provenance)
+    ctx.add_program("""rel e = {(0, 2), (2, 0)} rel shut = {(1, 0)}
+    rel p(a, c) = e(a, c) or (e(a, b) and p(b, c) and not shut(_, b))
+    rel q(a, c) = p(a, c) or (q(a, b) and q(b, c))""")
+    first, _ = ctx.run_batch({"shut": [[], [(0.5, (1, 0))]]}, "q")
+    assert list(first) == [(1, (a, b)) for a in (0, 2) for b in (0, 2)]
