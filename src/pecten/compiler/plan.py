@@ -25,6 +25,10 @@ class Plan:
     warnings: list[Diagnostic]
     keyed: set[str] = field(default_factory=set)  # The relations whose first column is the sample.
 
+    @property
+    def holds_tensors(self) -> bool:
+        return any(t.TENSOR in kinds for kinds in self.kinds.values())
+
     def is_external(self, step: ir.Compute) -> bool:
         return step.operator[0] == "$" and self.symbols.library.functions[step.operator[1:]].external
 

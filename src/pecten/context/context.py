@@ -281,7 +281,7 @@ class ScallopContext(Inference, Settings, Debugging):
     def _may_change(self, database: Database) -> bool:
         """Whether another run could differ, because of a file, or of a tensor that an optimiser has updated."""
         plan = database.plan
-        if plan.symbols.input_files or any(t.TENSOR in kinds for kinds in plan.kinds.values()):
+        if plan.symbols.input_files or plan.holds_tensors:
             return True
         if self._provenance.differentiable and any(map(plan.calls_users_code, plan.strata)):
             return True

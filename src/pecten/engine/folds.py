@@ -15,6 +15,7 @@ from pecten.engine.table import distinct, stacked
 from pecten.foreign.operators import truncated_quotient
 from pecten.provenance.recording import NOT, TRUE
 from pecten.runtime.jit import Array
+from pecten.runtime.ragged import spread
 from pecten.values import types as t
 from pecten.values.pool import float_words, numbers_of
 
@@ -159,8 +160,8 @@ def _programme(
         if made > MAX_STATES:
             hint = "aggregate fewer uncertain rows, round their values, or use `!` to ignore their tags"
             raise database.budget.error(f"has more than {MAX_STATES:,} partial results over its possible worlds", hint)
-        source = np.repeat(np.arange(len(slot)), widths)
-        row = slot_starts[slot][source] + np.arange(len(source)) - (np.cumsum(widths) - widths)[source]
+        source, ranks = spread(widths)
+        row = slot_starts[slot][source] + ranks
         values = [combine(state[source], terms[row]) for (combine, _, terms), state in zip(accumulators, states[2:])]
         tags = None if rows.nodes is None else rows.nodes[row]
         if negations is not None and tags is not None:

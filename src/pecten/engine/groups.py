@@ -8,7 +8,7 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.engine.database import Database
 from pecten.engine.table import Table, stacked
-from pecten.provenance.recording import NOT, OR, STORED, TRUE
+from pecten.provenance.recording import NOT, STORED, TRUE
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 
@@ -103,15 +103,9 @@ class Groups:
         return self.database.recording.gates(NOT, self.rows.nodes)
 
     def product(self, nodes: Array) -> Array:
-        """After `sort`, for each group the ⊗ of `nodes`. It is a balanced tree, so proofs are copied few times."""
-        group, positions = self.rows.group, self.positions()
-        while positions.any():
-            odd, nodes = np.flatnonzero(positions % 2), nodes.copy()
-            nodes[odd - 1] = self.database.recording.gates(OR, nodes[odd - 1], nodes[odd])
-            even = positions % 2 == 0
-            group, nodes, positions = group[even], nodes[even], positions[even] // 2
+        """After `sort`, for each group the ⊗ of `nodes`."""
         products = np.full(self.count, TRUE)
-        products[group] = nodes
+        products[self.sizes() > 0] = self.database.recording.conjunctions(nodes, self.rows.group)
         return products
 
     def any_row(self) -> Array:

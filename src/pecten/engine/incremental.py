@@ -23,7 +23,6 @@ from pecten.engine.steps import Insert, Scratch, Store
 from pecten.engine.table import Table
 from pecten.provenance.base import Tracking
 from pecten.runtime.progress import Progress
-from pecten.values import types as t
 from pecten.values.pool import Pool
 
 
@@ -33,7 +32,7 @@ def can_add(run: Run) -> bool:
     if run.provenance.tracking is not Tracking.NOTHING or options.iteration_limit is not None or plan.goal:
         return False
     drawn = any(draws(stratum.aggregation) for stratum in plan.strata)
-    return not drawn and not plan.symbols.constructors and not any(t.TENSOR in kinds for kinds in plan.kinds.values())
+    return not drawn and not plan.symbols.constructors and not plan.holds_tensors
 
 
 def reaches_shared(run: Run, blocks: Sequence[FactBlock]) -> bool:

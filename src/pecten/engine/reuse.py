@@ -72,8 +72,7 @@ class Recollection:
         plan = database.plan
         # A later run would miss the reports, and would number its entities and draw its samples differently.
         unique = database.warnings or database.failures or database.drew or plan.symbols.constructors
-        holds_tensors = any(t.TENSOR in kinds for kinds in plan.kinds.values())
-        tables = {} if unique or holds_tensors else settled_tables(database, plan.symbols.input_files)
+        tables = {} if unique or plan.holds_tensors else settled_tables(database, plan.symbols.input_files)
         own = {name: sources.get(name, []) for name in tables}
         if not recalled or not recalled >= _alike(plan, self._latest, sources):
             self._tables, self._pool, self._sources = tables, database.pool if tables else None, own

@@ -19,7 +19,6 @@ from pecten.nn.weights import copy_checked, exclusive_groups
 from pecten.provenance.base import ABSENT, Evaluation, Provenance
 from pecten.provenance.recording import FALSE
 from pecten.runtime.jit import Array
-from pecten.values import types as t
 
 # With pruned inputs, a larger grounding than this is slower to mask than the pruned facts are to ground afresh.
 MASKED_DERIVATIONS = 30_000
@@ -110,7 +109,7 @@ def ground(
 
 
 def is_repeatable(plan: Plan) -> bool:
-    if any(t.TENSOR in kinds for kinds in plan.kinds.values()):
+    if plan.holds_tensors:
         return False
     return not any(
         plan.calls_users_code(each) or (each.aggregation and reads_tags(each.aggregation)) for each in plan.strata

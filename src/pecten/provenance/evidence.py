@@ -12,39 +12,23 @@ from pecten.provenance.arrays import NUMPY, Arrays
 from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Evidence
 from pecten.provenance.circuits import Compiled, network_of
 from pecten.provenance.graph import Graph, arrange
-from pecten.provenance.recording import NOT, OR, TRUE, Inputs
+from pecten.provenance.recording import NOT, OR, TRUE, Inputs, Recording
 from pecten.runtime.jit import Array
 
 BLAME_BUDGET = 1 << 22
 MOST_NAMED = 10
 
 
-class Extension:
+class Extension(Recording):
     """A graph with more gates on top."""
 
     def __init__(self, graph: Graph) -> None:
-        self._kinds, self._rows, self._size = [graph.kinds], [graph.derivations], len(graph.kinds)
-
-    def gates(self, kind: int, left: Array, right: Array | int = TRUE) -> Array:
-        rows = np.empty((len(left), 3), np.int32)
-        rows[:, 0], rows[:, 1], rows[:, 2] = np.arange(self._size, self._size + len(left)), left, right
-        self._kinds.append(np.full(len(left), kind, np.int32))
-        self._rows.append(rows)
-        self._size += len(left)
-        return rows[:, 0]
-
-    def conjunctions(self, nodes: Array, keys: Array) -> Array:
-        """For each distinct one of the sorted `keys`, the AND of its `nodes` as a balanced tree."""
-        while True:
-            firsts = (np.arange(len(keys)) - np.searchsorted(keys, keys)) % 2 == 0
-            if firsts.all():
-                return nodes
-            nodes, seconds = nodes.copy(), np.flatnonzero(~firsts)
-            nodes[seconds - 1] = self.gates(OR, nodes[seconds - 1], nodes[seconds])
-            nodes, keys = nodes[firsts], keys[firsts]
+        super().__init__()
+        self.nodes(len(graph.kinds) - TRUE - 1, graph.kinds[TRUE + 1 :])
+        self.derive(graph.heads, graph.left, graph.right)
 
     def under(self, *roots: Array) -> Graph:
-        return arrange(np.concatenate(self._kinds), np.concatenate(self._rows), np.concatenate(roots))
+        return arrange(self.kinds, self.derivations, np.concatenate(roots))
 
 
 @dataclass(eq=False)

@@ -141,3 +141,12 @@ class Recording:
         heads = self.nodes(len(left), kind)
         self.derive(heads, left, right)
         return heads
+
+    def conjunctions(self, nodes: Array, keys: Array) -> Array:
+        """For each distinct one of the sorted `keys`, the ⊗ of its `nodes`. A balanced tree copies proofs few times."""
+        places = np.arange(len(keys)) - np.searchsorted(keys, keys)
+        while places.any():
+            odd, even, nodes = np.flatnonzero(places % 2), places % 2 == 0, nodes.copy()
+            nodes[odd - 1] = self.gates(OR, nodes[odd - 1], nodes[odd])
+            nodes, places = nodes[even], places[even] // 2
+        return nodes
