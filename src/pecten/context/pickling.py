@@ -156,7 +156,7 @@ class _Terms:
         for word in sorted({row[0] for rows in self.entities.subterms(roots).values() for row in rows} - set(numbers)):
             constructor, *fields = pool.values[word]
             values = [
-                numbers[field] if kind is t.ENTITY else pool.decode(np.array([field]), kind)[0]
+                numbers[field] if kind is t.ENTITY else pool.value(field, kind)
                 for field, kind in zip(fields, self.entities.constructors[constructor])
             ]
             numbers[word] = len(self.rows)

@@ -129,6 +129,11 @@ class Database:
             evaluation.backward = backward
         return evaluation
 
+    def constant(self, variable: int) -> int:
+        """The word of one of the plan's constants."""
+        value, kind = self.plan.symbols.constants[variable].value, self.plan.types[variable]
+        return self.entities.build(value) if kind is t.ENTITY else self.pool.word(value, kind)
+
     def nodes_of(self, relation: str) -> Array:
         table = self.tables[relation]
         return table.nodes if table.tagged else np.full(len(table), TRUE)
@@ -196,7 +201,7 @@ class Database:
 
 
 def fact_text(relation: str, row: Sequence[int] | Array, kinds: Sequence[t.Type], pool: Pool) -> str:
-    values = (printed(pool.decode(np.array([word]), kind)[0], kind) for word, kind in zip(row, kinds))
+    values = (printed(pool.value(word, kind), kind) for word, kind in zip(row, kinds))
     return f"{relation}({', '.join(values)})"
 
 

@@ -20,7 +20,6 @@ from pecten.provenance.recording import DERIVATION_COUNT, NODE_COUNT
 from pecten.runtime.jit import Array, working_clock
 from pecten.runtime.pointers import address_of
 from pecten.runtime.progress import Progress
-from pecten.values import types as t
 
 NEVER = 1 << 62
 # Recursion that creates values is first checked for discardable tuples after this many rounds or derivations.
@@ -44,8 +43,7 @@ class Fixpoint:
         self.database, self.host, self.stratum, self.routine = database, host, stratum, routine
         self.code = routine.code.copy()
         for place, variable in routine.constants:
-            value, kind = database.plan.symbols.constants[variable].value, database.plan.types[variable]
-            self.code[place] = database.entities.build(value) if kind is t.ENTITY else database.pool.word(value, kind)
+            self.code[place] = database.constant(variable)
         self.tables = [database.tables[name] for name in stratum.relations]
         self.stores = {
             store: database.tables[store]

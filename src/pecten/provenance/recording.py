@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pecten.errors import Span
+from pecten.runtime.growth import resized
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of
 
@@ -64,7 +65,7 @@ class Inputs:
         """Number new variables. Equal `groups` are exclusive, and a negative one is no group."""
         first, end = len(self), len(self) + len(weights)
         if end > len(self._spare[0]):
-            self._spare = tuple(_grown(each, first, 2 * end) for each in self._spare)  # type: ignore[assignment]
+            self._spare = tuple(resized(each, first, 2 * end) for each in self._spare)  # type: ignore[assignment]
         self.weights, self.groups, self.free = (each[:end] for each in self._spare)
         variables = np.arange(first, end)
         self.weights[first:], self.groups[first:], self.free[first:] = weights, variables, free
@@ -82,12 +83,6 @@ class Inputs:
     def label(self, variable: int) -> Label:
         block = bisect_right(self._firsts, variable) - 1
         return self._labels[block](variable - self._firsts[block])
-
-
-def _grown(array: Array, used: int, room: int) -> Array:
-    larger = np.empty((room, *array.shape[1:]), array.dtype)
-    larger[:used] = array[:used]
-    return larger
 
 
 class Recording:
@@ -116,10 +111,10 @@ class Recording:
         header = self.header
         _, nodes, node_room, _, derivations, derivation_room = header.tolist()
         if nodes + more > node_room:
-            self._kinds = _grown(self._kinds, nodes, max(1024, 2 * nodes + more))
+            self._kinds = resized(self._kinds, nodes, max(1024, 2 * nodes + more))
             header[KINDS], header[NODE_ROOM] = address_of(self._kinds), len(self._kinds)
         if derivations + more > derivation_room:
-            self._derivations = _grown(self._derivations, derivations, max(1024, 2 * derivations + more))
+            self._derivations = resized(self._derivations, derivations, max(1024, 2 * derivations + more))
             header[DERIVATIONS], header[DERIVATION_ROOM] = address_of(self._derivations[0]), len(self._derivations)
 
     def nodes(self, count: int, kind: int | Array = OR) -> Array:

@@ -1,8 +1,15 @@
-"""Arrays that grow within a kernel."""
+"""Arrays that grow."""
 
 import numpy as np
 
 from pecten.runtime.jit import Array, kernel
+
+
+def resized(array: Array, used: int, room: int) -> Array:
+    """An array with `room` rows, of which the first `used` are copied."""
+    other = np.empty((room, *array.shape[1:]), array.dtype)
+    other[:used] = array[:used]
+    return other
 
 
 @kernel

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from pecten.runtime.growth import resized
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of
 from pecten.runtime.slots import grown_slots
@@ -33,8 +34,8 @@ class Texts:
     def copy(self) -> "Texts":
         other, count = Texts.__new__(Texts), len(self)
         other.header = self.header.copy()
-        data = _resized(self._data, self._entries[2 * count], len(self._data))
-        other._adopt(data, _resized(self._entries, 2 * count + 1, len(self._entries)), self._slots.copy())
+        data = resized(self._data, self._entries[2 * count], len(self._data))
+        other._adopt(data, resized(self._entries, 2 * count + 1, len(self._entries)), self._slots.copy())
         return other
 
     def reserve(self, size: int, charge: Callable[[int], None] | None = None) -> None:
@@ -45,12 +46,12 @@ class Texts:
             room = max(2 * len(data), used + size)
             if charge:
                 charge(room - len(data))
-            data = _resized(data, used, room)
+            data = resized(data, used, room)
         if count + s.BATCH > len(slots) // 2:
             room = len(slots) * (4 if count < 1 << 16 else 2)
             if charge:
                 charge(16 * (room - len(slots)))
-            entries, slots = _resized(entries, 2 * count + 1, room + 1), grown_slots(slots, room.bit_length() - 1)
+            entries, slots = resized(entries, 2 * count + 1, room + 1), grown_slots(slots, room.bit_length() - 1)
         self._adopt(data, entries, slots)
 
     def add(self, values: Sequence[str]) -> Array:
@@ -102,9 +103,3 @@ class Texts:
         rest = self.strings(words[order[tied]])
         order[tied] = order[tied[sorted(range(len(rest)), key=rest.__getitem__)]]
         return order
-
-
-def _resized(array: Array, used: int, room: int) -> Array:
-    other = np.empty(room, array.dtype)
-    other[:used] = array[:used]
-    return other

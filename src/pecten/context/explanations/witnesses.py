@@ -16,7 +16,6 @@ from pecten.compiler.strata import Stratum
 from pecten.engine.database import Database
 from pecten.errors import Span
 from pecten.runtime.jit import Array
-from pecten.values import types as t
 from pecten.values.text import printed
 
 
@@ -72,16 +71,11 @@ def with_witnesses(original: Plan, goal: str) -> tuple[Plan, list[Witness]]:
 
 def term_columns(database: Database, source: ir.Atom, terms: ir.Terms) -> Array:
     """The words of `terms` in each row of the relation `source`."""
-    table, plan = database.tables[source.relation], database.plan
+    table = database.tables[source.relation]
     columns = np.empty((len(terms), len(table)), np.int64)
     for column, term in zip(columns, terms):
-        column[:] = table.columns[source.terms.index(term)] if term in source.terms else _constant(database, plan, term)
+        column[:] = table.columns[source.terms.index(term)] if term in source.terms else database.constant(term)
     return columns
-
-
-def _constant(database: Database, plan: Plan, term: int) -> int:
-    value, kind = plan.symbols.constants[term].value, plan.types[term]
-    return database.entities.build(value) if kind is t.ENTITY else database.pool.word(value, kind)
 
 
 def rule_text(span: Span) -> str:
@@ -96,9 +90,8 @@ class Instance:
         self.words: Mapping[int, int] = dict(zip(source.terms, database.tables[source.relation].rows[row].tolist()))
 
     def value(self, term: int) -> Any:
-        plan = self.database.plan
-        word = self.words[term] if term in self.words else _constant(self.database, plan, term)
-        return self.database.pool.decode(np.array([word]), plan.types[term])[0]
+        word = self.words[term] if term in self.words else self.database.constant(term)
+        return self.database.pool.value(word, self.database.plan.types[term])
 
     def term(self, term: int) -> str:
         plan = self.database.plan
