@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pecten.compiler import declarations, ir, rules
 from pecten.compiler.attributes import apply_attributes, expand_foreign
 from pecten.compiler.branches import clauses_of
 from pecten.compiler.facts import FactCollector
-from pecten.compiler.imports import file_items, with_imports
+from pecten.compiler.imports import with_imports
 from pecten.compiler.symbols import Symbols, check_range
 from pecten.errors import CompileError, Diagnostic, compile_error, suggest
 from pecten.foreign.library import Library
@@ -46,10 +45,6 @@ class Program:
     def extended(self, items: list[n.Item]) -> "Program":
         symbols = self.symbols.copy()
         return self._with(symbols, with_imports(items, symbols.imported))
-
-    def importing(self, path: Path) -> "Program":
-        symbols = self.symbols.copy()
-        return self._with(symbols, file_items(path, symbols.imported))
 
     def with_arity(self, relation: str, arity: int) -> "Program":
         symbols = self.symbols.copy()

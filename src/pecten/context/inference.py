@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pecten.context.atoms import check_atom
-from pecten.context.knowledge import Knowledge
 from pecten.context.relation import Relation
+from pecten.context.settings import Settings
 from pecten.context.worlds import Posterior, World
 from pecten.counting.karp_luby import check_tolerance
 from pecten.engine.database import Database, Observation
@@ -46,8 +46,7 @@ class Approximation(NamedTuple):
         return False if self.error <= ROUNDING * self.upper else None
 
 
-class Inference:
-    _knowledge: Knowledge
+class Inference(Settings):
     _provenance: Provenance
     _database: Database | None
 
@@ -59,24 +58,24 @@ class Inference:
         negation = re.match(r"\s*(not\b|~)", atom)
         observation = Observation(atom[negation.end() if negation else 0 :].strip(), bool(holds) != bool(negation))
         check_atom(self._knowledge.program, observation)
-        self._replace_options(observations=(*self._knowledge.options.observations, observation))
+        self._set_options(observations=(*self._knowledge.options.observations, observation))
 
     def clear_observations(self) -> None:
-        self._replace_options(observations=())
+        self._set_options(observations=())
 
     def set_budget(self, steps: float | None) -> None:
         """Limit the work of exact inference; ten million steps take a second or two. None restores the default."""
         if steps is not None and not (isinstance(steps, numbers.Real) and steps >= 0):
             raise data_error("bad-budget", f"the budget must be a number of steps, not {steps!r}", "try 1e8")
         budget = None if steps is None else int(min(steps, MOST_STEPS))
-        self._replace_options(effort=replace(self._knowledge.options.effort, budget=budget))
+        self._set_options(effort=replace(self._knowledge.options.effort, budget=budget))
 
     def set_accuracy(self, epsilon: float | None = None, delta: float | None = None) -> None:
         """Each Karp-Luby estimate is within a factor 1 ± `epsilon`, with probability 1 - `delta`."""
         effort = self._knowledge.options.effort
         epsilon, delta = effort.epsilon if epsilon is None else epsilon, effort.delta if delta is None else delta
         check_tolerance(epsilon, delta)
-        self._replace_options(effort=replace(effort, epsilon=epsilon, delta=delta))
+        self._set_options(effort=replace(effort, epsilon=epsilon, delta=delta))
 
     def evidence_probability(self, log: bool = False) -> float:
         """The exact probability of all the observations, or its natural logarithm."""
@@ -115,9 +114,6 @@ class Inference:
         if not isinstance(proofs, int | np.integer) or proofs < 1:
             raise data_error("bad-option", f"cannot show {proofs!r} proofs", "ask for at least 1")
         return explain(self._knowledge, atom.strip(), proofs, self._provenance.probabilistic)
-
-    def _replace_options(self, **changes: Any) -> None:
-        self._knowledge = replace(self._knowledge, options=replace(self._knowledge.options, **changes))
 
 
 def _check_text(atom: Any) -> None:

@@ -15,7 +15,7 @@ from pecten.provenance.recording import TRUE
 from pecten.provenance.registry import IN_ONE_WORLD
 from pecten.provenance.worlds import Worlds
 from pecten.runtime.jit import Array
-from pecten.values.python import to_python
+from pecten.values.bulk import python_rows
 
 
 def holding_in(database: Database, nodes: Array, worlds: Array) -> Array:
@@ -65,9 +65,8 @@ class _Drawn:
             raise data_error("not-computed", f"`{name}` has not been computed", hint)
         if name not in self._relations:
             order = database.order_of(name)
-            pairs = zip(database.tables[name].columns, database.plan.kinds[name])
-            columns = [to_python(database.pool, column[order], kind) for column, kind in pairs]
-            tuples = list(zip(*columns)) if columns else [()] * len(order)
+            columns, kinds = database.tables[name].columns[:, order], database.plan.kinds[name]
+            tuples = list(python_rows(database.pool, columns, kinds, len(order)))
             self._relations[name] = tuples, holding_in(database, database.nodes_of(name)[order], self.masks)
         return self._relations[name]
 

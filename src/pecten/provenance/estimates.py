@@ -104,8 +104,7 @@ def _flows(kinds: Array, starts: Array, left: Array, right: Array, logs: Array, 
     for node in range(2, len(kinds)):
         total = logs[kinds[node]] if kinds[node] >= 0 else -math.inf
         for d in range(starts[node], starts[node + 1]):
-            term = totals[left[d]] + totals[right[d]]
-            total = max(total, term) + math.log1p(math.exp(-abs(total - term)))
+            total = np.logaddexp(total, totals[left[d]] + totals[right[d]])
         totals[node] = math.log(0.5) if kinds[node] == NOT else total
     flows[root] = 1.0
     for node in range(len(kinds) - 1, TRUE, -1):
