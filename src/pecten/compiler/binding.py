@@ -45,7 +45,8 @@ def bind(literals: Sequence[Any], constants: Container[int]) -> Binding:
     waiting: defaultdict[int, list[Any]] = defaultdict(list)
     computed = {literal.out for literal in literals if isinstance(literal, ir.Compute)}
     forward = deque(literals)
-    backward: deque[ir.Compute] = deque()
+    # Steps to solve: exact ones, then a `-`, which may have stopped at zero, then those whose operand another computes.
+    exact, saturating, premature = backward = [deque[ir.Compute]() for _ in range(3)]
     for literal in literals:
         if not isinstance(literal, ir.Atom):
             for variable in set(ir.variables(literal)):
@@ -62,10 +63,10 @@ def bind(literals: Sequence[Any], constants: Container[int]) -> Binding:
                 bound.add(variable)
                 forward.extend(waiting.get(variable, ()))
 
-    while forward or backward:
+    while forward or any(backward):
         literal = forward.popleft() if forward else None
         if literal is None:
-            step = backward.popleft()
+            step = next(filter(None, backward)).popleft()
             if step in pending:
                 accept(step, solved(step, 1 if known(step.args[0]) else 0))
         elif literal not in pending:
@@ -79,6 +80,8 @@ def bind(literals: Sequence[Any], constants: Container[int]) -> Binding:
         elif isinstance(literal, ir.Compute) and literal.operator in SOLVABLE and literal.guard == ir.TRUE:
             unknown = [arg for arg in literal.args if not known(arg)]
             if known(literal.out) and len(unknown) == 1:
-                # An operand that another step computes is better left to that step.
-                (backward.append if unknown[0] in computed else backward.appendleft)(literal)
+                if unknown[0] in computed:
+                    premature.append(literal)
+                else:
+                    (saturating if literal.operator == "-" else exact).appendleft(literal)
     return Binding(bound, ready, list(pending))
