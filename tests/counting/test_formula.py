@@ -202,12 +202,12 @@ def test_budgets_and_ctrl_c(ctrl_c):
         ([[1]], 1, [1]),
     ],
 )
+def test_bad_input_is_refused(arguments):
+    with pytest.raises(DataError):
+        Formula.cnf(*arguments)
+
+
 @pytest.mark.parametrize("literal", [2**63, -(2**63), 2**64 - 1])
 def test_a_literal_does_not_wrap_around(literal):
     with pytest.raises(DataError, match="not a literal"):
         Formula.cnf([[literal]], 3)
-
-
-def test_bad_input_is_refused(arguments):
-    with pytest.raises(DataError):
-        Formula.cnf(*arguments)
