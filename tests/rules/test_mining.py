@@ -98,6 +98,14 @@ def test_resuming_goes_on_from_the_last_round():
     assert len(second) > len(first)
 
 
+def test_resuming_keeps_the_meaning_of_the_earlier_rules():
+    first = rules.mine(DENSE, work=1, object_identity=False)
+    second = rules.mine(DENSE, work=1, resume=first)
+    assert (second.object_identity, second.checkpoint.rounds) == (False, 2)
+    with pytest.raises(DataError, match="object_identity=False"):
+        rules.mine(DENSE, work=1, resume=first, object_identity=True)
+
+
 def test_seconds_stop_mining():
     assert rules.mine(DENSE, seconds=0.05, max_length=5).stopped == "seconds"
 

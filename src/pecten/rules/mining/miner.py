@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pecten.errors import DataError, Diagnostic, plural, warn
+from pecten.errors import DataError, Diagnostic, data_error, plural, warn
 from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples
 from pecten.rules.graph import Graph
@@ -188,6 +188,11 @@ def mine(
         require(name, budget or 0, 0)
     with workers_of(cluster) as workers:
         earlier = None if resume is None else as_rules(resume)
+        if earlier and "object_identity" not in options:
+            settings = replace(settings, object_identity=earlier.object_identity)
+        if earlier and earlier.checkpoint and earlier.object_identity != settings.object_identity:
+            message = f"the rules to resume from were counted with `object_identity={earlier.object_identity}`"
+            raise data_error("bad-option", message, "leave that option out, or mine afresh")
         graph = Graph(train, relations=earlier.relations if earlier else ())
         miner = _Miner(graph, settings.adapted_to(graph), earlier.checkpoint if earlier else None, workers)
         kept = [earlier.table_over(graph)[0]] if earlier else []
