@@ -86,10 +86,8 @@ class CircuitLayer(torch.nn.Module):
         second = (-first if self.logits else 1 - first) if negative is None else negative.to(first)
         if first.shape[-1:] != (self.formula.variables,) or second.shape != first.shape or not first.numel():
             return None
-        circuit, sides = (
-            self.formula.circuit,
-            torch.stack([first, second]).view(2, -1, first.shape[-1]).permute(2, 0, 1),
-        )
+        circuit = self.formula.circuit
+        sides = torch.stack([first, second]).view(2, -1, first.shape[-1]).permute(2, 0, 1)
         if device not in (prepared := _PREPARED.setdefault(self, {})) or prepared[device][0] is not circuit:
             prepared[device] = circuit, CircuitLevels(circuit, Device(device))
         try:

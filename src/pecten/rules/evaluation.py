@@ -90,10 +90,8 @@ def evaluate_rankings(
     """Score a ranking file of AnyBURL's by list position. Entities that a list leaves out tie below it."""
     tested, others = read_held_out(test, "test"), [] if valid is None else [read_triples(valid)]
     graph = Graph(train, [tested, *others])
-    triples, by_triple = (
-        Split.of(graph, tested, "test").triples,
-        {each.triple: each for each in read_rankings(rankings)},
-    )
+    triples = Split.of(graph, tested, "test").triples
+    by_triple = {each.triple: each for each in read_rankings(rankings)}
     held_out = graph.keys(np.concatenate([triples, *map(graph.numbered, others)]))
     known, names = distinct(np.append(graph.key(*graph.directed_edges()), held_out)), graph.entities.to_pylist()
     better, tied = np.ones((2, len(triples), 2))

@@ -123,11 +123,8 @@ class Predictor:
         return Explanation(Atom(str(relation), str(head), str(tail)), is_known, score, rank, len(fired), reasons)
 
     def _groundings(self, row: Array, start: int, other: int) -> Iterator[tuple[Atom, ...]]:
-        graph, identity, chains = (
-            self._graph,
-            self._ranker.rules.object_identity,
-            self._ranker.table.chains[[row[BODY]]],
-        )
+        graph, identity = self._graph, self._ranker.rules.object_identity
+        chains = self._ranker.table.chains[[row[BODY]]]
         chain = [label for label in chains[0].tolist() if label != NONE]
         end = other if row[CONSTANT] == NONE else start if row[END] == SELF else int(row[END])
         # The entities that can still reach the end, for each depth, keep the search from wandering.

@@ -166,10 +166,8 @@ class RuleSet:
         """
         if self.entities.equals(graph.entities):
             return self.table, np.arange(len(self))
-        numbers, rows = (
-            np.append(numbers_of(self.entities, graph.entities, _UNKNOWN), [SELF, NONE]),
-            self.table.rows.copy(),
-        )
+        numbers = np.append(numbers_of(self.entities, graph.entities, _UNKNOWN), [SELF, NONE])
+        rows = self.table.rows.copy()
         for column in (CONSTANT, END):
             rows[:, column] = numbers[rows[:, column]]
         kept = np.flatnonzero((rows[:, CONSTANT] != _UNKNOWN) & (rows[:, END] != _UNKNOWN))

@@ -61,11 +61,8 @@ def tune(rules: RuleSource, train: Triples, valid: Triples, steps: int = 50, rat
     require("steps", steps, 1, whole=True)
     require("rate", rate, 0)
     train, valid = read_triples(train), read_held_out(valid, "validation")
-    module, known, held_out = (
-        RuleModule(rules, train, valid),
-        set(distinct_triples(train)),
-        set(distinct_triples(valid)),
-    )
+    module = RuleModule(rules, train, valid)
+    known, held_out = set(distinct_triples(train)), set(distinct_triples(valid))
     triples = module()[0]
     new = np.flatnonzero([tuple(triple) not in known for triple in triples])
     targets = torch.tensor([tuple(triples[i]) in held_out for i in new], dtype=torch.float64)

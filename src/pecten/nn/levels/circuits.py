@@ -50,10 +50,8 @@ class CircuitLevels:
         A slot's slope is its seeds plus, for each edge that it is on, the head's slope times the other factor.
         """
         circuit, slots, roots = self._circuit, self._circuit.slots, len(self._circuit.roots)
-        first, last = (
-            FIRST_LEAF + slots + roots,
-            FIRST_LEAF + 2 * slots + roots - 1,
-        )  # Slot s has its slope at last - s.
+        first = FIRST_LEAF + slots + roots
+        last = first + slots - 1  # Slot s has its slope at last - s.
         heads = np.repeat(np.arange(slots - circuit.nodes, slots), np.diff(circuit.starts))
         targets = np.concatenate([circuit.roots, circuit.left, circuit.right])
         left = np.concatenate([np.arange(first - roots, first), last - heads, last - heads])

@@ -65,10 +65,8 @@ class ClusterRules:
     def run(self, ranker: Ranker) -> Array:
         graph, table = ranker.graph, ranker.table[ranker.rules_of(self.label)]
         subjects = graph.subjects(self.label)
-        starts, signatures = (
-            subjects[:: len(subjects) // _STARTS + 1].copy(),
-            np.full((len(table), _BINS), _EMPTY, np.int32),
-        )
+        starts = subjects[:: len(subjects) // _STARTS + 1].copy()
+        signatures = np.full((len(table), _BINS), _EMPTY, np.int32)
         buffers = chain_buffers(graph, table.chains.shape[1])
         _sign(graph.edges, table.rows, table.chains, starts, ranker.rules.object_identity, *buffers, signatures)
         parents = np.tile(np.arange(len(table)), (len(THRESHOLDS), 1))

@@ -146,13 +146,7 @@ class Ranker:
             numbers = fitted.clusters[self.places[rules], label & 1][order]
             _, firsts, inverse = np.unique(numbers, return_index=True, return_inverse=True)
             clusters, order = np.sort(firsts[inverse]), order[np.argsort(firsts[inverse], kind="stable")]
-        rules, rows, kinds, sides, confidences = (
-            rules[order],
-            rows[order],
-            kinds[order],
-            sides[order],
-            confidences[order],
-        )
+        rules, rows, kinds, sides, confidences = (each[order] for each in (rules, rows, kinds, sides, confidences))
         bodies, constants, ends = (rows[:, column] for column in range(columns.BODY, columns.END + 1))
         lengths = self.lengths[rules]
         by_constant = (sides == 1) & (kinds != PATH)
