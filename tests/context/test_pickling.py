@@ -51,6 +51,13 @@ def test_files_imports_and_tables_are_not_needed_again(tmp_path, monkeypatch):
     assert len(rows(without_tables, "path")) == 3
 
 
+def test_a_file_that_comes_later_is_read_with_the_same_options(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    copied = again(context('@file("a.csv", day_first=true) type born(name: String, day: DateTime)'))
+    Path("a.csv").write_text("name,day\nAda,03/04/2024\n")
+    assert rows(copied, "born") == [("Ada", "2024-04-03 00:00:00 UTC")]
+
+
 def test_values_of_every_type_keep_their_meaning():
     program = """
         type Tree = Leaf(String, f32) | Fork(Tree, Tree)

@@ -134,3 +134,9 @@ def test_time_in_a_users_predicate_is_not_charged():
     ctx.set_limits(growth_seconds=0.5)
     ctx.run()
     assert list(ctx.relation("n")) == [(0,), (1,), (2,)]
+
+
+@pytest.mark.parametrize("limits", [{"growth_seconds": "9"}, {"growth_bytes": float("nan")}, {"derivations": 2**31}])
+def test_a_limit_that_cannot_be_kept_is_refused(limits):
+    with pytest.raises(pecten.DataError, match=min(limits)):
+        pecten.Context().set_limits(**limits)

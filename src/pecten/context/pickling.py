@@ -50,7 +50,7 @@ def knowledge_state(knowledge: Knowledge, provenance: Provenance) -> dict[str, A
         try:
             blocks.append(read_table(file, relation, program.kinds_of(relation), entities, provenance))
         except DataError:  # A run would fail too. Saving must not, so the copy looks for the file when it runs.
-            options = (file.delimiter, bool(file.header), file.has_probability, file.keys, file.fields)
+            options = (file.delimiter, file.header, file.has_probability, file.keys, file.fields, file.day_first)
             unread[relation] = (str(file.path), *options)
     blocks += knowledge.blocks
     coins = {name: place for place, name in enumerate(program.symbols.rule_tags)}

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import fields, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,7 @@ class Settings:
 
     def set_seed(self, seed: int) -> None:
         """Seed `uniform` and `categorical`."""
+        _check_count("the seed", seed, 0)
         self._set_options(seed=seed)
 
     def set_limits(self, **limits: float) -> None:
@@ -66,6 +68,10 @@ class Settings:
         known = [field.name for field in fields(Limits)]
         if unknown := limits.keys() - known:
             raise data_error("bad-option", f"unknown limit `{min(unknown)}`", f"use {', '.join(known)}")
+        for name, limit in limits.items():
+            most = Limits().derivations if name == "derivations" else np.inf
+            if not (isinstance(limit, Real) and 0 <= float(limit) <= most):
+                raise data_error("bad-option", f"`{name}` is {limit!r}", f"give a number from 0 to {most:,}")
         self._set_options(limits=replace(self._knowledge.options.limits, **limits))
 
     def set_stop_at_goal(self, stop_at_goal: bool = True) -> None:
