@@ -8,6 +8,7 @@ from pecten.counting.budget import Budget
 from pecten.counting.cnf.clauses import HIDDEN, Clauses, image_of_order
 from pecten.counting.ordering import Elimination, Graph, best_elimination, graph_of_cliques
 from pecten.runtime.jit import Array, kernel
+from pecten.runtime.ragged import spread
 
 # A longer clause becomes a chain of overlapping cliques, so that the graph stays linear in the formula.
 LONGEST_CLIQUE = 64
@@ -28,8 +29,8 @@ def decompose(clauses: Clauses, roles: Array, most_ticks: int, budget: Budget) -
     roles = roles[used]
     members = literals >> 1
     if np.diff(starts).max(initial=0) > LONGEST_CLIQUE:
-        within = np.arange(len(members)) - np.repeat(starts[:-1], np.diff(starts))
-        is_long = np.repeat(np.diff(starts) > LONGEST_CLIQUE, np.diff(starts))
+        clause_of, within = spread(np.diff(starts))
+        is_long = np.diff(starts)[clause_of] > LONGEST_CLIQUE
         copies = 1 + (is_long & (within > 0) & (within % 4 == 0))
         ends = np.cumsum(copies)
         starts = np.append(ends[(within == 0) | (copies == 2)] - 1, ends[-1]).astype(np.int32)

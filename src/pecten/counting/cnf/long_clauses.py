@@ -4,6 +4,7 @@ import numpy as np
 
 from pecten.counting.cnf.clauses import Clauses
 from pecten.runtime.jit import Array
+from pecten.runtime.ragged import spread
 
 LONGEST = 500
 FAN_IN = 4
@@ -20,8 +21,7 @@ def with_gates(clauses: Clauses, shown: Array) -> tuple[Clauses, Array]:
     all_sizes, all_literals = [sizes[~is_long]], [literals[~within_long]]
     sizes, literals = sizes[is_long], literals[within_long]
     while sizes.max() > FAN_IN:
-        places = np.arange(len(literals)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        firsts = np.flatnonzero(places % FAN_IN == 0)
+        firsts = np.flatnonzero(spread(sizes)[1] % FAN_IN == 0)
         gates, inputs = 2 * (variables + np.arange(len(firsts))), np.diff(firsts, append=len(literals))
         # A gate implies one of its inputs, and each input implies the gate.
         all_sizes += [inputs + 1, np.full(len(literals), 2)]

@@ -23,6 +23,7 @@ from pecten.counting.diagrams.store import (
     opened,
     spend,
 )
+from pecten.runtime.growth import at_least
 from pecten.runtime.jit import Array, inline, int64, kernel, uint64
 from pecten.runtime.pointers import Pointer, words
 
@@ -35,16 +36,6 @@ TAIL, HEAD, CONDITION, BEGIN, END, EDGE_WORDS = range(6)
 # A state. TARGET is one more than the target until that is live. Rows of bits follow, and then conditions.
 REACHED, LEADING, TARGET, ROWS = range(4)
 AS_IF_NONE = _NO_TARGET = -1
-
-
-@kernel
-def _at_least(array: Array, used: int, size: int) -> Array:
-    if size <= len(array):
-        return array
-    larger = np.empty(max(size, 2 * len(array)), array.dtype)
-    for i in range(used):
-        larger[i] = array[i]
-    return larger
 
 
 @inline
@@ -134,8 +125,8 @@ def explore(
                     slots[node], holders[slot] = slot + 1, node + 1
                     for i in range(count if share and wanted[node] else 0):
                         if states[i * stride + TARGET] == _NO_TARGET:
-                            states = _at_least(states, count * stride, (count + 1) * stride)
-                            spawns = _at_least(spawns, spawn_words, spawn_words + 3)
+                            states = at_least(states, count * stride, (count + 1) * stride)
+                            spawns = at_least(spawns, spawn_words, spawn_words + 3)
                             for word in range(stride):
                                 states[count * stride + word] = states[i * stride + word]
                             states[count * stride + TARGET], spawns[spawn_words] = node + 1, node
@@ -169,9 +160,9 @@ def explore(
         mask = 15
         while mask < 2 * count * outcomes:
             mask = 2 * mask + 1
-        table, new_states = _at_least(table, 0, mask + 1), _at_least(new_states, 0, count * outcomes * new_stride)
-        children = _at_least(children, child_count, child_count + count * outcomes)
-        layers = _at_least(layers, layer_words, layer_words + 3)
+        table, new_states = at_least(table, 0, mask + 1), at_least(new_states, 0, count * outcomes * new_stride)
+        children = at_least(children, child_count, child_count + count * outcomes)
+        layers = at_least(layers, layer_words, layer_words + 3)
         layers[layer_words], layers[layer_words + 1], layers[layer_words + 2] = level_start, level_end, count
         layer_words, explored = layer_words + 3, explored + count
         for i in range(mask + 1):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pecten.counting.diagrams.sorting import sort_descending
-from pecten.runtime.jit import Array, inline, kernel
-from pecten.runtime.pointers import Pointer, halves, words
+from pecten.runtime.jit import Array, kernel
+from pecten.runtime.pointers import halves, words
+from pecten.runtime.unions import unite
 
 FALSE, TRUE = 0, 1
 
@@ -128,14 +129,6 @@ def _copy_cones(
     return gates[0], gates[1], gates[2], gates[3], gates[4], roots[:done], choices[:count]
 
 
-@inline
-def leader_of(leader: Pointer, node: int) -> int:
-    while leader[node] != node:
-        leader[node] = leader[leader[node]]
-        node = leader[node]
-    return node
-
-
 @kernel
 def _connected(starts: Array, left: Array, right: Array, choices: Array) -> tuple[Array, Array]:
     """Union and find, in which the smallest node stands for its part."""
@@ -145,8 +138,7 @@ def _connected(starts: Array, left: Array, right: Array, choices: Array) -> tupl
         for term in range(starts[node], starts[node + 1]):
             for child in (left[term], right[term]):
                 if child > TRUE:
-                    a, b = leader_of(leader, node), leader_of(leader, np.int64(child))
-                    leader[max(a, b)] = min(a, b)
+                    unite(leader, node, child)
     count = 0
     for node in range(2, len(parts)):
         count += leader[node] == node

@@ -9,9 +9,11 @@ So a connected set of nodes of one layer is linear, and its conditions all lie i
 
 import numpy as np
 
-from pecten.counting.diagrams.network import NOT, SATISFIABLE, TRUE, Network, leader_of
+from pecten.counting.diagrams.network import NOT, SATISFIABLE, TRUE, Network
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import halves
+from pecten.runtime.ragged import ranges
+from pecten.runtime.unions import unite
 
 LEAST_LENGTH = 4  # The shortest chain of nodes that makes a region worth the method.
 
@@ -27,7 +29,7 @@ def with_linear_regions(network: Network) -> Network | None:
     order = np.lexsort((leaders, layers))
     renamed, counts = np.argsort(order).astype(np.int32), np.diff(network.starts)[order]
     starts = np.append(0, np.cumsum(counts)).astype(np.int32)
-    terms = np.repeat(network.starts[order] - starts[:-1], counts) + np.arange(starts[-1])
+    terms = ranges(network.starts[order], network.starts[order + 1])
     lengths = np.where(long[leaders], sizes, old_sizes.clip(0))[order]
     cycle_ends = np.where(lengths > 0, np.arange(len(order)) + lengths, 0).astype(np.int32)
     gates = network.kinds[order], starts, renamed[network.left[terms]], renamed[network.right[terms]], cycle_ends
@@ -58,8 +60,8 @@ def _regions(kinds: Array, starts: Array, left: Array, right: Array, cycle_ends:
         for term in range(starts[first], starts[end]):
             for child in (left[term], right[term]):
                 if TRUE < child < first and layers[child] == layers[first]:
-                    a, b = leader_of(leader, np.int64(child)), leader_of(leader, first)
-                    leader[max(a, b)], length = min(a, b), max(length, lengths[child])
+                    unite(leader, child, first)
+                    length = max(length, lengths[child])
         for node in range(first, end):
             lengths[node] = length + end - first if plain else 0
     for node in range(size):

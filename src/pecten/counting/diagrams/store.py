@@ -12,7 +12,7 @@ from pecten.runtime.jit import Array, inline, int64, routine, uint64
 from pecten.runtime.pointers import Pointer, halves, words
 
 LEVEL, HIGH, LOW, OTHERWISE, DEEPEST, NEXT, NODE_WORDS = range(7)
-COUNT, ROOM, MASK, MASK_LIMIT, WORK, LIMIT, FULL, HEADER_WORDS = range(8)
+COUNT, ROOM, MASK, MASK_LIMIT, WORK, LIMIT, FULL = range(7)
 AND, OR, NEGATE = range(3)
 FAILED = -1  # In place of a diagram that would have passed the limit.
 BOTTOM = (1 << 31) - 1  # The level of the constants.
