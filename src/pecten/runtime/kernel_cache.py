@@ -14,13 +14,15 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import binding as llvm
 from numba.core import compiler, serialize
-from numba.core.runtime import rtsys
+from numba.core.runtime import _nrt_python
 
 from pecten.errors import DataError
 from pecten.runtime.files import atomic_write
@@ -55,11 +57,19 @@ def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4)
 
 
+@cache
+def _name_allocators() -> None:
+    for name, address in _nrt_python.c_helpers.items():
+        llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+
+
 def _provide_symbols(stored: bytes, context: Any) -> None:
-    """Numba defines two families of symbols late. Loading its whole compiler for them would take a quarter second."""
-    if b"NRT_" in stored:
-        rtsys.initialize(context)
-    if b"_numba_hashsecret" in stored:
+    """Numba defines its allocators' symbols when it starts its compiler, which takes a quarter second and 40 MB.
+
+    Only a kernel that hashes text or calls itself needs more of it than those.
+    """
+    _name_allocators()
+    if b"_numba_hashsecret" in stored or b".numba.unresolved" in stored:
         context.refresh()
 
 
