@@ -276,6 +276,20 @@ def test_a_semiring_of_plain_functions_gets_gradients():
         same(torch.autograd.grad(out, x)[0], torch.autograd.grad(expected, x, retain_graph=True)[0])
 
 
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_a_cycle_that_improves_a_tag_without_end_is_an_error(backend):
+    longest = pecten.Module(
+        program="rel path(a, b) = edge(a, b) or path(a, c) and edge(c, b)",
+        custom_provenance=pecten.Semiring(-math.inf, 0, max, operator.add),
+        input_mappings={"edge": [(0, 1), (1, 2), (2, 0)]},
+        output_mappings={"path": (0, 2)},
+        backend=backend,
+    )
+    same(longest(edge=torch.tensor([[1.0, 2.0, -4.0]])), [3.0])
+    with pytest.raises(pecten.LimitError, match="does not settle"):
+        longest(edge=torch.tensor([[1.0, 2.0, 4.0]]))
+
+
 def test_a_semiring_that_cannot_be_traced_says_what_may_be_used():
     with pytest.raises(pecten.DataError, match="NumPy's exp"):
         pecten.Context(pecten.Semiring(0, 1, math.hypot, min))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pecten.errors import limit_error
 from pecten.provenance import tracing
 from pecten.provenance.arrays import pulled
 from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Factoring, Provenance, Tracking
@@ -139,7 +140,9 @@ class NumberEvaluator:
             own = slice(part.start, part.stop) if gradient else slice(parts.index(part), parts.index(part) + 1)
             queue = np.empty(2 * len(graph.kinds) * graph.is_cyclic + 1, np.int32)
             given = (*graph.uses, queue, weights, part.start, part.stop, discards)
-            forward(*structure, *given, tags[own], winners[own], values, stop)
+            if not forward(*structure, *given, tags[own], winners[own], values, stop):
+                hint = "going round a cycle must not improve a tag; remove the cycle, or bound the length of paths"
+                raise limit_error("no-fixpoint", "the semiring does not settle on a cycle of derivations", hint)
 
         def backward(seeds: Array) -> Array:
             gradients = np.zeros(weights.shape)

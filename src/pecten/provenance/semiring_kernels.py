@@ -8,6 +8,8 @@ from pecten.provenance.recording import FALSE, NOT, OR, STORED, TRUE
 from pecten.runtime.jit import Array, Kernel, lean_kernel
 from pecten.runtime.pointers import halves, is_set, reals
 
+MAX_CHANGES = 10_000  # Of one tag on a cycle, beyond one for each member.
+
 
 class Operations(NamedTuple):
     """A semiring's constants, and its operations and their derivatives as `lanes.apply` takes them."""
@@ -49,8 +51,11 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
         all_winners: Array,
         values: Array,
         stop: Array,
-    ) -> None:
-        """Fill `values[samples, roots]`. On a cycle, `all_winners` gets the derivation behind each tag."""
+    ) -> bool:
+        """Fill `values[samples, roots]`, and for cycles `all_winners`, the derivation behind each tag.
+
+        Returns False if the tags of a cycle do not settle.
+        """
         kinds, starts, left, right = halves(kind_array), halves(start_array), halves(left_array), halves(right_array)
         use_starts, uses, queue = halves(use_start_array), halves(use_array), halves(queue_array)
         size, samples = len(kind_array), len(weights)
@@ -85,10 +90,13 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
                         store(winners, member, filled(-1.0, lanes))
                         queue[marks + member] = 0
                     front = back = 0
+                    changes_left = (end - node) * (MAX_CHANGES + end - node)
                     at, at_end, head, seeding = first, starts[end], node, True
                     while (at < at_end or front != back) and not is_set(stop):
                         if at == at_end:
-                            changed = queue[front]
+                            if changes_left == 0:
+                                return False
+                            changed, changes_left = queue[front], changes_left - 1
                             front, seeding = (front + 1 if front < end - node else 0), False
                             at, at_end, queue[marks + changed] = use_starts[changed], use_starts[changed + 1], 0
                             continue
@@ -114,6 +122,7 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
             for lane in range(min(lanes, samples - block * lanes)):
                 for r in range(len(roots)):
                     values[block * lanes + lane, r] = tags[roots[r] * lanes + lane]
+        return True
 
     return forward
 
@@ -157,10 +166,10 @@ def backward_kernel(operations: Operations, lanes: int) -> Kernel:
                     cycle -= 1
                 kind, first, flow = kinds[node], starts[node], load(adjoints, node, lanes)
                 if node < cycle_ends[cycle]:
-                    # Winners form no cycle, so passing adjoints on to them ends. Sweeps alternate in direction.
-                    moved, upwards = True, False
-                    while moved:
-                        moved, upwards = False, not upwards
+                    # Adjoints are passed on to the winners, in sweeps that alternate in direction.
+                    moved, sweeps = True, 0
+                    while moved and sweeps <= node - cycle:  # Only a tag that grew to infinity wins from itself.
+                        moved, sweeps, upwards = False, sweeps + 1, sweeps % 2 == 0
                         for step in range(node + 1 - cycle):
                             member = cycle + step if upwards else node - step
                             for lane in range(lanes if any_of(load(adjoints, member, lanes)) else 0):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pecten.nn.levels.device import Chunked, Device, Rounds, evaluation
+from pecten.nn.levels.device import Chunked, Device, NeedsHost, Rounds, evaluation
 from pecten.nn.levels.expressions import Operation
 from pecten.nn.levels.schedule import CYCLE, GATE, Level, Schedule
 from pecten.provenance.base import Evaluation
@@ -181,11 +181,12 @@ class _Cycles(_Sums):
             own.copy_(new)
             return better.any()
 
-        self._up.settle(improve)
+        if not self._up.settle(improve, 2 * len(own) + 16):
+            raise NeedsHost  # The kernels have more patience, and name the fault.
         return lambda adjoints: self._reverse(algebra, tags, winners, adjoints)
 
     def _reverse(self, algebra: _Algebra, tags: Tensor, winners: Tensor, adjoints: Tensor) -> None:
-        """Winners form no cycle, so passing adjoints on to them ends."""
+        """Adjoints are passed on to the winners, which form no cycle unless a tag grew to infinity."""
         own, has_winner = adjoints[self.nodes], winners < len(self.heads)
         children = self.children.view(2, -1)[:, winners.clamp(max=len(self.heads) - 1)].flatten(0, 1)
         slopes = torch.stack([each.expand_as(own) for each in algebra.mult.slopes(*tags.gather(0, children).chunk(2))])
@@ -197,4 +198,4 @@ class _Cycles(_Sums):
             adjoints.scatter_add_(0, children, shares.flatten(0, 1))
             return moving.any()
 
-        self._down.settle(pass_on)
+        self._down.settle(pass_on, len(own))
