@@ -11,7 +11,7 @@ from pecten.engine.database import Database
 from pecten.engine.table import Table, distinct
 from pecten.errors import data_error
 from pecten.runtime.jit import Array
-from pecten.values.python import to_python
+from pecten.values.bulk import python_rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +73,7 @@ def inferred(database: Database, relation: str, columns: Array) -> tuple[list[tu
     kinds = database.plan.kinds[relation][relation in database.plan.keyed :]
     unique, places = distinct(columns)
     order = database.pool.order(list(unique), kinds, unique.shape[1])
-    values = [to_python(database.pool, column[order], kind) for column, kind in zip(unique, kinds)]
-    return list(zip(*values)) if values else [()] * len(order), np.argsort(order)[places]
+    return list(python_rows(database.pool, unique[:, order], kinds, len(order))), np.argsort(order)[places]
 
 
 @dataclass(slots=True)

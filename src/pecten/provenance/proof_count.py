@@ -11,8 +11,10 @@ import numpy as np
 from pecten.provenance.base import UNDERFLOW
 from pecten.provenance.lanes import any_of, filled
 from pecten.provenance.proof_store import CODE, DECIDED, FREE, LIST, NEXT, SET_WORDS, literals_at, set_at
-from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel, uint64
+from pecten.runtime.growth import at_least
+from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel
 from pecten.runtime.pointers import Pointer, is_set, reals, words
+from pecten.runtime.slots import mixed
 
 FEW = 5
 SUBSETS = 1 << FEW
@@ -136,17 +138,7 @@ def count_few(
 
 @inline
 def _plus(a: float, b: float, log: bool) -> float:
-    if not log:
-        return a + b
-    return max(a, b) if min(a, b) == -math.inf else max(a, b) + math.log1p(math.exp(-abs(a - b)))
-
-
-@kernel
-def _doubled(array: Array) -> Array:
-    larger = np.empty(2 * len(array), array.dtype)
-    for i in range(len(array)):
-        larger[i] = array[i]
-    return larger
+    return np.logaddexp(a, b) if log else a + b
 
 
 @kernel
@@ -161,7 +153,7 @@ def _diagram(width: int, offsets: Array, dead: Array, finished: Array, stop: Arr
         states[i] = 0
         for choice in range(len(finished)):
             states[i] |= finished[choice, i]
-    begin, count, used = 0, 1, 0
+    begin, count, used = 0, 1, int64(0)
     for choice in range(len(finished)):
         layer_end = count
         most = (layer_end - begin) * (offsets[choice + 1] - offsets[choice])
@@ -170,23 +162,19 @@ def _diagram(width: int, offsets: Array, dead: Array, finished: Array, stop: Arr
         size = 4
         while size < 2 * most:
             size *= 2
-        while len(slots) < size:
-            slots = _doubled(slots)
-        while len(states) < (count + most) * width:
-            states = _doubled(states)
-        while len(edges) < used + 3 * most:
-            edges = _doubled(edges)
+        slots, states = at_least(slots, int64(0), size), at_least(states, count * width, (count + most) * width)
+        edges = at_least(edges, used, used + 3 * most)
         slots[:size] = -1
         for state in range(begin, layer_end):
             for outcome in range(offsets[choice], offsets[choice + 1]):
-                alive, holds, mixed = 0, 0, uint64(0)
+                alive, holds, hashed = 0, 0, int64(0)
                 for i in range(width):
                     states[count * width + i] = left = states[state * width + i] & ~dead[outcome, i]
                     alive, holds = alive | left, holds | left & finished[choice, i]
-                    mixed = (mixed ^ mixed >> uint64(32) ^ uint64(left)) * uint64(0x9E3779B97F4A7C15)
+                    hashed = mixed(hashed, left)
                 if not alive:
                     continue
-                target, slot = _ACCEPT, int64(mixed >> uint64(32)) & size - 1
+                target, slot = _ACCEPT, hashed >> 32 & size - 1
                 while not holds:
                     if slots[slot] < 0:
                         slots[slot] = count

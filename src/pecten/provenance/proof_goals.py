@@ -12,8 +12,9 @@ import numpy as np
 from pecten.provenance import proof_store as ps
 from pecten.provenance.graph import Graph
 from pecten.provenance.recording import NOT, STORED
-from pecten.runtime.jit import Array, inline, int64, kernel, routine
+from pecten.runtime.jit import Array, int64, kernel, routine
 from pecten.runtime.pointers import Pointer
+from pecten.runtime.unions import unite
 
 NODES_A_ROOT = 8  # With fewer, too little of a region would be left out to pay for its larger heap.
 GOAL, SEEDED = 1, 2  # A search ends when its goals are full. It starts from nodes that need no other of its nodes.
@@ -74,8 +75,7 @@ def _regions(
         for d in range(starts[node], 0 if negated[units[node]] else starts[node + 1]):
             for child in (left[d], right[d]):
                 if leaders[child]:
-                    a, b = _leader(leaders, int64(child)), _leader(leaders, int64(leaders[node] or child))
-                    leaders[node] = leaders[max(a, b)] = min(a, b)
+                    leaders[node] = unite(leaders, child, leaders[node] or child)
     # A region must have nodes to spare, and be mostly cyclic: the heap is a slow way through acyclic nodes.
     spare, cyclic = np.zeros(size, np.int64), np.zeros(size, np.int64)
     for node in range(size):
@@ -87,14 +87,6 @@ def _regions(
     for node in range(size):
         leaders[node] *= spare[leaders[node]] >= 0 and cyclic[leaders[node]] >= 0
     return units, leaders
-
-
-@inline
-def _leader(leaders: Array, node: int) -> int:
-    while leaders[node] != node:
-        leaders[node] = leaders[leaders[node]]
-        node = int64(leaders[node])
-    return node
 
 
 @kernel
