@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ from tests.fuzzing.targets import TARGETS
 
 def test_mutated_samples_give_a_result_or_a_located_error():
     command = [sys.executable, "-m", "tests.fuzzing.run", "--cases", "200"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    few_threads = os.environ | {"OMP_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "2"}  # Their stacks count as memory.
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], env=few_threads, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count(" 0 faults") == len(TARGETS)
     assert ": 0 results" not in done.stdout

@@ -10,7 +10,7 @@ import pytest
 
 FILES = {
     "__init__": "",
-    "constants": "STEP = 1\nSCALE = 10\n",
+    "constants": "STEP = 1\nSCALE = 10\nTABLE = {'a': [0]}\n",
     "operations": """
 from numba.extending import overload
 def offset(): ...
@@ -20,10 +20,14 @@ def _offset():
 """,
     "routines": """
 from pecten.runtime.jit import routine
-from toy.constants import STEP
+from numba import extending, types
+from toy.constants import STEP, TABLE
+@extending.intrinsic
+def tabled(_):
+    return types.int64(), lambda context, *_: context.get_constant(types.int64, TABLE["a"][0])
 @routine
 def after(x):
-    return x + STEP
+    return x + STEP + tabled()
 def unused():
     return "a"
 """,
@@ -96,7 +100,7 @@ def toy(tmp_path, monkeypatch):
 
 def test_a_change_in_another_file_recompiles_and_an_unrelated_one_does_not(toy):
     assert [toy.compute(), toy.compute()] == [(1020, True), (1020, False)]
-    toy.edit("routines", '"a"', '"b"  # A comment.')
+    toy.edit("routines", 'return "a"', 'return "b"  # A comment.')
     toy.edit("kernels", "@kernel\ndef compute", "\n\n@kernel\ndef compute")
     assert toy.compute() == (1020, False)
     for name, old, new, value in [
@@ -104,6 +108,7 @@ def test_a_change_in_another_file_recompiles_and_an_unrelated_one_does_not(toy):
         ("constants", "STEP = 1", "STEP = 2", 1050),
         ("constants", "SCALE = 10", "SCALE = 100", 1500),
         ("operations", "1000", "20000", 20500),
+        ("constants", "[0]", "[1]", 20600),
     ]:
         toy.edit(name, old, new)
         assert toy.compute() == (value, True)

@@ -14,6 +14,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import extending, types
 
 # What these register is found by type and not by name, so a module that imports one of them counts as a whole.
@@ -34,6 +35,15 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _codes(constant)
+
+
+def _frozen(value: Any) -> Any:
+    """Numba takes no list or dictionary for a constant, but an intrinsic may read one as it writes its code."""
+    if isinstance(value, dict):
+        return tuple([(key, _frozen(each)) for key, each in value.items()])
+    if isinstance(value, list):
+        return tuple(map(_frozen, value))
+    return str(value) if isinstance(value, ir.Type) else value
 
 
 @cache
@@ -110,4 +120,6 @@ class _Walk:
             if isinstance(each, ModuleType) and self._is_ours(each.__name__) and each not in modules:
                 modules.append(each)
                 named += [vars(each)[name] for name in names if name in vars(each)]
+        if not _registrations(function.__module__):  # Those count as text, and their tables fill as the process runs.
+            named = list(map(_frozen, named))
         return (function.__code__, function.__defaults__, *named)
