@@ -263,3 +263,10 @@ def test_forward_mode_and_func_transforms_are_refused_since_they_would_give_zero
         add(adder(), torch.autograd.forward_ad.make_dual(x, torch.ones_like(x)), listed)
     with pytest.raises(pecten.DataError, match=r"torch\.func"):
         torch.func.grad(lambda x: add(adder(), x, listed).sum())(x)
+
+
+def test_the_memory_of_tags_is_reused_only_after_their_backward_pass():
+    layer, batches = adder(provenance="diffaddmultprob"), [digits(2000 + i).requires_grad_() for i in range(3)]
+    for _ in range(2):
+        for out, x in [(add(layer, x), x) for x in batches]:
+            same(*(torch.autograd.grad(each[:, 2].sum(), x)[0] for each in (out, convolved(x))))

@@ -139,11 +139,10 @@ def on_batch(
     placement: torch.Tensor | None,
 ) -> Result:
     step.shapes = step.shapes or Shapes(step)
-    looks = step.shapes.is_due()
-    runs = [] if looks else _shares(step, inputs, disjunctions, samples)
-    runs = runs or [BatchRun(step, inputs, disjunctions, samples)]
-    if looks and (shaped := step.shapes.batch(runs[0].started, samples)):
-        return runs[0].by_shapes(shaped, log, placement)
+    whole = BatchRun(step, inputs, disjunctions, samples) if step.shapes.is_due() else None
+    if whole and (shaped := step.shapes.batch(whole.started, samples)):
+        return whole.by_shapes(shaped, log, placement)
+    runs = _shares(step, inputs, disjunctions, samples) or [whole or BatchRun(step, inputs, disjunctions, samples)]
     in_threads(BatchRun.run, runs, "Evaluating", brief=len(runs) == 1)
     for run in runs:
         report(run.database)

@@ -13,6 +13,7 @@ from pecten.provenance.arrays import pulled
 from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Factoring, Provenance, Tracking
 from pecten.provenance.graph import Graph
 from pecten.provenance.lanes import operation
+from pecten.provenance.leases import leased
 from pecten.provenance.recording import FALSE, Inputs
 from pecten.provenance.semiring_kernels import Operations, backward_kernel, forward_kernel
 from pecten.runtime.jit import Array
@@ -132,8 +133,8 @@ class NumberEvaluator:
         brief = work < WORTH_WATCHING
         forward, discards = forward_kernel(semiring.operations, lanes), self.provenance.discards
         # The reverse pass needs every block's tags; without it, one block's room for each thread is enough.
-        tags = np.empty((blocks if gradient else len(parts), len(graph.kinds), lanes))
-        winners = np.empty(tags.shape if graph.is_cyclic else (len(tags), 0, lanes))
+        tags = leased(blocks if gradient else len(parts), len(graph.kinds), lanes)
+        winners = leased(len(tags), len(graph.kinds) * graph.is_cyclic, lanes)
         values = np.empty((samples, len(graph.roots)))
 
         def evaluate(part: range, stop: Array) -> None:
@@ -148,7 +149,7 @@ class NumberEvaluator:
             gradients = np.zeros(weights.shape)
 
             def pull(part: range, stop: Array) -> None:
-                room = np.empty((self._room, lanes))
+                room = leased(self._room, lanes)
                 kernel = backward_kernel(semiring.operations, lanes)
                 kernel(*structure, weights, part.start, part.stop, tags, winners, room, seeds, gradients, stop)
 
