@@ -270,3 +270,9 @@ def test_the_memory_of_tags_is_reused_only_after_their_backward_pass():
     for _ in range(2):
         for out, x in [(add(layer, x), x) for x in batches]:
             same(*(torch.autograd.grad(each[:, 2].sum(), x)[0] for each in (out, convolved(x))))
+
+
+def test_a_scalar_output_has_first_and_second_derivatives():
+    layer, x = adder(output_mapping=(2,)), (digits(3, torch.float64) * 0.9).requires_grad_()
+    same(add(layer, x), convolved(x)[:, 2])
+    assert torch.autograd.gradgradcheck(lambda x: add(layer, x), x)

@@ -43,11 +43,18 @@ def on_grounding(
         moved[:, learnt] += offsets[-1] if learnt else 0
         if grounding.provenance.probabilistic:
             moved[weights == ABSENT] = ABSENT
-        return grounding.evaluator(moved, True, log)
+        return shaped(grounding.evaluator(moved, True, log))
+
+    def shaped(found: Evaluation) -> Evaluation:
+        """A lone scalar output loses its axis here, which saves PyTorch an operation each way."""
+        if len(step.outputs) > 1 or not step.outputs[0].scalar:
+            return found
+        backward = found.backward
+        return Evaluation(found.values[:, 0], found.kept, backward and (lambda seeds: backward(seeds[:, None])))
 
     evaluation = grounding.evaluator(weights, autograd.wants_gradient(tensors), log)
     proofs = evaluation.proofs and [[with_ids(each, grounding.inputs) for each in row] for row in evaluation.proofs]
-    values = autograd.attach(evaluation, tensors, split, model, shifted, len(step.outputs) == 1)
+    values = autograd.attach(shaped(evaluation), tensors, split, model, shifted, len(step.outputs) == 1)
     return Result(values, grounding.layout(evaluation), proofs, evaluation.method)
 
 
