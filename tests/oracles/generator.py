@@ -84,7 +84,9 @@ class _Generator:
 
     def _add_facts(self, name, count):
         pools = [self.make.pool(kind) for kind in self.program.columns[name]]
-        self.program.facts += [Fact(name, tuple(map(self.rng.choice, pools))) for _ in range(count)]
+        facts = [Fact(name, tuple(map(self.rng.choice, pools))) for _ in range(count)]
+        # Only where no fact is stated twice can an engine see at once which tuples are certain.
+        self.program.facts += dict.fromkeys(facts) if self.rng.random() < 0.6 else facts
 
     def _add_layer(self):
         program, relations = self.program, self.run.relations

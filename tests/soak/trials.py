@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import math
 import random
 import signal
 import warnings
@@ -175,6 +176,7 @@ class Trial:
         relations = naive.evaluate(self.program, algebra, most=family.shape.most)
         names = [name for name in self.program.outputs if "Tree" not in columns.get(name, ["Tree"])]
         atoms = [(name, row) for name in names for row, tag in relations[name].items() if tag != algebra.one]
+        atoms = [(name, row) for name, row in atoms if math.inf not in row and -math.inf not in row]  # No literal.
         return [(*atom, self.rng.random() < 0.6) for atom in self.rng.sample(atoms, min(len(atoms), 2))]
 
     def text(self, facts):
