@@ -132,6 +132,13 @@ class ScallopContext(Inference, Settings, Debugging):
     def knowledge(self) -> Knowledge:
         return self._knowledge
 
+    @property
+    def database(self) -> Database:
+        """The state of the latest run."""
+        if self._database is None:
+            raise data_error("not-computed", "nothing has been computed", "call `run()` first")
+        return self._database
+
     def _adopt(self, program: Program, entry: Entry) -> None:
         for warning in program.symbols.warnings[len(self._knowledge.program.symbols.warnings) :]:
             warn(warning)

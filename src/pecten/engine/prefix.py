@@ -8,7 +8,7 @@ from pecten.compiler.strata import Stratum
 from pecten.engine.aggregates import reads_tags
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
-from pecten.engine.reuse import is_repeatable
+from pecten.engine.reuse import follows_from
 from pecten.engine.run import Engine, Run
 from pecten.provenance.recording import TRUE, Recording
 from pecten.runtime.progress import Progress
@@ -72,7 +72,7 @@ class Prefix:
 
 
 def _is_steady(run: Run, stratum: Stratum, changing: Collection[str]) -> bool:
-    if not is_repeatable(run.plan, stratum, run.tables, changing):
+    if not follows_from(run.plan, stratum, run.tables, changing):
         return False
     if stratum.aggregation:
         return not (reads_tags(stratum.aggregation) and run.is_tagged(stratum.aggregation.rows))

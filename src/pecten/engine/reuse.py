@@ -23,7 +23,7 @@ def by_relation(blocks: Iterable[FactBlock]) -> Sources:
     return sources
 
 
-def is_repeatable(plan: Plan, stratum: Stratum, settled: Container[str], changing: Container[str]) -> bool:
+def follows_from(plan: Plan, stratum: Stratum, settled: Container[str], changing: Container[str]) -> bool:
     """Whether a stratum follows from `settled` relations and from facts that do not change, and from nothing else."""
     if any(name in changing or t.TENSOR in plan.kinds[name] for name in stratum.relations):
         return False
@@ -35,7 +35,7 @@ def settled_tables(database: Database, changing: Iterable[str] = ()) -> dict[str
     plan, settled, unsettled = database.plan, dict[str, Table](), {*changing, *database.unfinished}
     for stratum in plan.strata:
         tables = {name: database.tables[name] for name in stratum.relations}
-        if is_repeatable(plan, stratum, settled, unsettled) and not any(table.tagged for table in tables.values()):
+        if follows_from(plan, stratum, settled, unsettled) and not any(table.tagged for table in tables.values()):
             settled.update(tables)
     return settled
 

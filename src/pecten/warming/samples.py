@@ -36,8 +36,7 @@ def read_all(ctx: ScallopContext) -> None:
 def derivation_graph() -> Graph:
     ctx = network("minmaxprob")
     ctx.run()
-    assert ctx._database is not None
-    return ctx._database.graph(ctx._database.nodes_of("reached"))
+    return ctx.database.graph(ctx.database.nodes_of("reached"))
 
 
 def grounded(provenance: str) -> Grounding:

@@ -69,8 +69,7 @@ def _chosen_outputs(ctx: ScallopContext, settings: dict[str, Any]) -> list[str]:
 
 
 def _report(ctx: ScallopContext, settings: dict[str, Any], aside: bool) -> None:
-    database = ctx._database
-    assert database is not None
+    database = ctx.database
     for form, text in (("runtime", outputs.sizes_text), ("tag", outputs.inputs_text)):
         if settings[f"debug_{form}"]:
             click.echo(f"======== {form} ========\n{text(database)}", err=aside)
