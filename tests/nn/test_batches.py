@@ -81,7 +81,7 @@ def test_a_stratum_that_reads_tags_is_not_kept():
 def evens(count):
     return pecten.Module(
         program="type item(i32)\nrel out(i) = item(i), i % 2 == 0",
-        provenance="diffaddmultprob",
+        provenance="difftopkproofs",
         output_relation="out",
         output_mapping=range(count),
     )

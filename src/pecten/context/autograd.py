@@ -74,8 +74,9 @@ def joined(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     return torch.cat([tensor.flatten() for tensor in tensors])
 
 
-def stacked_scalars(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
-    if len(tensors) >= MANY_SCALARS and tensors[0].is_cpu and tensors[0].is_floating_point():
+def stacked_scalars(tensors: Sequence[torch.Tensor], sparse: bool = False) -> torch.Tensor:
+    """`sparse` says that most gradients are likely to be 0. If they are not, `torch.stack` is the faster."""
+    if sparse and len(tensors) >= MANY_SCALARS and tensors[0].is_cpu and tensors[0].is_floating_point():
         with suppress(TypeError):  # One has an axis.
             numbers: list[Any] = list(map(torch.Tensor.tolist, tensors))
             values = np.frombuffer(array("d", numbers))

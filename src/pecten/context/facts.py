@@ -142,7 +142,7 @@ class FactReader:
         from pecten.context import autograd
 
         try:
-            return autograd.stacked_scalars(scalars)
+            return autograd.stacked_scalars(scalars, sparse=self.provenance.idempotent)
         except RuntimeError:
             for place, tag in enumerate(tags):
                 self._number(place, tag)
