@@ -6,12 +6,13 @@ that travel as one vector, and complex128[slots] holds one sample of wide number
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import overload
 
 from pecten.counting.wide import STEP, ZERO_STEPS
-from pecten.runtime.jit import inline
+from pecten.runtime import lanes
+from pecten.runtime.jit import Array, inline, uint64
+from pecten.runtime.pointers import reals
 
 LANES = 8
 WIDE_ZERO = complex(0.0, ZERO_STEPS)
@@ -19,52 +20,27 @@ _UP, _DOWN = 2.0**STEP, 2.0**-STEP
 _LARGE, _SMALL = 2.0 ** (STEP // 2), 2.0 ** -(STEP // 2)
 
 
-class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="pecten.lanes")
+def load(slots: Array, slot: int) -> Any:
+    """A slot's number, in kernels."""
 
 
-@register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), LANES))
+@overload(load, strict=False, jit_options=lanes.INLINE)
+def _load(slots: Any, slot: Any) -> Any:
+    if slots.ndim == 2:
+        return lambda slots, slot: lanes.load(reals(slots), slot, LANES)
+    return lambda slots, slot: slots[uint64(slot)]
 
 
-def _kind(slots: Any) -> Any:
-    return _Vector() if slots.ndim == 2 else slots.dtype
+def store(slots: Array, slot: int, value: Any) -> None:
+    """Set a slot's number, in kernels."""
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
-    kind = context.get_value_type(_kind(signature.args[0]))
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    slot = context.cast(builder, args[1], signature.args[1], types.int64)
-    return builder.gep(builder.bitcast(data, kind.as_pointer()), [slot], inbounds=True), kind
+@overload(store, strict=False, jit_options=lanes.INLINE)
+def _store(slots: Any, slot: Any, value: Any) -> Any:
+    def single(slots: Any, slot: Any, value: Any) -> None:
+        slots[uint64(slot)] = value
 
-
-@intrinsic
-def load(_: Any, slots: Any, slot: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, kind = _address(context, builder, signature, args)
-        return builder.load(address, align=8, typ=kind)
-
-    return _kind(slots)(slots, slot), build
-
-
-@intrinsic
-def store(_: Any, slots: Any, slot: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, signature, args)[0], align=8)
-        return context.get_dummy_value()
-
-    return types.void(slots, slot, _kind(slots)), build
-
-
-@intrinsic
-def _plain_add_product(_: Any, total: Any, first: Any, second: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(args[0], builder.fmul(args[1], args[2]))
-
-    return total(total, first, second), build
+    return single if slots.ndim == 1 else lambda slots, slot, value: lanes.store(reals(slots), slot, value)
 
 
 @inline
@@ -100,12 +76,8 @@ def add_product(total: Any, first: Any, second: Any) -> Any:
     """`total + first * second`, in kernels."""
 
 
-@overload(add_product, jit_options={"_nrt": False, "forceinline": True})
+@overload(add_product, strict=False, jit_options=lanes.INLINE)
 def _add_product(total: Any, first: Any, second: Any) -> Any:
-    def wide(total: Any, first: Any, second: Any) -> Any:
-        return wide_sum(total, wide_product(first, second))
-
-    def plain(total: Any, first: Any, second: Any) -> Any:
-        return _plain_add_product(total, first, second)
-
-    return wide if total == types.complex128 else plain
+    if total == types.complex128:
+        return lambda total, first, second: wide_sum(total, wide_product(first, second))
+    return lambda total, first, second: total + first * second

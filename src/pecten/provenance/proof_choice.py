@@ -6,7 +6,6 @@ A candidate is (cost, node, proof, proof). Candidates are taken by cost, then le
 import math
 
 from pecten.provenance import proof_store as ps
-from pecten.provenance.lanes import any_of
 from pecten.provenance.proof_goals import GOAL
 from pecten.provenance.proof_store import (
     BEST,
@@ -26,6 +25,7 @@ from pecten.provenance.proof_store import (
 )
 from pecten.provenance.recording import PRODUCT
 from pecten.runtime.jit import Array, inline, int64, routine, uint64
+from pecten.runtime.lanes import any_of
 from pecten.runtime.pointers import Pointer, is_set
 
 SHORT_LIST = 32  # Up to this many proofs are selected by insertion, without the heap.

@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from pecten.provenance.base import UNDERFLOW
-from pecten.provenance.lanes import any_of, filled
 from pecten.provenance.proof_store import CODE, DECIDED, FREE, LIST, NEXT, SET_WORDS, literals_at, set_at
 from pecten.runtime.growth import at_least
 from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel
+from pecten.runtime.lanes import any_of, filled
 from pecten.runtime.pointers import Pointer, is_set, reals, words
 from pecten.runtime.slots import mixed
 

@@ -17,9 +17,9 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from pecten.provenance import lanes
-from pecten.provenance.lanes import any_of
+from pecten.runtime import lanes
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
+from pecten.runtime.lanes import any_of
 from pecten.runtime.pointers import Pointer
 
 WINDOW, SET_WORDS = 256, 4

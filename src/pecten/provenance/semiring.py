@@ -12,11 +12,11 @@ from pecten.provenance import tracing
 from pecten.provenance.arrays import pulled
 from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Factoring, Provenance, Tracking
 from pecten.provenance.graph import Graph
-from pecten.provenance.lanes import operation
 from pecten.provenance.leases import leased
 from pecten.provenance.recording import FALSE, Inputs
 from pecten.provenance.semiring_kernels import Operations, backward_kernel, forward_kernel
 from pecten.runtime.jit import Array
+from pecten.runtime.lanes import operation
 from pecten.runtime.threads import in_threads, split, thread_count
 
 LANES = 16  # Samples that go through the graph side by side.

@@ -3,9 +3,9 @@
 from functools import cache
 from typing import NamedTuple
 
-from pecten.provenance.lanes import WHERE, any_of, apply, filled, load, operation, store
 from pecten.provenance.recording import FALSE, NOT, OR, STORED, TRUE
 from pecten.runtime.jit import Array, Kernel, lean_kernel
+from pecten.runtime.lanes import WHERE, any_of, apply, filled, load, operation, store
 from pecten.runtime.pointers import halves, is_set, reals
 
 MAX_CHANGES = 10_000  # Of one tag on a cycle, beyond one for each member.

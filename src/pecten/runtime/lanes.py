@@ -8,17 +8,16 @@ import json
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from pecten.provenance.tracing import Expression
-
+Expression: TypeAlias = Any  # A float, the name of an argument, or (operator, *operands).
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "&": "and_", "|": "or_", "^": "xor", "~": "not_"}
-_INLINE = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INLINE = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class _Lanes(types.Type):
@@ -73,7 +72,7 @@ def apply(_: Any, text: Any, *operands: Any) -> Any:
 def _overload(function: Callable[..., Any], symbol: str) -> None:
     text = operation((symbol, "a", "b"))
 
-    @overload(function, strict=False, jit_options=_INLINE)
+    @overload(function, strict=False, jit_options=INLINE)
     def on_lanes(a: Any, b: Any) -> Any:
         return (lambda a, b: apply(text, a, b)) if isinstance(a, _Lanes) and a == b else None
 
@@ -85,7 +84,7 @@ _INVERSE = operation(("~", "a"))
 WHERE = operation(("if", "a", "b", "c"))
 
 
-@overload(operator.invert, strict=False, jit_options=_INLINE)
+@overload(operator.invert, strict=False, jit_options=INLINE)
 def _invert(a: Any) -> Any:
     return (lambda a: apply(_INVERSE, a)) if isinstance(a, _Lanes) else None
 
