@@ -88,7 +88,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
         return training.mean(lambda i: answer(training.pick(scenes, i)).argmax(1) == answers(scenes)[i], len(scenes))
 
     simple = [number for number, scene in enumerate(train) if "Relate" not in scene.question]
-    run = training.fit(answer, loss, lambda: accuracy(validation), len(train), options.epochs, 64, 6e-3, first=simple)
+    run = training.fit(answer, loss, lambda: accuracy(validation), len(train), options.epochs, 128, 8e-3, first=simple)
     by_kind = {kind: found for kind in KINDS if (found := [each for each in test if each.question.startswith(kind)])}
     if options.picture:
         with training.picture(options.picture, len(KINDS), size=(10, 3.4)) as columns:

@@ -1,7 +1,7 @@
 """Mugen-style matching: learn the actions in clips and in texts from which of them belong together."""
 
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,11 @@ from examples import training
 from examples.mugen.clips import FEATURES, FRAMES, MOST_PHRASES, WORDS, Pairs, generate
 
 NAMES = 12  # More than there are actions: the networks agree on their own names for them.
+
+
+class Scores(NamedTuple):
+    match: Tensor  # Log probabilities [clips, candidates].
+    repeats: Tensor  # For each text, the probability that its first two phrases have one name.
 
 
 class Namer(nn.Module):
@@ -41,21 +46,20 @@ class Matcher(nn.Module):
                 "phrase": {0: range(MOST_PHRASES), 1: range(NAMES)},
                 "last_phrase": range(MOST_PHRASES),
             },
-            output_relation="match",
-            output_mapping=(),
+            output_mappings={"match": (), "repeats": ()},
         )
 
-    def forward(self, clips: Tensor, texts: Tensor, lengths: Tensor) -> Tensor:
-        """The log probability that each clip matches each of its texts [clips, candidates, phrases, words]."""
+    def forward(self, clips: Tensor, texts: Tensor, lengths: Tensor) -> Scores:
+        """Score each clip with each of its texts [clips, candidates, phrases, words]."""
         chances = self.logic(
             action=self.watch(clips).repeat_interleave(texts.shape[1], 0),
             phrase=self.read(texts).flatten(0, 1),
             last_phrase=torch.eye(MOST_PHRASES)[lengths.flatten() - 1],
         )
-        return (chances + 1e-30).log().view(len(clips), -1)
+        return Scores((chances["match"] + 1e-30).log().view(len(clips), -1), chances["repeats"])
 
 
-def against(match: Matcher, pairs: Pairs, items: Tensor, others: int) -> Tensor:
+def against(match: Matcher, pairs: Pairs, items: Tensor, others: int) -> Scores:
     """Score each clip with its own text, its near miss, and the texts of `others` clips of other actions."""
     drawn = torch.randint(len(pairs.clips), (len(items), 2 * others + 8))
     rivals = drawn.gather(1, (pairs.sequences[drawn] == pairs.sequences[items, None]).argsort(1)[:, :others])
@@ -67,29 +71,25 @@ def against(match: Matcher, pairs: Pairs, items: Tensor, others: int) -> Tensor:
 def accuracy(match: Matcher, train: Pairs, pairs: Pairs) -> float:
     """A match is a score above the one that best splits the pairs of a thousand training clips."""
     truth = torch.tensor([True, False])
-    scores = against(match, train, torch.arange(min(1000, len(train.clips))), 0)
+    scores = against(match, train, torch.arange(min(1000, len(train.clips))), 0).match
     threshold = max(scores[:, 0], key=lambda each: ((scores >= each) == truth).sum())
-    return training.mean(lambda items: (against(match, pairs, items, 0) >= threshold) == truth, len(pairs.clips))
+    return training.mean(lambda items: (against(match, pairs, items, 0).match >= threshold) == truth, len(pairs.clips))
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
-    options = training.parser(__doc__, epochs=3, starts=3, train=8_000, validation=500, test=1_000).parse_args(
-        arguments
-    )
+    options = training.parser(__doc__, epochs=4, train=8_000, validation=500, test=1_000).parse_args(arguments)
     train, validation, test = training.splits(options, generate)
 
-    def learn() -> tuple[Matcher, training.Run]:
-        def loss(items: Tensor) -> Tensor:
-            return -against(match, train, items, 2).log_softmax(1)[:, 0].mean()
+    match = Matcher()
 
-        match = Matcher()
-        validate = partial(accuracy, match, train, validation)
-        return match, training.fit(match, loss, validate, options.train, options.epochs, 32, 1e-2)
+    def loss(items: Tensor) -> Tensor:
+        scores = against(match, train, items, 2)
+        # Once both networks give two actions one name, matching alone cannot part them.
+        return -scores.match.log_softmax(1)[:, 0].mean() + 3 * training.surprise(1 - scores.repeats)
 
-    # From a few starts, two actions still end with one name. The validation set shows it.
-    match, run = max((learn() for _ in range(options.starts)), key=lambda each: accuracy(each[0], train, validation))
+    run = training.fit(match, loss, lambda: accuracy(match, train, validation), options.train, options.epochs, 32, 1e-2)
     judged, clips = accuracy(match, train, test), len(test.clips)
-    retrieved = training.mean(lambda items: against(match, test, items, 14).argmax(1) == 0, clips)
+    retrieved = training.mean(lambda items: against(match, test, items, 14).match.argmax(1) == 0, clips)
     if options.picture:
         with training.picture(options.picture, 2, size=(7, 2.8)) as (clip, text):
             item = test.lengths.argmax()

@@ -23,8 +23,8 @@ SMALL = {
     "hwf": "--train 2000 --test 20 --epochs 1",
     "pathfinder": "--train 640 --test 20 --epochs 4",
     "pacman": "--train 60 --test 10",
-    "mugen": "--train 640 --test 20 --epochs 3 --starts 2",
-    "clevr": "--train 400 --test 40 --epochs 5",
+    "mugen": "--train 640 --test 20 --epochs 3",
+    "clevr": "--train 640 --test 40 --epochs 5",
     "vqar": "--train 48 --test 2 --epochs 5",
 }
 
