@@ -244,6 +244,24 @@ class Bodies:
         node = self._operation(operator, own, inner)._replace(body=tuple(body), keys=keys, domain=domain)
         return self._placed(node, scope, inner, outer)
 
+    def summary(self, scope):
+        """An aggregate of a whole relation, which has larger groups than most of those that `aggregate` makes."""
+        rng, inner = self.rng, {}
+        name = rng.choice([name for name in self.lower if self.program.columns[name]])
+        atom = Atom(name, tuple(self.fresh(kind, inner) for kind in self.program.columns[name]))
+        own = rng.sample([*inner], len(inner))
+        operators = ["string_join"] * 8 * ("String" in inner.values()) + [
+            "sum",
+            "prod",
+            "avg",
+            "count",
+            "min",
+            "argmax",
+        ]
+        operator = rng.choice(operators + READING_TAGS * (rng.random() < self.shape.reading_tags))
+        node = self._operation("count" if "Tree" in inner.values() else operator, own, inner)
+        return self._placed(node._replace(body=(self.used(atom, {}),)), scope, inner, None)[0]
+
     def _operation(self, operator, own, inner):
         rng, options = self.rng, ()
         if operator in _BINDERS:

@@ -74,7 +74,7 @@ class _Generator:
             program.columns[f"e{number}"] = kinds
             self._add_facts(f"e{number}", rng.randint(shape.facts // 2, shape.facts) if kinds else 1)
         facts = program.facts
-        tagged = rng.sample(range(len(facts)), min(shape.uncertain, len(facts) - rng.choice([0, 1, 2])))
+        tagged = rng.sample(range(len(facts)), min(shape.uncertain, max(len(facts) - rng.choice([0, 1, 2]), 1)))
         for number, name in enumerate(program.inputs):
             own = [place for place in tagged if facts[place].relation == name]
             grouped = own[: rng.randint(2, 3)] if shape.groups and len(own) > 1 and rng.random() < 0.7 else []
@@ -124,6 +124,9 @@ class _Generator:
             ]
         if style == "counting":
             return self._counting(own[0])
+        if style == "plain" and self.shape.aggregates and rng.random() < 0.2:
+            summary = self.bodies.summary(scope := {})
+            return [Rule(self._head(own[0], scope, [], [*scope], False), (summary,))]
         rules = [self._rule(name, lower, own) for name in own]
         readable = lower if style == "plain" else lower + own * len(lower)
         extra = rng.choice([0, 0, 1]) if style == "plain" else rng.choice([1, 1, 2])
