@@ -2,7 +2,9 @@
 
 import itertools
 
+from tests.oracles import naive
 from tests.oracles.model import Aggregate, Atom, Compare, Either, Op
+from tests.oracles.values import Undecidable
 
 
 def _branches(body):
@@ -102,8 +104,13 @@ def _problog_clause(rule, body):
             sign = _PROBLOG_COMPARISONS.get(literal.operator, literal.operator)
             goals.append(f"{term(literal.left)} {sign} {term(literal.right)}")
         elif literal.holds:
-            terms = [f"W{next(numbers)}" if each == "_" else term(each) for each in literal.terms]
+            terms = [
+                f"W{next(numbers)}" if each == "_" or isinstance(each, Op) else term(each) for each in literal.terms
+            ]
             goals.append(_call(literal.relation, terms))
+            for name, each in zip(terms, literal.terms):
+                if isinstance(each, Op):
+                    goals.append(f"{name} =:= {term(each)}")
         else:  # A goal under negation must be ground.
             name = f"some_{literal.relation}_{''.join('01'[each == '_'] for each in literal.terms)}"
             columns = ["_" if each == "_" else f"C{place}" for place, each in enumerate(literal.terms)]
@@ -118,6 +125,8 @@ def by_problog(program):
     from problog import get_evaluatable
     from problog.program import PrologString
 
+    if any(cell < 0 for rows in naive.evaluate(program, naive.MIN_MAX).values() for row in rows for cell in row):
+        raise Undecidable("problog takes a negative argument for a variable")
     lines, choices = [_PROBLOG], {}
     for number, fact in enumerate(program.facts):
         tag = "" if fact.probability is None else f"{fact.probability}::"

@@ -25,6 +25,10 @@ def _holds(rule, kind):
     return any(isinstance(each, kind) for each in nodes(rule))
 
 
+def _has_own_type(term):
+    return isinstance(term, str) or (isinstance(term, Const) and bool(term.name))
+
+
 def _tosses(rule):
     return rule.probability is not None or any(isinstance(x, Atom) and x.relation[:4] == "soft" for x in rule.body)
 
@@ -76,7 +80,7 @@ def inlined(program, rng):
 
     def change(rule):
         for place, atom in enumerate(rule.body):
-            plain = isinstance(atom, Atom) and atom.holds and all(isinstance(x, str | Const) for x in atom.terms)
+            plain = isinstance(atom, Atom) and atom.holds and all(map(_has_own_type, atom.terms))
             if plain and "_" not in atom.terms and (rules := definition(atom.relation, rule)):
                 copies = [substituted(each, {name: f"{name}000" for name in variables(each)}) for each in rules]
                 equal = [[Compare("==", *pair) for pair in zip(atom.terms, each.head.terms)] for each in copies]

@@ -4,11 +4,10 @@ import faulthandler
 import gc
 import itertools
 import signal
+import sys
 import traceback
 from collections import Counter
 from dataclasses import replace
-
-from numba.core.compiler_lock import global_compiler_lock
 
 from tests.oracles.model import Aggregate, Atom, Either, nodes
 from tests.oracles.values import Undecidable
@@ -24,7 +23,8 @@ def start_worker():
 
 
 def _out_of_time(*_):
-    if not global_compiler_lock.is_locked():
+    frames = (frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top))
+    if not any(frame.f_globals.get("__name__") == "numba.core.dispatcher" for frame in frames):  # It is compiling.
         raise Hang
 
 

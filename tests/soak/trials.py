@@ -196,6 +196,8 @@ class Trial:
             aggregates = any(isinstance(each, Aggregate) for each in nodes(self.program.rules))
             if "nand" in self.provenance and aggregates and "type Tree" in self.program.rules_text():
                 raise Undecidable("under nand, an aggregate depends on the order of terms")
+            if "nand" in self.provenance and any(str(rule).count(" or ") > 3 for rule in self.program.rules):
+                raise Undecidable("under nand, many disjunctions depend on the plan")
             by_oracle(self.program, facts, algebras.MIN_MAX, family.shape.most)
             expected = paths.reference(self, facts)
         tags = [tag for name, tuples in expected.items() if name[0] == "r" for tag, _ in tuples]
