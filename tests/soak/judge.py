@@ -53,6 +53,8 @@ def _tags_by_row(tuples, kinds):
     for tag, row in tuples:
         if len(row) != len(kinds):
             raise Fault("wrong width", f"{row} for {kinds}")
+        if "-0.0" in map(repr, row):  # Python takes it for 0.0.
+            raise Fault("negative zero", str(row))
         found.setdefault(tuple(None if kind == "Tree" else cell for cell, kind in zip(row, kinds)), []).append(tag)
     return found
 
