@@ -39,3 +39,15 @@ def test_another_sample_does_not_change_how_a_cycle_is_cut(provenance):
     rel q(a, c) = p(a, c) or (q(a, b) and q(b, c))""")
     first, _ = ctx.run_batch({"shut": [[], [(0.5, (1, 0))]]}, "q")
     assert list(first) == [(1, (a, b)) for a in (0, 2) for b in (0, 2)]
+
+
+def test_a_rounding_error_does_not_keep_an_impossible_row():
+    text = """rel a = {0.41025::0} rel b = {0.380014::0, 0.784809::1}
+    rel r = normalize(x: a(x) and b(x) and not b(_))"""
+    assert tags(context(text, "topbottomkclauses", k=100), "r") == {}
+
+
+def test_discarding_ends_a_recursion_before_its_strings_are_huge():
+    text = """rel n = {0.9::0, 2} rel r(1, "ab")
+    rel r(m, if k >= 2 then s else s + s) = r(k, s), m := max(x: n(x))"""
+    assert tags(context(text, "minmaxprob"), "r") == {(1, "ab"): 1, (2, "abab"): 1}

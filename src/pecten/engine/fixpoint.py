@@ -20,6 +20,7 @@ from pecten.provenance.recording import DERIVATION_COUNT, NODE_COUNT
 from pecten.runtime.jit import Array, working_clock
 from pecten.runtime.pointers import address_of
 from pecten.runtime.progress import Progress
+from pecten.values import types as t
 
 NEVER = 1 << 62
 # Recursion that creates values is first checked for discardable tuples after this many rounds or derivations.
@@ -72,7 +73,10 @@ class Fixpoint:
         self.parked: dict[Table, Array] = {}
         self._parking_seconds = 0.0
         if tagged and endless:
-            self._next_check(FIRST_CHECK_ROUNDS, self.graph[DERIVATION_COUNT] + FIRST_CHECK_DERIVATIONS)
+            # Text can double in every round.
+            holds_text = any(t.STRING in database.plan.kinds[name] for name in stratum.relations)
+            rounds = min(FIRST_CHECK_ROUNDS, 8) if holds_text else FIRST_CHECK_ROUNDS
+            self._next_check(rounds, self.graph[DERIVATION_COUNT] + FIRST_CHECK_DERIVATIONS)
 
     def run(self, progress: Progress) -> None:
         database, code = self.database, self.code

@@ -5,6 +5,7 @@ from operator import ge
 
 import numpy as np
 
+from pecten.counting.diagrams.export import ROUNDING
 from pecten.errors import limit_error
 from pecten.provenance.base import Evaluation, Evaluator, Provenance
 from pecten.provenance.complements import with_lazy_negation
@@ -108,6 +109,7 @@ class ProofEvaluator:
         found = in_threads(run, parts, "Finding proofs", brief=work < WORTH_WATCHING and self.provenance.k <= 16)
         slopes = None
         if self.negated is not None:
+            values[self.negated & (values > 1 - ROUNDING)] = 1  # Or what is impossible would keep a tiny weight.
             kept = np.where(self.negated, ~(kept & (values == 1)) | gradient, kept)
             values, slopes = np.where(self.negated, 1 - values, values), np.where(self.negated, -1.0, 1.0)
             if log:
