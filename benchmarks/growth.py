@@ -136,7 +136,7 @@ def main():
     parser.add_argument("patterns", nargs="*", default=["discrete", "probabilistic", "shapes"], metavar="WORKLOAD")
     parser.add_argument("--scale", type=float, default=1, help="times the large size")
     parser.add_argument("--n", type=int, help=argparse.SUPPRESS)
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     if args.report == "child":
         return print(json.dumps(measure(args.patterns[0], args.n)))
     if args.report == "updates":
