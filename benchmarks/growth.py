@@ -24,7 +24,7 @@ import pecten
 BASELINE = Path(__file__).parent / "scallop-0.2.5.json"
 OPTIONS = {"dispatch": "parallel", "sparse_jacobian": True}
 # Their output or their derivations grow as a power of n, so the tenfold starts from this share of the large size.
-STEEP = {"closure_doubling": 0.15, "queens": 0.2, "demand_table": 0.3, "shortest_paths": 0.5} | dict.fromkeys(
+STEEP = {"closure_doubling": 0.15, "queens": 0.11, "demand_table": 0.3, "shortest_paths": 0.5} | dict.fromkeys(
     ("closure_random", "closure_chain", "same_generation", "mutual_parity", "reach_minmax", "reach_addmult_dag"), 0.3
 )
 
