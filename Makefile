@@ -24,7 +24,8 @@ test: lint
 	$(BIN)/pytest -q
 
 bench: .venv/installed
-	$(BIN)/python benchmarks/bench.py --against benchmarks/scallop-0.2.5.json
+	$(BIN)/python benchmarks/bench.py --against benchmarks/scallop-0.2.5.json discrete probabilistic differentiable
+	$(BIN)/python benchmarks/bench.py shapes training_shapes
 
 fuzz: .venv/installed
 	$(BIN)/python -m tests.fuzzing.run

@@ -229,7 +229,7 @@ def main():
     if args.list:
         for name in names:
             w = WORKLOADS[name]
-            print(f"{name:24}{w.group:16}{w.sizes['small']:>8}{w.sizes['large']:>9}  {w.check}")
+            print(f"{name:26}{w.group:16}{w.sizes['small']:>8}{w.sizes['large']:>9}  {w.check}")
         return 0
 
     baseline = json.loads(args.against.read_text()) if args.against else None
