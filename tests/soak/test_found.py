@@ -51,3 +51,16 @@ def test_discarding_ends_a_recursion_before_its_strings_are_huge():
     text = """rel n = {0.9::0, 2} rel r(1, "ab")
     rel r(m, if k >= 2 then s else s + s) = r(k, s), m := max(x: n(x))"""
     assert tags(context(text, "minmaxprob"), "r") == {(1, "ab"): 1, (2, "abab"): 1}
+
+
+def test_infinities_are_not_within_any_distance():
+    text = """rel n = {3.0e38, -3.0e38, 1.0} rel r(x) = n(x), float_eq<f32>(x * x, x * x)
+    rel r(x) = n(x), float_eq<f32>(x, -x)"""
+    assert list(context(text, "unit").relation("r")) == [(1.0,)]
+
+
+def test_a_long_rule_does_not_solve_for_what_a_later_disjunction_binds():
+    many = " and ".join(["(e(a, b) or e(b, a))"] * 5)
+    text = f"""rel e = {{("xy", "y"), ("x", "z")}}
+    rel r(x) = e(a, b) and (a == x + b or a == b + x) and {many} and (e(x, _) or e(_, x))"""
+    assert list(context(text, "unit").relation("r")) == [("x",)]

@@ -225,6 +225,8 @@ class Trial:
                     raise Undecidable("demand makes a cycle through a negation or an aggregate") from None
                 if self.path is paths.batch and "observations differ by sample" in str(error):
                     raise Undecidable("a batch refuses evidence on a relation that its inputs do not reach") from None
+                if "partial results over its possible worlds" in str(error):
+                    raise Undecidable("an aggregate passes the limit on its states") from None
                 raise
 
     def __str__(self):

@@ -37,8 +37,11 @@ def solved(step: ir.Compute, unknown: int) -> ir.Compute:
     return ir.Compute(operator, args, step.args[unknown], step.span, quiet=True)
 
 
-def bind(literals: Sequence[Any], constants: Container[int]) -> Binding:
-    """Evaluate forwards as far as possible, and solve for an operand only when nothing else helps. Linear time."""
+def bind(literals: Sequence[Any], constants: Container[int], unsolved: Container[int] = ()) -> Binding:
+    """Evaluate forwards as far as possible, and solve for an operand only when nothing else helps. Linear time.
+
+    The variables in `unsolved` are never solved for.
+    """
     bound: set[int] = set()
     ready: list[Any] = []
     pending = dict.fromkeys(literals)
@@ -79,7 +82,7 @@ def bind(literals: Sequence[Any], constants: Container[int]) -> Binding:
             accept(literal, literal)
         elif isinstance(literal, ir.Compute) and literal.operator in SOLVABLE and literal.guard == ir.TRUE:
             unknown = [arg for arg in literal.args if not known(arg)]
-            if known(literal.out) and len(unknown) == 1:
+            if known(literal.out) and len(unknown) == 1 and unknown[0] not in unsolved:
                 if unknown[0] in computed:
                     premature.append(literal)
                 else:

@@ -95,10 +95,17 @@ def _chain(builder: ClauseBuilder, plain: list[Any], choices: list[ir.Or]) -> No
     bindable = {variable for part in every_part if not isinstance(part, ir.Absent) for variable in ir.variables(part)}
     wanted = Counter(variable for part in list[ir.Part]([head, *choices]) for variable in set(ir.variables(part)))
 
+    def forwards(branch: list[Any]) -> set[int]:
+        return bind([part for part in branch if not isinstance(part, ir.Absent | ir.Choice)], constants, bindable).bound
+
+    # Solving for a variable is not possible in every type, so it is left to any disjunction to come that binds it.
+    supplied = {choice: set.intersection(*map(forwards, branches)) for choice, branches in options.items()}
+    coming = Counter(variable for variables in supplied.values() for variable in variables)
+
     def evaluate(parts: list[Any]) -> tuple[set[int], list[Any]]:
         """What `parts` bind, and those of them that must wait for a later disjunction."""
         late = [part for part in parts if isinstance(part, ir.Absent | ir.Choice)]
-        bound, _, stuck = bind([part for part in parts if part not in late], constants)
+        bound, _, stuck = bind([part for part in parts if part not in late], constants, coming)
         for part in late:
             needed = bindable.intersection(ir.variables(part))
             if isinstance(part, ir.Choice) or any(v not in bound and v not in constants for v in needed):
@@ -112,6 +119,7 @@ def _chain(builder: ClauseBuilder, plain: list[Any], choices: list[ir.Or]) -> No
         ready = (c for c in options if all(len(evaluate(states[0] + b)[1]) <= waits for b in options[c]))
         choice = next(ready, next(iter(options)))
         wanted.subtract(set(ir.variables(choice)))
+        coming -= Counter(supplied[choice])
         following: dict[tuple[Any, ...], list[Any]] = {}
         for parts in [state + branch for branch in options.pop(choice) for state in states]:
             bound, stuck = evaluate(parts)

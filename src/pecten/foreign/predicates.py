@@ -38,7 +38,7 @@ def soft_equalities(kind: Variable) -> list[Predicate]:
 
 def _float_eq(kinds: tuple[t.Type, ...], a: float, b: float) -> list[tuple[()]]:
     width: Any = np.float32 if kinds[0] is t.F32 else float
-    return [()] if a == b or abs(width(a) - width(b)) < width(0.001) else []
+    return [()] if abs(a - b) < 1 and abs(width(a) - width(b)) < width(0.001) else []
 
 
 def _split(text: str, pattern: str) -> list[tuple[str]]:
