@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import pecten
-from pecten.context.printing import FORMATS
+from pecten.context.results.printing import FORMATS
 
 PROGRAMS = {
     "chain": (50, lambda n: f"rel e(1, 1) rel r(x0, x{n}) = " + ", ".join(f"e(x{i}, x{i + 1})" for i in range(n))),

@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 import pecten
-from pecten.context.printing import relation_line
+from pecten.context.results.printing import relation_line
 
 
 def evaluated(text, provenance="unit", **options):

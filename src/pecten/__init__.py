@@ -6,8 +6,7 @@ import importlib.util
 import typing
 
 from pecten.context.context import ScallopContext
-from pecten.context.mappings import InputMapping
-from pecten.context.stopwatch import Stopwatch
+from pecten.context.saving.moved import register_released_names
 from pecten.errors import CompileError, DataError, LimitError, PectenError, PectenWarning
 from pecten.foreign.ast import (
     AstConstantNode,
@@ -59,10 +58,12 @@ from pecten.foreign.markers import (
     u128,
     usize,
 )  # fmt: skip
+from pecten.knowledge.mappings import InputMapping
 from pecten.plugins.plugin import Plugin
 from pecten.plugins.registry import PluginRegistry
-from pecten.provenance.objects import ScallopProvenance
-from pecten.provenance.semiring import Semiring
+from pecten.provenance.objects.algebra import ScallopProvenance
+from pecten.provenance.semiring.semiring import Semiring
+from pecten.runtime.stopwatch import Stopwatch
 from pecten.version import __version__
 
 if typing.TYPE_CHECKING:
@@ -70,6 +71,8 @@ if typing.TYPE_CHECKING:
     from pecten.nn.module import Module
 
     ForwardFunction = ScallopForwardFunction = Module
+
+register_released_names()
 
 Context, Map, Provenance, Generic = ScallopContext, InputMapping, ScallopProvenance, GenericTypeParameter
 ff, fp = foreign_function, foreign_predicate

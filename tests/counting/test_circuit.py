@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
-from pecten.counting.wide import Wide
+from pecten.counting.circuit.wide import Wide
 
 
 def circuit_of(leaves, nodes, roots):

@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from pecten.counting.karp_luby import karp_luby
+from pecten.counting.approximate.karp_luby import karp_luby
 
 CHOICE_STARTS = np.array([0, 1, 2, 5, 7, 8, 11])
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import pecten
-from pecten.engine import bytecode, machine
-from pecten.engine.table import Table
+from pecten.engine.storage.table import Table
+from pecten.engine.vm import bytecode, machine
 from tests.engine.thresholds import as_if_large
 from tests.oracles.running import seeds
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pecten
-from pecten.engine import bytecode, machine
-from pecten.engine.listing import pipelines_text
+from pecten.engine.plan.listing import pipelines_text
+from pecten.engine.vm import bytecode, machine
 from pecten.provenance.registry import provenance_named
 
 

@@ -5,7 +5,9 @@ from unittest.mock import patch
 
 import numba
 
-from pecten.engine import assembler, crew, planner, sifting
+from pecten.engine import sifting
+from pecten.engine import workers as crew
+from pecten.engine.plan import assembler, planner
 from pecten.runtime import threads
 from pecten.values import bulk, texts
 

@@ -6,13 +6,14 @@ import random
 import numpy as np
 import pytest
 
-from pecten.counting.diagrams import builder, compiler, network, orders
-from pecten.counting.diagrams.export import to_circuit
-from pecten.counting.diagrams.regions import with_linear_regions
-from pecten.provenance import bounds, recording
-from pecten.provenance.circuits import Compiled, network_of
-from pecten.provenance.graph import arrange
-from pecten.provenance.recording import NOT, TRUE, Recording
+from pecten.counting.bdd import builder, compiler, network, orders
+from pecten.counting.bdd.export import to_circuit
+from pecten.counting.bdd.regions import with_linear_regions
+from pecten.graph import recording
+from pecten.graph.graph import arrange
+from pecten.graph.recording import NOT, TRUE, Recording
+from pecten.provenance.estimate import bounds
+from pecten.provenance.exact.circuits import Compiled, network_of
 from pecten.provenance.registry import best_proofs
 from pecten.runtime.threads import NEVER_STOP
 from tests.oracles.running import seeds

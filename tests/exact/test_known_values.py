@@ -8,7 +8,7 @@ import pytest
 
 import pecten
 from pecten.errors import LimitError
-from pecten.provenance.circuits import Compiled
+from pecten.provenance.exact.circuits import Compiled
 from tests.exact import problems
 from tests.exact.helpers import ACADEMIC, context, goal, tags
 

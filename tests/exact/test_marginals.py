@@ -14,7 +14,7 @@ from tests.oracles.running import assert_same
 @pytest.fixture
 def counter_alone(monkeypatch):
     """With it, a budget of 0 stops the diagrams and not the counter."""
-    monkeypatch.setattr("pecten.provenance.marginals.STEPS_PER_CHECK", 0)
+    monkeypatch.setattr("pecten.provenance.exact.marginals.STEPS_PER_CHECK", 0)
 
 
 def test_every_state_of_a_long_hidden_markov_model_is_exact():

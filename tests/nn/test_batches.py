@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import pecten
-from pecten.context.autograd import MANY_SCALARS
 from pecten.engine.run import Run
 from pecten.nn import steps
+from pecten.tensors.autograd import MANY_SCALARS
 from pecten.values.entities import Entities
 from tests.context.helpers import same
-from tests.nn.levels.helpers import as_lists, layer_of
+from tests.nn.device.helpers import as_lists, layer_of
 from tests.oracles.programs import random_program
 from tests.oracles.running import seeds
 

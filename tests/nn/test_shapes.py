@@ -9,7 +9,7 @@ import torch
 
 import pecten
 from pecten.engine.prefix import Prefix
-from tests.nn.levels.helpers import layer_of
+from tests.nn.device.helpers import layer_of
 from tests.oracles.programs import random_program
 from tests.oracles.running import seeds
 

@@ -7,10 +7,10 @@ import random
 import numpy as np
 import pytest
 
-from pecten.provenance.graph import arrange
-from pecten.provenance.proof_goals import aimed
-from pecten.provenance.proof_store import WINDOW, positioned
-from pecten.provenance.recording import NOT, OR, PRODUCT, TRUE, Inputs
+from pecten.graph.graph import arrange
+from pecten.graph.recording import NOT, OR, PRODUCT, TRUE, Inputs
+from pecten.provenance.proofs.goals import aimed
+from pecten.provenance.proofs.store import WINDOW, positioned
 from pecten.provenance.registry import PROVENANCES
 from tests.oracles.running import seeds
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import pecten
-from pecten.provenance import top_k
+from pecten.provenance.proofs import top_k
 from tests.oracles.running import results, seeds
 
 
@@ -94,7 +94,7 @@ def test_threads_change_no_result(provenance, monkeypatch):
     for threshold in (10**18, 0):
         monkeypatch.setattr(top_k, "WORTH_THREADS", threshold)
         monkeypatch.setattr(top_k, "WORTH_SPLITTING", threshold)
-        monkeypatch.setattr("pecten.provenance.semiring.WORTH_THREADS", threshold)
+        monkeypatch.setattr("pecten.provenance.semiring.semiring.WORTH_THREADS", threshold)
         for given in (x, lists):
             y = layer(e=given)
             outcomes.append((y, *torch.autograd.grad(y.square().sum(), x, retain_graph=True)))

@@ -15,35 +15,35 @@ import pecten
 FAULTS = {
     "A round never joins two new tuples": ("engine/run.py", "ALL_ROWS if i < new", "OLD_ROWS if i < new"),
     "Merged rows share a rule's coin": (
-        "engine/planner.py",
+        "engine/plan/planner.py",
         "for variable in self._enumerated) or self._counts_rows:",
         "for variable in self._enumerated):",
     ),
-    "Unsigned `-` is solved backwards": ("engine/planner.py", ' and step.operator != "-")', ")"),
+    "Unsigned `-` is solved backwards": ("engine/plan/planner.py", ' and step.operator != "-")', ")"),
     "Ties in `min` and `max` exclude each other": (
-        "engine/aggregates.py",
+        "engine/aggregates/operators.py",
         "np.searchsorted(ties, ties)",
         "np.arange(len(ties))",
     ),
-    "Certain rows are folded first, even strings and floats": ("engine/folds.py", " & commutes", ""),
+    "Certain rows are folded first, even strings and floats": ("engine/aggregates/folds.py", " & commutes", ""),
     "An update skips the readers of a stratum that was redone": (
         "engine/incremental.py",
         "not redone.isdisjoint(stratum.reads) or ",
         "",
     ),
-    "Arithmetic keeps -0.0 apart from 0.0": ("engine/arithmetic.py", "word_of(value + 0.0)", "word_of(value)"),
+    "Arithmetic keeps -0.0 apart from 0.0": ("engine/vm/arithmetic.py", "word_of(value + 0.0)", "word_of(value)"),
     "A negated formula's gradient has the wrong sign": (
-        "provenance/top_k.py",
+        "provenance/proofs/top_k.py",
         "negated, -1.0, 1.0)",
         "negated, 1.0, 1.0)",
     ),
     "The gradient of a group's remainder reaches one member": (
-        "counting/diagrams/export.py",
+        "counting/bdd/export.py",
         "if earlier >= 0:\n                gradient[",
         "if earlier >= len(rests):\n                gradient[",
     ),
     "The negation of a certain cycle counts as certain": (
-        "provenance/simplification.py",
+        "graph/simplification.py",
         "rows[graph.kinds[graph.heads] != NOT]",
         "rows",
     ),

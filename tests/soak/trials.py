@@ -27,12 +27,12 @@ EVERY_PROOF = 100_000
 PEER_SECONDS = 0.5
 # Beside `as_if_large`, which costs more: what else starts only on large inputs or in large rules.
 LOWERED = {
-    "pecten.engine.assembler.CHUNK": 16,
-    "pecten.engine.assembler.HOST_CHUNK": 16,
-    "pecten.engine.planner.WORTH_A_SEARCH": 0,
+    "pecten.engine.plan.assembler.CHUNK": 16,
+    "pecten.engine.plan.assembler.HOST_CHUNK": 16,
+    "pecten.engine.plan.planner.WORTH_A_SEARCH": 0,
     "pecten.engine.fixpoint.FIRST_CHECK_ROUNDS": 1,
-    "pecten.provenance.marginals.STEPS_PER_CHECK": 0,
-    "pecten.compiler.branches.FEW_BRANCHES": 1,
+    "pecten.provenance.exact.marginals.STEPS_PER_CHECK": 0,
+    "pecten.compiler.lowering.branches.FEW_BRANCHES": 1,
 }
 
 

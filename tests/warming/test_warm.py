@@ -13,7 +13,7 @@ import pytest
 import pecten
 from pecten.cli import main
 from pecten.provenance.registry import PROVENANCES, provenance_named
-from pecten.provenance.semiring import NumberProvenance
+from pecten.provenance.semiring.semiring import NumberProvenance
 from pecten.warming import AREAS, Job, run_jobs, semirings
 
 PACKAGE = Path(pecten.__file__).parent
@@ -48,8 +48,8 @@ def test_the_jobs_reach_every_kernel():
     assert wanted - families(kernels).keys() == set(), "make a job in pecten/warming reach these"
     assert all((folder / name).is_file() for name, folder in kernels.items())
     # Min-max, add-mult and add-mult in logarithms, each for one sample and for several.
-    assert families(kernels)["pecten.provenance.semiring_kernels.forward"] == 6
-    assert families(kernels)["pecten.provenance.semiring_kernels.backward"] == 6
+    assert families(kernels)["pecten.provenance.semiring.kernels.forward"] == 6
+    assert families(kernels)["pecten.provenance.semiring.kernels.backward"] == 6
 
 
 def test_every_built_in_semiring_has_a_job():

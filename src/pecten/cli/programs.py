@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from pecten.compiler.attributes import SCHEDULERS
+from pecten.compiler.lowering.attributes import SCHEDULERS
 from pecten.context.context import ScallopContext
-from pecten.context.printing import FORMATS
+from pecten.context.results.printing import FORMATS
 from pecten.errors import suggest
 from pecten.plugins.registry import PluginRegistry
 from pecten.provenance.registry import DEFAULT_K

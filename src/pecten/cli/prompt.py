@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from pecten.compiler.aggregators import AGGREGATORS
-from pecten.context.printing import FORMATS
+from pecten.context.results.printing import FORMATS
 from pecten.context.session import Session, is_unfinished
 from pecten.errors import PectenError, PectenWarning
 from pecten.syntax.tokens import RESERVED

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from pecten.compiler import ir
-from pecten.compiler.creation import creation_clauses
-from pecten.compiler.demand import demand_clauses, demands_nothing
+from pecten.compiler.passes.creation import creation_clauses
+from pecten.compiler.passes.demand import demand_clauses, demands_nothing
+from pecten.compiler.passes.strata import Stratum, stratify
+from pecten.compiler.passes.typos import slips
 from pecten.compiler.program import Program
-from pecten.compiler.slips import slips
-from pecten.compiler.strata import Stratum, stratify
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Diagnostic, suggest
 from pecten.syntax.parser import MAX_ERRORS

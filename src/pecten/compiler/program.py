@@ -5,11 +5,12 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pecten.compiler import declarations, ir, rules
-from pecten.compiler.attributes import apply_attributes, expand_foreign
-from pecten.compiler.branches import clauses_of
-from pecten.compiler.facts import FactCollector
+from pecten.compiler import ir
 from pecten.compiler.imports import with_imports
+from pecten.compiler.lowering import declarations, rules
+from pecten.compiler.lowering.attributes import apply_attributes, expand_foreign
+from pecten.compiler.lowering.branches import clauses_of
+from pecten.compiler.lowering.facts import FactCollector
 from pecten.compiler.symbols import Symbols, check_range
 from pecten.errors import CompileError, Diagnostic, compile_error, suggest
 from pecten.foreign.library import Library

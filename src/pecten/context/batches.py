@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pecten.compiler.passes.samples import keyed_by_sample, reached_from
 from pecten.compiler.plan import Plan
-from pecten.compiler.samples import keyed_by_sample, reached_from
-from pecten.context.knowledge import Knowledge, refreshed
-from pecten.context.terms import ParsedTerms
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.engine.prefix import Prefix
 from pecten.engine.run import Engine
 from pecten.errors import data_error
+from pecten.knowledge.knowledge import Knowledge, refreshed
+from pecten.knowledge.terms import ParsedTerms
 from pecten.provenance.base import Provenance
 from pecten.runtime.jit import Array
 from pecten.values.pool import Pool

@@ -14,20 +14,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from pecten.compiler.imports import file_items, with_imports
+from pecten.compiler.lowering.rules import query_name
+from pecten.compiler.passes.strata import spoken
 from pecten.compiler.plan import Plan, default_outputs
 from pecten.compiler.program import Program
-from pecten.compiler.rules import query_name
-from pecten.compiler.strata import spoken
 from pecten.context.batches import BatchRunner, batch_size
 from pecten.context.debugging import Debugging
-from pecten.context.facts import converted
-from pecten.context.history import Entry, History, applied, entries, text_entry, with_items
 from pecten.context.inference import Inference
-from pecten.context.knowledge import Knowledge
-from pecten.context.pickling import check_format, knowledge_state, restored_knowledge, stamped
-from pecten.context.relation import Relation
+from pecten.context.results.relation import Relation
+from pecten.context.saving.history import Entry, History, applied, entries, text_entry, with_items
+from pecten.context.saving.pickling import check_format, knowledge_state, restored_knowledge, stamped
 from pecten.context.settings import Settings
-from pecten.context.tables import is_table, with_file, with_table
 from pecten.context.updates import evaluated, updated
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
@@ -37,8 +34,11 @@ from pecten.foreign.attributes import ForeignAttributeProcessor
 from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate
 from pecten.foreign.markers import type_name
 from pecten.foreign.packing import pack, unpack
+from pecten.knowledge.facts import converted
+from pecten.knowledge.knowledge import Knowledge
+from pecten.knowledge.tables import is_table, with_file, with_table
 from pecten.provenance.base import Provenance
-from pecten.provenance.objects import ObjectProvenance
+from pecten.provenance.objects.algebra import ObjectProvenance
 from pecten.provenance.registry import DEFAULT_K, custom_provenance, provenance_named
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse

@@ -4,12 +4,12 @@ import sys
 
 from pecten.compiler.listing import plan_text, program_text
 from pecten.compiler.plan import Plan, default_outputs
-from pecten.context.knowledge import Knowledge
-from pecten.context.printing import relation_line
-from pecten.context.relation import Relation
+from pecten.context.results.printing import relation_line
+from pecten.context.results.relation import Relation
 from pecten.engine.database import Database
-from pecten.engine.listing import pipelines_text
+from pecten.engine.plan.listing import pipelines_text
 from pecten.errors import plural
+from pecten.knowledge.knowledge import Knowledge
 from pecten.provenance.base import Provenance
 
 _SIZE_MONITORS = frozenset(("logging", "debug-runtime"))

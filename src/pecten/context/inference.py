@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pecten.context.atoms import check_atom
-from pecten.context.relation import Relation
+from pecten.context.results.relation import Relation
+from pecten.context.results.worlds import Posterior, World
 from pecten.context.settings import Settings
-from pecten.context.worlds import Posterior, World
-from pecten.counting.karp_luby import check_tolerance
+from pecten.counting.approximate.karp_luby import check_tolerance
 from pecten.engine.database import Database, Observation
 from pecten.errors import data_error
+from pecten.knowledge.atoms import check_atom
 from pecten.provenance.base import Provenance
 from pecten.provenance.registry import EXACTLY, IN_BOUNDS
 

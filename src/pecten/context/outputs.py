@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pecten.compiler import ir
 from pecten.context.context import ScallopContext
-from pecten.context.relation import Relation
+from pecten.context.results.relation import Relation
 from pecten.engine.database import Database
 from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.io.writing import write_table

@@ -5,7 +5,7 @@ import warnings
 from pecten.compiler.plan import make_plan
 from pecten.context import outputs
 from pecten.context.context import ScallopContext
-from pecten.context.relation import Relation
+from pecten.context.results.relation import Relation
 from pecten.errors import CompileError, Source
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pecten.context.knowledge import Knowledge
-from pecten.context.mappings import InputMapping
 from pecten.engine.limits import Limits
 from pecten.errors import data_error
+from pecten.knowledge.knowledge import Knowledge
+from pecten.knowledge.mappings import InputMapping
 
 
 class Settings:

@@ -2,10 +2,10 @@
 
 from dataclasses import fields, replace
 
-from pecten.context.knowledge import Knowledge
 from pecten.engine import incremental
 from pecten.engine.reuse import by_relation
 from pecten.engine.run import Engine, Run
+from pecten.knowledge.knowledge import Knowledge
 
 
 def evaluated(engine: Engine, knowledge: Knowledge) -> Run:

@@ -13,10 +13,10 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, Circuit
-from pecten.counting.integers import exact_count
+from pecten.counting.circuit.integers import exact_count
+from pecten.counting.circuit.wide import DECIMALS, Wide
 from pecten.counting.result import Count
 from pecten.counting.weights import Weights, checked_weights, leaf_matrix, leaf_weights, leaves_of, literals_of
-from pecten.counting.wide import DECIMALS, Wide
 from pecten.errors import DataError, data_error, plural
 from pecten.runtime.jit import Array
 

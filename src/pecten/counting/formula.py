@@ -9,14 +9,14 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE
+from pecten.counting.circuit.integers import exact_count
+from pecten.counting.circuit.wide import DECIMALS
 from pecten.counting.cnf.clauses import NEVER, Clauses
 from pecten.counting.cnf.compiler import compile_clauses, is_satisfiable
 from pecten.counting.compiled import CompiledFormula, task_name, weighted_value
 from pecten.counting.complement import complement
-from pecten.counting.integers import exact_count
 from pecten.counting.result import Count
 from pecten.counting.weights import MOST_VARIABLES, Weights, checked_weights, leaf_weights, leaves_of
-from pecten.counting.wide import DECIMALS
 from pecten.errors import data_error, plural
 from pecten.runtime.jit import Array
 
@@ -156,6 +156,6 @@ class Formula:
 
         A DNF is sampled (`epsilon` defaults to 0.05). A CNF is hashed (0.8), which needs the extra `pecten[sat]`.
         """
-        from pecten.counting.approximate import estimate
+        from pecten.counting.approximate.formulas import estimate
 
         return estimate(self, epsilon, delta, seed, Budget(seconds).started())

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pecten.counting import buckets
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
+from pecten.counting.circuit.wide import Wide
+from pecten.counting.elimination import buckets
 from pecten.counting.result import Count
-from pecten.counting.wide import Wide
 from pecten.errors import DataError, data_error, plural, suggest
 from pecten.runtime.jit import Array
 

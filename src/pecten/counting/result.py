@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from pecten.counting.integers import as_decimal
-from pecten.counting.wide import DECIMALS
+from pecten.counting.circuit.integers import as_decimal
+from pecten.counting.circuit.wide import DECIMALS
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pecten.counting.wide import DECIMALS, Wide
+from pecten.counting.circuit.wide import DECIMALS, Wide
 from pecten.errors import data_error
 from pecten.runtime.jit import Array
 

@@ -8,17 +8,17 @@ from functools import cached_property
 import numpy as np
 
 from pecten.compiler import ir
+from pecten.compiler.passes.strata import spoken
 from pecten.compiler.plan import Plan
-from pecten.compiler.strata import spoken
 from pecten.compiler.symbols import Relation
 from pecten.engine.facts import FactBlock, exclusion_only
 from pecten.engine.limits import Budget, Limits
-from pecten.engine.table import Table
+from pecten.engine.storage.table import Table
 from pecten.errors import Diagnostic, Span
+from pecten.graph.graph import Graph, arrange
+from pecten.graph.recording import FALSE, NOT, TRUE, Label, Recording
+from pecten.graph.simplification import without_impossible
 from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance, Tracking
-from pecten.provenance.graph import Graph, arrange
-from pecten.provenance.recording import FALSE, NOT, TRUE, Label, Recording
-from pecten.provenance.simplification import without_impossible
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.entities import Entities

@@ -9,7 +9,7 @@ import numpy as np
 
 from pecten.compiler import ir
 from pecten.compiler.program import Program
-from pecten.engine.table import stacked
+from pecten.engine.storage.table import stacked
 from pecten.errors import Span, data_error
 from pecten.provenance.base import SUM_ROUNDING, TENSOR_SUM_ROUNDING, Provenance, within
 from pecten.runtime.jit import Array

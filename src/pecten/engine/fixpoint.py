@@ -6,17 +6,17 @@ from types import MappingProxyType
 
 import numpy as np
 
-from pecten.compiler.strata import Stratum, spoken
-from pecten.engine import bytecode as b
-from pecten.engine import hashing as h
-from pecten.engine.assembler import Routine
-from pecten.engine.crew import Crew, Worker
+from pecten.compiler.passes.strata import Stratum, spoken
 from pecten.engine.database import Database
 from pecten.engine.host import Host
-from pecten.engine.steps import Store
-from pecten.engine.table import Index, Table
-from pecten.engine.text_functions import kernel_address
-from pecten.provenance.recording import DERIVATION_COUNT, NODE_COUNT
+from pecten.engine.plan.assembler import Routine
+from pecten.engine.plan.steps import Store
+from pecten.engine.storage import hashing as h
+from pecten.engine.storage.table import Index, Table
+from pecten.engine.vm import bytecode as b
+from pecten.engine.vm.text_functions import kernel_address
+from pecten.engine.workers import Crew, Worker
+from pecten.graph.recording import DERIVATION_COUNT, NODE_COUNT
 from pecten.runtime.jit import Array, working_clock
 from pecten.runtime.pointers import address_of
 from pecten.runtime.progress import Progress

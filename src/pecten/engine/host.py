@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from pecten.compiler import ir
-from pecten.engine.assembler import HostCall
 from pecten.engine.database import Database
 from pecten.engine.facts import bad_tag
-from pecten.engine.table import Table, stacked
+from pecten.engine.plan.assembler import HostCall
+from pecten.engine.storage.table import Table, stacked
 from pecten.foreign.operators import host_operator
 from pecten.foreign.signatures import Predicate
 from pecten.provenance.base import within

@@ -7,20 +7,20 @@ something that has changed is evaluated afresh, and so is whatever reads it.
 from collections.abc import Sequence
 
 from pecten.compiler import ir
-from pecten.compiler.samples import reached_from
-from pecten.compiler.strata import Stratum
-from pecten.engine import bytecode as b
-from pecten.engine import hashing as h
-from pecten.engine.aggregates import draws
-from pecten.engine.assembler import assemble
+from pecten.compiler.passes.samples import reached_from
+from pecten.compiler.passes.strata import Stratum
+from pecten.engine.aggregates.operators import draws
 from pecten.engine.facts import FactBlock
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
-from pecten.engine.planner import pipeline
+from pecten.engine.plan.assembler import assemble
+from pecten.engine.plan.planner import pipeline
+from pecten.engine.plan.steps import Insert, Scratch, Store
 from pecten.engine.run import Run
 from pecten.engine.sifting import add_few, stand_ins
-from pecten.engine.steps import Insert, Scratch, Store
-from pecten.engine.table import Table
+from pecten.engine.storage import hashing as h
+from pecten.engine.storage.table import Table
+from pecten.engine.vm import bytecode as b
 from pecten.provenance.base import Tracking
 from pecten.runtime.progress import Progress
 from pecten.values.pool import Pool

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pecten.compiler.strata import Stratum, spoken
+from pecten.compiler.passes.strata import Stratum, spoken
 from pecten.errors import LimitError, limit_error
 from pecten.runtime.jit import working_clock
 from pecten.runtime.memory import available_memory

@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from copy import deepcopy
 
 from pecten.compiler import ir
-from pecten.compiler.strata import Stratum
-from pecten.engine.aggregates import reads_tags
+from pecten.compiler.passes.strata import Stratum
+from pecten.engine.aggregates.operators import reads_tags
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.engine.reuse import follows_from
 from pecten.engine.run import Engine, Run
-from pecten.provenance.recording import TRUE, Recording
+from pecten.graph.recording import TRUE, Recording
 from pecten.runtime.progress import Progress
 from pecten.values.pool import Pool
 

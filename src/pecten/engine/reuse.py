@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Set
 from contextlib import contextmanager
 
+from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
-from pecten.compiler.strata import Stratum
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
-from pecten.engine.table import Table
+from pecten.engine.storage.table import Table
 from pecten.values import types as t
 from pecten.values.pool import Pool
 

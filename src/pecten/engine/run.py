@@ -7,19 +7,19 @@ from itertools import product
 import numpy as np
 
 from pecten.compiler import ir
+from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
-from pecten.compiler.strata import Stratum
-from pecten.engine import bytecode as b
-from pecten.engine.aggregates import aggregate, draws, result_is_tagged
-from pecten.engine.assembler import Pipelines, Routine, assemble
+from pecten.engine.aggregates.operators import aggregate, draws, result_is_tagged
 from pecten.engine.database import Database, Options
 from pecten.engine.facts import FactBlock, entity_blocks
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
-from pecten.engine.planner import pipeline
+from pecten.engine.plan.assembler import Pipelines, Routine, assemble
+from pecten.engine.plan.planner import pipeline
+from pecten.engine.plan.termination import counts_to_a_bound
 from pecten.engine.reuse import Recollection
-from pecten.engine.table import Table, distinct, stacked
-from pecten.engine.termination import counts_to_a_bound
+from pecten.engine.storage.table import Table, distinct, stacked
+from pecten.engine.vm import bytecode as b
 from pecten.provenance.base import Factoring, Provenance, Tracking
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from pecten.engine import bytecode as b
-from pecten.engine import hashing as h
-from pecten.engine.steps import Expand, Probe, Scratch, Step, Store
-from pecten.engine.table import Table
+from pecten.engine.plan.steps import Expand, Probe, Scratch, Step, Store
+from pecten.engine.storage import hashing as h
+from pecten.engine.storage.table import Table
+from pecten.engine.vm import bytecode as b
 from pecten.runtime.jit import Array, inline, lean_kernel, uint64
 from pecten.runtime.pointers import bytes_at, stack_address, words
 from pecten.runtime.slots import home, mixed

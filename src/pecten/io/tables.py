@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pecten.compiler.files import TableFile
 from pecten.engine.facts import FactBlock, check_tags
-from pecten.engine.table import stacked
+from pecten.engine.storage.table import stacked
 from pecten.errors import DataError, data_error, plural, suggest
 from pecten.io.cells import TEXT, cell_weights, cell_words, reads_as
 from pecten.io.columns import flags_of, typed_weights, typed_words

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
-from pecten.counting.circuit import SAFELY_ABOVE_ZERO
+from pecten.counting.circuit.circuit import SAFELY_ABOVE_ZERO
+from pecten.counting.circuit.wide import Wide
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formula import Formula
 from pecten.counting.weights import leaf_matrix
-from pecten.counting.wide import Wide
-from pecten.nn.levels.backends import checked_backend, device_for
-from pecten.nn.levels.circuits import CircuitLevels
-from pecten.nn.levels.device import Device, NeedsHost
-from pecten.nn.levels.formulas import counted
+from pecten.nn.device.backends import checked_backend, device_for
+from pecten.nn.device.circuits import CircuitLevels
+from pecten.nn.device.device import Device, NeedsHost
+from pecten.nn.device.formulas import counted
 from pecten.runtime.jit import Array
 
 # Below e to this power a float64 weight is about to lose digits.

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pecten.context.knowledge import Knowledge
-from pecten.context.relation import with_ids
+from pecten.context.results.relation import with_ids
 from pecten.engine.database import Database
-from pecten.engine.table import distinct
+from pecten.engine.storage.table import distinct
+from pecten.knowledge.knowledge import Knowledge
 from pecten.nn.outputs import Columns, Output, inferred, positions
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array

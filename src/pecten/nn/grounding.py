@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from pecten.compiler import ir
+from pecten.compiler.passes.samples import reached_from
 from pecten.compiler.plan import Plan
-from pecten.compiler.samples import reached_from
 from pecten.context.context import report
-from pecten.context.knowledge import Knowledge
-from pecten.engine.aggregates import reads_tags
+from pecten.engine.aggregates.operators import reads_tags
 from pecten.engine.database import Database
 from pecten.engine.run import Engine
 from pecten.errors import LimitError
+from pecten.graph.recording import FALSE
+from pecten.knowledge.knowledge import Knowledge
 from pecten.nn.outputs import Columns, Output, inferred, positions
 from pecten.nn.weights import copy_checked, exclusive_groups
 from pecten.provenance.base import ABSENT, Evaluation, Provenance
-from pecten.provenance.recording import FALSE
 from pecten.runtime.jit import Array
 
 # With pruned inputs, a larger grounding than this is slower to mask than the pruned facts are to ground afresh.

@@ -11,7 +11,6 @@ import numpy as np
 
 from pecten.context.batches import batch_size
 from pecten.context.context import ScallopContext, report
-from pecten.context.stopwatch import timed
 from pecten.errors import data_error
 from pecten.nn.building import built_context, check_provenance
 from pecten.nn.dense import DenseOutputs
@@ -20,6 +19,7 @@ from pecten.nn.steps import Link, Step
 from pecten.nn.weights import shared_inputs
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
+from pecten.runtime.stopwatch import timed
 
 Pullback = Callable[[Array], list[Array]]
 

@@ -12,19 +12,19 @@ from torch.jit import is_tracing
 
 from pecten.context.batches import batch_size
 from pecten.context.context import ScallopContext
-from pecten.context.knowledge import Knowledge
-from pecten.context.pickling import check_format, stamped
-from pecten.context.stopwatch import timed
+from pecten.context.saving.pickling import check_format, stamped
 from pecten.errors import Diagnostic, data_error, suggest, warn
+from pecten.knowledge.knowledge import Knowledge
 from pecten.nn.building import built_context, check_provenance
-from pecten.nn.levels import routes
-from pecten.nn.levels.backends import checked_backend, device_for
+from pecten.nn.device import routes
+from pecten.nn.device.backends import checked_backend, device_for
 from pecten.nn.outputs import Columns, Output, declared_outputs
 from pecten.nn.passes import Result, on_grounding
 from pecten.nn.runs import on_batch
 from pecten.nn.steps import Step
 from pecten.nn.weights import shared_inputs
-from pecten.provenance.objects import ObjectProvenance
+from pecten.provenance.objects.algebra import ObjectProvenance
+from pecten.runtime.stopwatch import timed
 
 MAX_CACHED_STEPS = 64
 _REBUILT = ("_outputs", "_default", "_steps")

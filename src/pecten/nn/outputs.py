@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pecten.context.knowledge import Knowledge
 from pecten.engine.database import Database
-from pecten.engine.table import Table, distinct
+from pecten.engine.storage.table import Table, distinct
 from pecten.errors import data_error
+from pecten.knowledge.knowledge import Knowledge
 from pecten.runtime.jit import Array
 from pecten.values.bulk import python_rows
 

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pecten.context import autograd
-from pecten.context.relation import with_ids
+from pecten.context.results.relation import with_ids
 from pecten.engine.facts import bad_tag
 from pecten.nn.grounding import Grounding
 from pecten.nn.outputs import Columns
 from pecten.nn.steps import Step
 from pecten.provenance.base import ABSENT, Evaluation, within
 from pecten.runtime.jit import Array
+from pecten.tensors import autograd
 
 
 class Result(NamedTuple):

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pecten.context import autograd
 from pecten.context.batches import likeliest
 from pecten.context.context import report
 from pecten.engine.facts import FactBlock
@@ -19,6 +18,7 @@ from pecten.nn.steps import Link, Step
 from pecten.provenance.base import Evaluation
 from pecten.runtime.jit import Array
 from pecten.runtime.threads import in_threads, split
+from pecten.tensors import autograd
 from pecten.values.pool import Pool
 
 

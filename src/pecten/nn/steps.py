@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pecten.context.batches import BatchRunner, Started
-from pecten.context.knowledge import Knowledge
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.errors import Diagnostic, warn
+from pecten.knowledge.knowledge import Knowledge
 from pecten.nn.dense import Wanted
 from pecten.nn.grounding import Grounding, ground, is_repeatable
 from pecten.nn.outputs import Output
 from pecten.nn.weights import copy_checked, exclusive_groups
 from pecten.provenance.base import Provenance
-from pecten.provenance.exact import Exact
-from pecten.provenance.top_k import TopK
+from pecten.provenance.exact.ladder import Exact
+from pecten.provenance.proofs.top_k import TopK
 from pecten.runtime.jit import Array
 from pecten.runtime.threads import thread_count
 from pecten.values import types as t
@@ -67,7 +67,7 @@ class Step:
         self._batches: dict[int, Batches] = {}
         self.derivations_a_sample = 0.0  # In the latest run.
         self.shapes: Any = None  # What `nn.shapes` keeps.
-        self.on_devices: dict[Any, Any] = {}  # What `nn.levels` keeps for each device.
+        self.on_devices: dict[Any, Any] = {}  # What `nn.device` keeps for each device.
         for name in sorted(knowledge.mappings.keys() & self.plan.kinds.keys() - set(names)):
             message = f"`{name}` has an input mapping, but this call gives it no facts"
             warn(Diagnostic("missing-input", message, None, f"pass `{name}=…`"))

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pecten.context.knowledge import Knowledge
-from pecten.context.mappings import InputMapping
 from pecten.engine.facts import bad_group, bad_tag
 from pecten.errors import data_error
+from pecten.knowledge.knowledge import Knowledge
+from pecten.knowledge.mappings import InputMapping
 from pecten.provenance.base import TENSOR_SUM_ROUNDING, Provenance, within
 from pecten.runtime.jit import Array, inline, lean_kernel
 from pecten.runtime.pointers import reals

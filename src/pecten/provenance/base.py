@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from pecten.errors import DataError, data_error
-from pecten.provenance.graph import Graph
-from pecten.provenance.recording import Inputs
+from pecten.graph.graph import Graph
+from pecten.graph.recording import Inputs
 from pecten.runtime.jit import Array
 
 ABSENT = -1.0  # The weight of a pruned input, which is false and has no gradient. Only for probabilities.

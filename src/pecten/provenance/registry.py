@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import data_error, suggest
-from pecten.provenance import symbolic
 from pecten.provenance.base import Factoring, Provenance, Tracking
-from pecten.provenance.exact import Beyond, Exact
-from pecten.provenance.objects import Algebra, ObjectProvenance, ScallopProvenance
-from pecten.provenance.sampling import KarpLuby
-from pecten.provenance.semiring import Semiring
-from pecten.provenance.top_k import EVERY_PROOF, TopK
+from pecten.provenance.estimate.karp_luby import KarpLuby
+from pecten.provenance.exact.ladder import Beyond, Exact
+from pecten.provenance.objects import symbolic
+from pecten.provenance.objects.algebra import Algebra, ObjectProvenance, ScallopProvenance
+from pecten.provenance.proofs.top_k import EVERY_PROOF, TopK
+from pecten.provenance.semiring.semiring import Semiring
 
 DEFAULT_K = 3
 DEFAULT_PROBABILISTIC = "auto"  # For a program with probabilities on the command line.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pecten.context.context import ScallopContext
-from pecten.nn.levels.schedule import Schedule
+from pecten.nn.device.schedule import Schedule
 from pecten.nn.shape_keys import shape_keys
 from pecten.warming.engine import GRAPHS
 from pecten.warming.jobs import Job

@@ -3,10 +3,10 @@
 import numpy as np
 
 from pecten.context.context import ScallopContext
+from pecten.graph.graph import Graph
 from pecten.nn.grounding import Grounding
 from pecten.nn.outputs import Output
 from pecten.nn.steps import Step
-from pecten.provenance.graph import Graph
 
 REACHABILITY = """
     type edge(i32, i32)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from pecten.provenance.registry import PROVENANCES, provenance_named
-from pecten.provenance.semiring import NumberProvenance
+from pecten.provenance.semiring.semiring import NumberProvenance
 from pecten.warming.engine import GRAPHS
 from pecten.warming.jobs import Job
 from pecten.warming.samples import network, read_all, train

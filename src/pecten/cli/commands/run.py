@@ -9,7 +9,7 @@ from pecten.cli import programs
 from pecten.cli.programs import flag
 from pecten.context import outputs
 from pecten.context.context import ScallopContext
-from pecten.context.printing import FORMATS
+from pecten.context.results.printing import FORMATS
 from pecten.errors import Diagnostic, warn
 from pecten.provenance.registry import DEFAULT_PROBABILISTIC
 from pecten.version import __version__

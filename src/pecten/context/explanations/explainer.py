@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from pecten.compiler.plan import Plan
-from pecten.context.atoms import with_atoms
 from pecten.context.explanations.failures import nearest_rule
 from pecten.context.explanations.model import Explanation, Influence, Place
 from pecten.context.explanations.proofs import ProofFinder
 from pecten.context.explanations.witnesses import with_witnesses
-from pecten.context.knowledge import Knowledge
 from pecten.engine.database import Database, Observation
 from pecten.engine.run import Engine
-from pecten.provenance.recording import Inputs
+from pecten.graph.recording import Inputs
+from pecten.knowledge.atoms import with_atoms
+from pecten.knowledge.knowledge import Knowledge
 from pecten.provenance.registry import UNIT, WITH_INFLUENCE
 from pecten.runtime.jit import Array
 

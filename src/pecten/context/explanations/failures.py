@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pecten.compiler import ir
-from pecten.compiler.binding import bind
+from pecten.compiler.lowering.binding import bind
+from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
-from pecten.compiler.strata import Stratum
 from pecten.context.explanations.model import Failure, Place
 from pecten.context.explanations.witnesses import Instance, holding, premises, rule_text, weightless
 from pecten.engine.database import Database

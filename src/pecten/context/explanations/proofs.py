@@ -15,17 +15,17 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.context.explanations.model import Place, Proof, Step
 from pecten.context.explanations.witnesses import Instance, Witness, premises, rule_text, term_columns
-from pecten.context.worlds import holding_in
+from pecten.context.results.worlds import holding_in
 from pecten.engine.database import Database, fact_label
 from pecten.engine.facts import FactBlock
-from pecten.engine.table import Table
+from pecten.engine.storage.table import Table
+from pecten.graph.graph import arrange
+from pecten.graph.recording import FALSE, OR, TRUE, Label, Recording
+from pecten.graph.simplification import first_derivations
 from pecten.provenance.base import ABSENT
-from pecten.provenance.circuits import Compiled
-from pecten.provenance.graph import arrange
-from pecten.provenance.recording import FALSE, OR, TRUE, Label, Recording
+from pecten.provenance.exact.circuits import Compiled
+from pecten.provenance.exact.worlds import Worlds
 from pecten.provenance.registry import best_proofs
-from pecten.provenance.simplification import first_derivations
-from pecten.provenance.worlds import Worlds
 from pecten.runtime.jit import Array
 
 MORE_CANDIDATES = 24

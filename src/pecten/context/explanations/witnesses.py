@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pecten.compiler import ir
+from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
-from pecten.compiler.strata import Stratum
 from pecten.engine.database import Database
 from pecten.errors import Span
 from pecten.runtime.jit import Array

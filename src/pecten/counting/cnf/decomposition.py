@@ -6,7 +6,7 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.cnf.clauses import HIDDEN, Clauses, image_of_order
-from pecten.counting.ordering import Elimination, Graph, best_elimination, graph_of_cliques
+from pecten.counting.elimination.ordering import Elimination, Graph, best_elimination, graph_of_cliques
 from pecten.runtime.jit import Array, kernel
 from pecten.runtime.ragged import spread
 

@@ -6,12 +6,12 @@ each and the search microseconds, so it wins on narrow formulas with many models
 
 import numpy as np
 
-from pecten.counting import buckets
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, TRUE, Circuit
 from pecten.counting.cnf.clauses import HIDDEN, SHOWN, image_of_order
 from pecten.counting.cnf.decomposition import Decomposition
 from pecten.counting.cnf.simplify import REMEDY, Simplified
+from pecten.counting.elimination import buckets
 from pecten.runtime.jit import Array
 
 LONGEST_CLAUSE = 24

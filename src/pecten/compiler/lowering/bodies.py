@@ -1,0 +1,241 @@
+"""Formulas to trees of flat literals, with `not` pushed inward and aggregates split off as relations."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pecten.compiler import ir
+from pecten.compiler.aggregators import checked_aggregator
+from pecten.compiler.lowering import scopes
+from pecten.compiler.lowering.declarations import predicate_types
+from pecten.compiler.lowering.expressions import ExpressionLowering
+from pecten.compiler.symbols import Symbols
+from pecten.errors import Span, compile_error, plural, suggest
+from pecten.foreign.predicates import INCLUSIVE_RANGE, RANGE
+from pecten.syntax import nodes as n
+from pecten.values import types as t
+
+
+@dataclass
+class _Enclosing:
+    """A body, and the syntax outside it that uses its variables."""
+
+    formula: n.Formula
+    exported: list[Any]  # Heads, or an aggregate's columns.
+    tag: n.Expression | None
+    constants: Container[str]
+
+    @cached_property
+    def bound(self) -> dict[str, None]:
+        return scopes.Binder(self.constants).bound(self.formula)
+
+    @cached_property
+    def wanted(self) -> set[str]:
+        """The names that become an aggregate's group if its body binds them."""
+        from_tag = (name for name in (scopes.mentioned(self.tag) if self.tag else ()) if name not in self.bound)
+        return scopes.only_tested(self.formula, self.constants).union(from_tag, *map(scopes.mentioned, self.exported))
+
+
+class BodyLowering(ExpressionLowering):
+    def __init__(self, symbols: Symbols) -> None:
+        super().__init__(symbols)
+        self._enclosing: _Enclosing | None = None
+
+    def body(self, formula: n.Formula, exported: list[Any], tag: n.Expression | None = None) -> list[ir.Part]:
+        outer, self._enclosing = self._enclosing, _Enclosing(formula, exported, tag, self.symbols.named_constants)
+        steps: list[ir.Part] = []
+        self._formula(formula, steps, True)
+        self._enclosing = outer
+        return steps
+
+    def atom(self, node: n.Atom, steps: list[Any], holds: bool = True) -> ir.Atom | ir.Call:
+        """The literal for a body atom; what its arguments compute is added to `steps`."""
+        predicate = self.symbols.library.instance(node.name, list(map(self.symbols.type_named, node.type_args)))
+        if predicate is None and node.type_args:
+            hint = suggest(node.name, self.symbols.library.predicates, "only foreign predicates take `<…>`")
+            raise compile_error("foreign-predicate", f"there is no foreign predicate `{node.name}`", node.span, hint)
+        terms = tuple([self.term(arg, steps, holds and predicate is None) for arg in node.args])
+        if predicate is None:
+            return self.relation_atom(node, terms)
+        kinds = predicate_types(self.symbols, predicate, node.type_args, node.span)
+        if len(kinds) != len(terms):
+            message = f"`{node.name}` has {plural(len(kinds), 'column')}, but {len(terms)} here"
+            raise compile_error("arity", message, node.span, f"its types are ({', '.join(map(str, kinds))})")
+        for place, (term, kind, arg) in enumerate(zip(terms, kinds, node.args), 1):
+            self.solver.narrow(term, kind.bit, arg.span, f"argument {place} of `{node.name}`")
+        return ir.Call(predicate, terms, node.span)
+
+    def relation_atom(self, node: n.Atom, terms: ir.Terms, defining: bool = False) -> ir.Atom:
+        columns = self.symbols.columns_of(node.name, len(terms), node.span, defining)
+        for place, (column, term, arg) in enumerate(zip(columns, terms, node.args), 1):
+            self.solver.unify(column, term, arg.span, f"column {place} of `{node.name}`")
+        return ir.Atom(node.name, terms, node.span)
+
+    def _formula(self, node: n.Formula, steps: list[ir.Part], holds: bool) -> None:
+        parts: list[Any] = steps if holds else []
+        match node:
+            case n.Atom():
+                literal = self.atom(node, parts, holds)
+                if not holds and isinstance(literal, ir.Call) and literal.predicate is RANGE:
+                    steps += [*parts, self._outside(literal, node.args[2])]
+                    return
+                parts.append(literal)
+            case n.Connective():
+                return self._connective(node, steps, holds)
+            case n.Constraint():
+                return self.test(node.condition, steps, holds)
+            case n.Not():
+                return self._formula(node.operand, steps, not holds)
+            case n.InRange():
+                call = self._range(node, steps)
+                return steps.append(call if holds else self._outside(call, node.variable))
+            case n.Case(pattern=n.Application(prefix="") as pattern):
+                entity = self.variable(node.subject)
+                self.solver.narrow(entity, t.ENTITY.bit, node.subject.span, "the subject of `case`")
+                self.pattern(entity, pattern, parts)
+            case n.Case():
+                return self.test(n.Chain([node.subject, node.pattern], ["=="], node.span), steps, holds)
+            case n.Aggregate(results=None):
+                return steps.append(self._quantifier(node, holds))
+            case n.Aggregate():
+                parts.append(self._assignment(node))
+        if not holds:
+            steps.append(ir.Absent(parts, node.span))
+
+    def _connective(self, node: n.Connective, steps: list[ir.Part], holds: bool) -> None:
+        conjunction, signs = scopes.signs(node, holds)
+        if conjunction:
+            for part, sign in zip(node.parts, signs):
+                self._formula(part, steps, sign)
+            return
+        branches: list[list[ir.Part]] = [[] for _ in signs]
+        for part, sign, branch in zip(node.parts, signs, branches):
+            self._formula(part, branch, sign)
+        steps.append(ir.Or(branches))
+
+    def _range(self, node: n.InRange, steps: list[ir.Part]) -> ir.Call:
+        member = self.variable(node.variable)
+        self.solver.narrow(member, t.INTEGER, node.variable.span, "a member of a range")
+        ends = [self.value(node.low, steps), self.value(node.high, steps)]
+        for end, written in zip(ends, (node.low, node.high)):
+            self.solver.unify(member, end, written.span, "this end of the range")
+        return ir.Call(INCLUSIVE_RANGE if node.inclusive else RANGE, (*ends, member), node.span)
+
+    def _outside(self, call: ir.Call, written: n.Expression) -> ir.Part:
+        """A negated range as comparisons."""
+        low, high, member = call.terms
+        beyond = "<=" if call.predicate is RANGE else "<"
+        if isinstance(written, n.Wildcard) or (isinstance(written, n.Name) and self._is_lone(written.text)):
+            return ir.Compute(beyond, (high, low), ir.TRUE, call.span)
+        # The branches are disjoint, so that a tag is not added to itself.
+        within = [ir.Compute("<=", (low, member), ir.TRUE, call.span)]
+        below = ir.Compute("<", (member, low), ir.TRUE, call.span)
+        return ir.Or([[below], [*within, ir.Compute(beyond, (high, member), ir.TRUE, call.span)]])
+
+    def _is_lone(self, name: str) -> bool:
+        """Whether a variable occurs only under `not`, and so is local to each atom."""
+        assert self._enclosing is not None
+        outside = map(scopes.mentioned, filter(None, [self._enclosing.tag, *self._enclosing.exported]))
+        used = [scopes.outside_negated_atoms(self._enclosing.formula), *outside, self.symbols.named_constants]
+        return not any(name in names for names in used)
+
+    def _assignment(self, node: n.Aggregate) -> ir.Atom:
+        assert node.results is not None
+        aggregation, keys, kinds = self.aggregation(node)
+        if len(kinds) != len(node.results):
+            message = f"`{node.operator.text}` gives {plural(len(kinds), 'result')} here, not {len(node.results)}"
+            raise compile_error("arity", message, node.span, "name each, as in `(a, b) := …`; `_` skips one")
+        results = [self.term(result, []) for result in node.results]
+        for kind, variable, result in zip(kinds, results, node.results):
+            self.solver.unify(kind, variable, result.span, f"the result of `{node.operator.text}`")
+        return ir.Atom(aggregation.result, (*keys, *results), node.span)
+
+    def _quantifier(self, node: n.Aggregate, holds: bool) -> ir.Part:
+        aggregation, keys, _ = self.aggregation(node)
+        atom = ir.Atom(aggregation.result, (*keys, ir.TRUE if holds else ir.FALSE), node.span)
+        if node.domain or not keys or holds == (node.operator.text == "exists"):
+            return atom
+        # A key that the rest of the body binds, and that has no group, counts as an empty group.
+        aggregation.needs_member = False
+        group = ir.Atom(aggregation.result, (*keys, self.solver.fresh(t.BOOL.bit)), node.span, weightless=True)
+        return ir.Or([[atom], [ir.Absent([group], node.span, needs_all_but_last=True)]])
+
+    def aggregation(self, node: n.Aggregate) -> tuple[ir.Aggregation, ir.Terms, ir.Terms]:
+        """Define the relations of an aggregate. Also returns its group variables and the types of its results."""
+        aggregator, options = checked_aggregator(node)
+        own = node.args + node.binders
+        for name in own + node.keys:
+            if name.text in self.symbols.named_constants:
+                message = f"`{name.text}` is a constant, so an aggregate cannot range over it"
+                raise compile_error("bad-aggregate", message, name.span, "choose another name")
+        key_names = [n.Name(name, node.span) for name in self._group_names(node)]
+        reused = {name.text for name in own} & {each.text for each in node.results or () if isinstance(each, n.Name)}
+        hidden = {name: self.scope.pop(name) for name in reused if name in self.scope}
+
+        domain, guard = None, []
+        if node.domain:
+            domain = self._define("domain", key_names, self.body(node.domain, key_names), node.span)
+            guard = [ir.Atom(domain.relation, domain.terms, node.span, weightless=True)]
+        elif key_names and node.operator.text == "forall":
+            premise = node.body.parts[0]  # type: ignore[union-attr]
+            bound = scopes.Binder(self.symbols.named_constants, groups=True).bound(premise)
+            if all(name.text in bound for name in key_names):
+                domain = self._define("domain", key_names, self.body(premise, key_names + own), node.span)
+        body = self.body(scopes.rows_formula(node), key_names + own)
+        rows = self._define("rows", key_names + own, [*guard, *body], node.span)
+        for shadowing in reused:
+            del self.scope[shadowing]
+        self.scope.update(hidden)
+
+        keys, columns = rows.terms[: len(key_names)], rows.terms[len(key_names) :]
+        if aggregator.binder:
+            self.solver.narrow(columns[-1], aggregator.binder, own[-1].span, f"the operand of `{node.operator.text}`")
+        kinds: list[int] = []
+        for letter in aggregator.results:
+            if letter in "AB":
+                kinds += columns[: len(node.args)] if letter == "A" else columns[len(node.args) :]
+            else:
+                kinds.append(self.solver.fresh(t.USIZE.bit if letter == "U" else t.BOOL.bit, node.operator.span))
+        result = self.symbols.internal(node.operator.text, (*keys, *kinds), node.span)
+        aggregation = ir.Aggregation(
+            node.operator.text,
+            options,
+            node.bang,
+            rows.relation,
+            domain.relation if domain else None,
+            result,
+            len(keys),
+            len(node.args),
+            node.span,
+            explicit=node.domain is not None,
+        )
+        self.symbols.aggregations.append(aggregation)
+        return aggregation, keys, tuple(kinds)
+
+    def _define(self, stem: str, names: list[n.Name], body: list[ir.Part], span: Span) -> ir.Atom:
+        terms = tuple(map(self.variable, names))
+        head = ir.Atom(self.symbols.internal(stem, terms, span), terms, span)
+        self.symbols.rules.append(ir.Rule(head, body, span, "aggregate"))
+        return head
+
+    def _group_names(self, node: n.Aggregate) -> list[str]:
+        constants, body = self.symbols.named_constants, scopes.rows_formula(node)
+        binder = scopes.Binder(constants)
+        keys = list(dict.fromkeys(key.text for key in node.keys) | binder.bound(node.domain)) if node.domain else []
+        private = scopes.own_names(node).union(*map(scopes.mentioned, node.results or ()), keys)
+        others = [
+            name for name in dict.fromkeys(scopes.mentioned(body)) if name not in private and name not in constants
+        ]
+        if not self._enclosing or not others:
+            return keys
+        if not node.domain:
+            inside = scopes.Binder(constants, groups=True).bound(body)
+            keys = [name for name in others if name in self._enclosing.wanted and name in inside]
+        tested = scopes.only_tested(body, constants)  # Those are reported as unbound.
+        for name in others:
+            if name in self._enclosing.bound and name not in keys and name not in tested:
+                message = f"`{name}` inside this aggregate is a separate variable from the `{name}` outside it"
+                hint = f"to aggregate for each `{name}`, add `where {name}: …`; otherwise rename one of them"
+                self.symbols.warn("aggregate-shadow", message, node.span, hint)
+        return keys

@@ -1,0 +1,66 @@
+"""The magic-set rewriting: each use of an on-demand relation demands its bound arguments.
+
+`out(v) = want(n), n > 0, fib(n - 1, v)` adds `#demand fib(n - 1) = want(n), n > 0`.
+The rules of `fib` itself already start with their demand atom.
+"""
+
+from collections.abc import Container, Mapping, Sequence
+
+from pecten.compiler import ir
+from pecten.compiler.lowering.binding import bind, inputs_of
+from pecten.errors import Diagnostic, Span
+
+
+def demand_clauses(
+    clauses: Sequence[ir.Clause],
+    declared: Mapping[str, tuple[int, ...]],
+    constants: Container[int],
+    warnings: list[Diagnostic],
+) -> list[ir.Clause]:
+    patterns = {name: columns for name, columns in declared.items() if columns}
+    patterns.update((clause.head.relation, clause.bound_columns) for clause in clauses if clause.bound_columns)
+    added = []
+    for clause in clauses if patterns else ():
+        uses = {literal: atom for literal in clause.body if (atom := ir.atom_of(literal)) and atom.relation in patterns}
+        rest = [each for each in clause.body if each not in uses and not isinstance(each, ir.Coin | ir.Choice)]
+        # An aggregate's body stands on its own, so its `where` joins in only for a use that needs it.
+        domains = [each for each in rest if isinstance(each, ir.Atom) and each.weightless]
+        rest = [each for each in rest if each not in domains]
+        while uses:
+            bound, ready, _ = bind(rest, constants)
+            layer = {}
+            for literal, atom in uses.items():
+                terms = tuple(atom.terms[column] for column in patterns[atom.relation])
+                if all(term in bound or term in constants for term in terms):
+                    layer[literal] = ir.Atom(ir.demand_table(atom.relation), terms, atom.span)
+            if not layer and not domains:
+                break
+            if not layer:
+                rest, domains = rest + domains, []
+            added += [ir.Clause(head, _useful(ready, head, constants), clause.span) for head in layer.values()]
+            rest += [literal for literal in layer if isinstance(literal, ir.Atom)]
+            uses = {literal: atom for literal, atom in uses.items() if literal not in layer}
+        warnings += [demands_nothing(atom.relation, atom.span) for atom in uses.values()]
+    return added
+
+
+def demands_nothing(relation: str, span: Span) -> Diagnostic:
+    message = f"this use of `{relation}` demands nothing, so it sees only the tuples that are demanded elsewhere"
+    return Diagnostic("demands-nothing", message, span, "give its bound columns values")
+
+
+def _useful(ready: list[ir.Literal], head: ir.Atom, constants: Container[int]) -> list[ir.Literal]:
+    """The literals, less the steps whose result nothing here uses: those belong to the original head."""
+    used = set(head.terms)
+    results: set[int] = set()
+    for literal in ready:
+        if isinstance(literal, ir.Compute):
+            (used if literal.out in results else results).add(literal.out)
+        else:
+            used.update(ir.variables(literal))
+    kept = []
+    for literal in reversed(ready):
+        if not isinstance(literal, ir.Compute) or literal.out in used or literal.out in constants:
+            kept.append(literal)
+            used.update(inputs_of(literal))
+    return kept[::-1]

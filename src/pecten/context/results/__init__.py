@@ -1,0 +1,1 @@
+"""What a run found, in the forms in which users read it."""

@@ -1,0 +1,102 @@
+"""Possible worlds as users read them."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pecten.engine.database import Database
+from pecten.errors import data_error, suggest
+from pecten.graph.recording import TRUE
+from pecten.provenance.exact.circuits import Compiled
+from pecten.provenance.exact.evidence import Extension
+from pecten.provenance.exact.ladder import Exact
+from pecten.provenance.exact.worlds import Worlds
+from pecten.provenance.registry import IN_ONE_WORLD
+from pecten.runtime.jit import Array
+from pecten.values.bulk import python_rows
+
+
+def holding_in(database: Database, nodes: Array, worlds: Array) -> Array:
+    """[worlds, nodes], given each world as a mask over the inputs."""
+    inputs = database.recording.inputs
+    provenance = database.provenance if inputs.free.any() else IN_ONE_WORLD
+    return provenance.prepare(database.graph(nodes), inputs)(worlds.astype(np.float64)).values > 0.5
+
+
+class Posterior:
+    """The worlds of an exact run in which all its observations hold."""
+
+    def __init__(self, database: Database) -> None:
+        self.database, self.inputs = database, database.recording.inputs
+        observed = database.graph(np.append(database.observed_nodes()[0], TRUE))
+        extension = Extension(observed)
+        graph = extension.under(extension.conjunctions(observed.roots, np.zeros(len(observed.roots), np.int64)))
+        assert isinstance(database.provenance, Exact)
+        self._compiled: Compiled = database.provenance.compile(graph, self.inputs)
+        self.log_evidence = float(self._compiled(self.inputs.weights[None], log=True).values[0, 0])
+
+    @cached_property
+    def worlds(self) -> Worlds:
+        if self.log_evidence == -math.inf:
+            self.database.answer(np.empty(0, np.int64))  # This raises, and names the observations at fault.
+        return Worlds(self._compiled.choices, self.inputs)
+
+    def most_probable(self) -> "World":
+        return World(_Drawn(self, self.worlds.most_probable()[None]), 0)
+
+    def sample(self, count: int, seed: int) -> list["World"]:
+        drawn = _Drawn(self, self.worlds.sample(count, np.random.default_rng(seed)))
+        return [World(drawn, number) for number in range(count)]
+
+
+class _Drawn:
+    """Some worlds. A relation is evaluated in all of them when the first is asked for it."""
+
+    def __init__(self, posterior: Posterior, masks: Array) -> None:
+        self.posterior, self.masks = posterior, masks
+        self._relations: dict[str, tuple[list[tuple[Any, ...]], Array]] = {}
+
+    def relation(self, name: str) -> tuple[list[tuple[Any, ...]], Array]:
+        database = self.posterior.database
+        if name not in database.tables:
+            hint = suggest(str(name), database.plan.symbols.user_relations(), f"add `query {name}`")
+            raise data_error("not-computed", f"`{name}` has not been computed", hint)
+        if name not in self._relations:
+            order = database.order_of(name)
+            columns, kinds = database.tables[name].columns[:, order], database.plan.kinds[name]
+            tuples = list(python_rows(database.pool, columns, kinds, len(order)))
+            self._relations[name] = tuples, holding_in(database, database.nodes_of(name)[order], self.masks)
+        return self._relations[name]
+
+
+class World:
+    """One outcome of every uncertain fact and rule."""
+
+    def __init__(self, drawn: _Drawn, number: int) -> None:
+        self._drawn, self._number = drawn, number
+
+    @property
+    def facts(self) -> list[str]:
+        """The uncertain facts that hold, and the probabilistic rules that fire."""
+        label = self._drawn.posterior.inputs.label
+        return [label(variable).text for variable in np.flatnonzero(self._drawn.masks[self._number]).tolist()]
+
+    @property
+    def log_probability(self) -> float:
+        posterior = self._drawn.posterior
+        return min(0.0, posterior.worlds.log_prior(self._drawn.masks[self._number]) - posterior.log_evidence)
+
+    @property
+    def probability(self) -> float:
+        """Given the observations."""
+        return math.exp(self.log_probability)
+
+    def relation(self, name: str) -> list[tuple[Any, ...]]:
+        """The tuples that hold in this world."""
+        tuples, holds = self._drawn.relation(name)
+        return [tuples[row] for row in np.flatnonzero(holds[self._number]).tolist()]
+
+    def __repr__(self) -> str:
+        return f"<world of probability {self.probability:.6g}: {{{', '.join(self.facts)}}}>"

@@ -1,0 +1,1 @@
+"""Contexts as plain data, which later releases can open."""

@@ -1,0 +1,1 @@
+"""Estimates of a formula's count, with guarantees."""

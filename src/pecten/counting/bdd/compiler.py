@@ -1,0 +1,154 @@
+"""Finds variable orders under which a network's roots compile, within a budget of work.
+
+The attempts form a sequence that does not depend on the budget, which only cuts it short. So a result repeats,
+and whatever a budget finishes, a larger one does too. Each attempt takes the roots that are still unfinished.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from pecten.counting.bdd import orders
+from pecten.counting.bdd.builder import BYTES_PER_NODE, Allowance, Built, build
+from pecten.counting.bdd.linear import SUMMED, Sums
+from pecten.counting.bdd.network import TRUE, Cones, Network, cones
+from pecten.counting.bdd.regions import with_linear_regions
+from pecten.counting.bdd.store import FAILED
+from pecten.runtime.jit import Array
+from pecten.runtime.memory import available_memory
+from pecten.runtime.threads import in_threads
+
+VARIABLE, HIGH, LOW, OTHERWISE = range(4)
+DEPTH_FIRST, SWEEP, SELECTORS_FIRST = range(3)
+LINEAR_WORK = 16  # What every attempt allows for each node and term, on top of its limit.
+TRIAL_LIMITS = (1 << 16, 1 << 19)
+FIRST_FULL_LIMIT = 1 << 26
+MOST_COPIED = 1 << 22
+BRIEF_WORK = 1 << 21
+UNCHECKED_ROOM = 1 << 21
+MOST_ROOM = SUMMED // 4
+
+
+@dataclass(eq=False)
+class Diagrams:
+    nodes: Array  # int32 rows of (VARIABLE, HIGH, LOW, OTHERWISE), children first; rows 0 and 1 are the constants.
+    roots: Array  # Negative for the roots that were not finished.
+    sums: Sums = field(default_factory=Sums)  # What the roots from SUMMED on stand for.
+    work: int = 0
+    out_of_memory: bool = False
+
+    @property
+    def finished(self) -> Array:
+        return self.roots >= 0
+
+
+class _Attempt(NamedTuple):
+    limit: int
+    order: int
+    separate: bool = False  # Whether each root has an order of its own, and shares nothing.
+    in_regions: bool = False
+
+
+def compile_network(network: Network, budget: int) -> Diagrams:
+    return _Compilation(network, budget).run()
+
+
+class _Compilation:
+    def __init__(self, network: Network, budget: int) -> None:
+        self.network, self.budget = network, budget
+        self.result = Diagrams(np.zeros((2, 4), np.int32), np.where(network.roots > TRUE, FAILED, network.roots))
+        self.cyclic, self.first, self.spent = bool(network.cycle_ends.any()), True, budget <= 0
+        self.progress: dict[int, float] = {}  # How far the last shared attempt got under each order.
+
+    @cached_property
+    def regions(self) -> Network | None:
+        return with_linear_regions(self.network)
+
+    def run(self) -> Diagrams:
+        for attempt in self._attempts():
+            # Roots are separated a few at a time, and more while that works.
+            terms = min(attempt.limit // 2, MOST_COPIED) * attempt.separate
+            while not self.spent and not self.result.finished.all() and self._try(attempt, terms) and terms:
+                terms = min(2 * terms, MOST_COPIED)
+            if self.spent or self.result.finished.all():
+                break
+        return self.result
+
+    def _attempts(self) -> Iterator[_Attempt]:
+        """Short trials of every way, and then long runs of the order that got furthest."""
+        likely = (SWEEP, DEPTH_FIRST) if self.cyclic else (DEPTH_FIRST, SWEEP)
+        every = (*likely, SELECTORS_FIRST)
+        for limit in TRIAL_LIMITS:
+            yield from (_Attempt(limit, order) for order in every)
+            yield _Attempt(8 * limit, SWEEP, in_regions=True)  # If this fails, it tends to do so early.
+            best, *others = every if self.cyclic else sorted(every, key=lambda order: -self.progress[order])
+            if limit == TRIAL_LIMITS[-1] and np.count_nonzero(~self.result.finished) > 8:
+                yield _Attempt(8 * limit, best)  # So many roots would cost more than this one by one.
+            yield from (_Attempt(limit, order, separate=True) for order in dict.fromkeys((best, *likely)))
+        for step in count():
+            limit = FIRST_FULL_LIMIT << 3 * min(step, 4)
+            yield from (_Attempt(limit, best), _Attempt(limit, SWEEP, in_regions=True))
+            yield from (_Attempt(limit, best, separate=True), *(_Attempt(limit, order) for order in others))
+
+    def _try(self, attempt: _Attempt, most_terms: int) -> bool:
+        """Returns whether most of the roots that it took were finished."""
+        result, source = self.result, self.regions if attempt.in_regions else self.network
+        if source is None:
+            return False
+        waiting = np.flatnonzero(~result.finished)
+        roots, places = source.roots[waiting], np.arange(len(waiting))
+        if attempt.separate:
+            roots, places = np.unique(roots, return_inverse=True)
+            if len(source.roots) == 1:
+                return False
+        part = cones(source, roots, attempt.separate, most_terms)
+        limits = attempt.limit + LINEAR_WORK * part.sizes
+        total = min(self.budget - result.work, int(limits.sum()))
+        built = _run(part, attempt, Allowance(limits, total, self.first, attempt.in_regions))
+        _append(result, built)
+        result.roots[waiting] = np.append(built.roots, FAILED)[np.minimum(places, len(built.roots))]
+        result.work += built.work + (0 if self.first else int(part.sizes.sum()))
+        result.out_of_memory, self.first = built.full, False
+        cut_short = total < limits.sum() and total - built.work < limits.max()
+        self.spent = cut_short or built.full or result.work >= self.budget
+        if not attempt.separate and not attempt.in_regions:
+            self.progress[attempt.order] = float(built.progress)
+        return 2 * int(np.count_nonzero(built.roots >= 0)) > len(built.roots)
+
+
+def _run(part: Cones, attempt: _Attempt, allowed: Allowance) -> Built:
+    size, total = int(part.sizes.sum()), allowed.total
+
+    def work(_: None, stop: Array) -> Built:
+        tries = 2 if allowed.patient else max(2, min(attempt.limit // (8 * size), 256))
+        if attempt.order == SWEEP:
+            order = orders.sweep(part, tries, stop)
+        else:
+            order = (orders.depth_first if attempt.order == DEPTH_FIRST else orders.selectors_first)(part)
+        room = min(total, attempt.limit + 4 * size)
+        while True:
+            most = room if room <= UNCHECKED_ROOM else min(available_memory() // (2 * BYTES_PER_NODE), MOST_ROOM)
+            built = build(part, order, allowed, min(room, most), stop)
+            if not built.full or room > most:
+                return built
+            room = 8 * room + 16
+
+    return in_threads(work, [None], "Compiling", brief=total + size < BRIEF_WORK)[0]
+
+
+def _append(result: Diagrams, built: Built) -> None:
+    """Add the nodes and sums to the result, and give `built.roots` their new numbers."""
+    shift = len(result.nodes) - 2
+
+    def move(diagrams: Array) -> None:
+        diagrams[diagrams > TRUE] += shift
+
+    if shift:
+        move(built.nodes[:, HIGH:])
+        built.sums.renaming(built.roots, move)
+    result.nodes = np.concatenate([result.nodes, built.nodes[2:]]) if shift else built.nodes
+    built.roots[built.roots >= SUMMED] += result.sums.add(built.sums.rows, built.sums.count)

@@ -1,0 +1,149 @@
+"""The one circuit format: sums of binary products over a vector of weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pecten.counting.circuit import passes as sweeps
+from pecten.counting.circuit.numbers import LANES, WIDE_ZERO
+from pecten.counting.circuit.passes import FALSE, FIRST_LEAF, TRUE
+from pecten.counting.circuit.wide import Wide
+from pecten.errors import data_error
+from pecten.runtime.jit import Array
+from pecten.runtime.threads import NEVER_STOP, in_threads, split, thread_count
+
+__all__ = ["FALSE", "FIRST_LEAF", "TRUE", "Circuit"]
+
+# In edges times passes over them.
+THREADED_WORK = 200_000
+BRIEF_WORK = 50_000_000
+NONE_FIXED = np.zeros(0)
+# Where no slot and no slope exceeds 1, whatever underflows is negligible beside a value above this.
+SAFELY_ABOVE_ZERO = 1e-250
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Circuit:
+    """A list of slots: FALSE, TRUE, then `leaves` weights, then the nodes, children before parents.
+
+    Node n is slot `FIRST_LEAF + leaves + n`. It is the sum of `left[e] * right[e]` over the edges e in
+    `starts[n]:starts[n + 1]`, where `left` and `right` name earlier slots. `roots` names any slots at all.
+    Every array is contiguous int32. What a leaf stands for, and smoothing, are the producer's business.
+    """
+
+    leaves: int
+    starts: Array
+    left: Array
+    right: Array
+    roots: Array
+
+    @property
+    def nodes(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def edges(self) -> int:
+        return len(self.left)
+
+    @property
+    def slots(self) -> int:
+        return FIRST_LEAF + self.leaves + len(self.starts) - 1
+
+    def with_roots(self, roots: Any) -> "Circuit":
+        """A copy with only the nodes that these slots need."""
+        starts, left, right = self.starts.copy(), self.left.copy(), self.right.copy()
+        roots = np.array(roots, np.int32)
+        kept = sweeps.prune(starts, left, right, roots, np.zeros(self.slots, np.int32))
+        edges = starts[kept]
+        return Circuit(self.leaves, starts[: kept + 1].copy(), left[:edges].copy(), right[:edges].copy(), roots)
+
+    def values(self, weights: Array, fixed: Array = NONE_FIXED) -> Array:
+        """The roots' values [roots, batch] under `weights` [leaves, batch], in float64.
+
+        The last leaves may instead be `fixed`: one weight each for the whole batch, and no gradient.
+        """
+        return self._sweep(np.ascontiguousarray(weights, np.float64), None, fixed)[0]
+
+    def gradient(self, weights: Array, seeds: Array, fixed: Array = NONE_FIXED) -> tuple[Array, Array]:
+        """The roots' values, and the gradient [leaves, batch] of their sum weighted by `seeds` [roots, batch]."""
+        return self._sweep(np.ascontiguousarray(weights, np.float64), np.ascontiguousarray(seeds, np.float64), fixed)
+
+    def wide_values(self, weights: Array | Wide, fixed: Array = NONE_FIXED) -> Wide:
+        """`values` without underflow or overflow."""
+        return Wide.unpack(self._sweep(Wide.of(weights).pack(), None, Wide.of(fixed).pack())[0])
+
+    def wide_gradient(self, weights: Array | Wide, seeds: Array | Wide, fixed: Array = NONE_FIXED) -> tuple[Wide, Wide]:
+        """`gradient` without underflow or overflow. Seeds divided by the values give the gradient of logarithms."""
+        values, gradient = self._sweep(Wide.of(weights).pack(), Wide.of(seeds).pack(), Wide.of(fixed).pack())
+        return Wide.unpack(values), Wide.unpack(gradient)
+
+    def value_and_log_gradient(
+        self, weights: Array, bounded: bool, fixed: Array = NONE_FIXED, gradient: bool = True
+    ) -> tuple[Wide, Array]:
+        """The only root's values [batch], and if asked the gradient [leaves, batch] of their logarithms (0 at 0).
+
+        `bounded` promises that no slot or slope exceeds 1. Wide numbers then redo only the samples that need them.
+        """
+        ones = np.ones((1, weights.shape[1]))
+        if not bounded:
+            if not gradient:
+                return self.wide_values(weights, fixed)[0], ones
+            wide, wide_slopes = self.wide_gradient(weights, ones, fixed)
+            return wide[0], (wide_slopes / wide).floats()
+        values, slopes = self.gradient(weights, ones, fixed) if gradient else (self.values(weights, fixed), ones)
+        result, unsafe = Wide.of(values[0]), np.abs(values[0]) < SAFELY_ABOVE_ZERO
+        slopes /= np.where(unsafe, 1, values[0])
+        if unsafe.any():
+            again, slopes[:, unsafe] = self.value_and_log_gradient(weights[:, unsafe], False, fixed, gradient)
+            result.mantissa[unsafe], result.exponent[unsafe] = again.mantissa, again.exponent
+        return result, slopes
+
+    def best(self, weights: Array | Wide, root: int = 0) -> tuple[Wide, Array]:
+        """The heaviest product of a root under `weights` [leaves], none negative: its weight and a mask of leaves."""
+        weight, chosen = self._choose(weights, root, True, 1, np.random.default_rng(0))
+        return weight, chosen[0]
+
+    def sample(
+        self, weights: Array | Wide, draws: int, random: np.random.Generator, root: int = 0
+    ) -> tuple[Wide, Array]:
+        """A root's value, and masks [draws, leaves] of its products drawn by weight (empty if the value is 0)."""
+        return self._choose(weights, root, False, draws, random)
+
+    def _choose(self, weights: Array | Wide, root: int, best: bool, draws: int, random: Any) -> tuple[Wide, Array]:
+        packed = Wide.of(weights).pack().reshape(self.leaves)
+        if (packed.real < 0).any():
+            raise data_error("negative-weight", "best models and samples need weights that are not negative")
+        chosen = np.zeros((draws, self.leaves), np.bool_)
+        structure = (self.starts, self.left, self.right, int(self.roots[root]))
+        at_once = max(8, BRIEF_WORK // (2 * (self.edges + self.slots)))  # Ctrl-C is noticed between the calls.
+        for first in range(0, max(draws, 1), at_once):
+            value = sweeps.choose(*structure, packed, best, chosen[first : first + at_once], random)
+        return Wide.unpack(np.array(value)), chosen
+
+    def _sweep(self, weights: Array, seeds: Array | None, fixed: Array) -> tuple[Array, Array]:
+        leaves, batch = weights.shape
+        kind, slots = weights.dtype, self.slots
+        results = np.empty((len(self.roots), batch), kind)
+        if leaves + len(fixed) != self.leaves or (seeds is not None and seeds.shape != results.shape):
+            raise ValueError(f"this circuit takes {self.leaves} weights and {len(self.roots)} seeds for each sample")
+        wide = kind.char == "D"
+        lanes = 1 if wide or batch == 1 else LANES
+        row = () if lanes == 1 else (LANES,)
+        gradient = results if seeds is None else np.empty((leaves, batch), kind)
+
+        def work(tiles: range, stop: Array) -> None:
+            sweeps.sweep(
+                *(self.starts, self.left, self.right, self.roots),
+                *(weights, fixed, results if seeds is None else seeds, results, gradient),
+                *(np.empty((slots, *row), kind), np.empty((0 if seeds is None else slots, *row), kind)),
+                *(WIDE_ZERO if wide else 0.0, tiles.start * lanes, min(batch, tiles.stop * lanes), stop),
+            )
+
+        tiles = -(-batch // lanes)
+        cost = tiles * len(self.left)
+        if cost < THREADED_WORK:
+            work(range(tiles), NEVER_STOP)
+        else:
+            in_threads(work, split(tiles, thread_count()), "Evaluating the circuit", brief=cost < BRIEF_WORK)
+        return results, gradient

@@ -1,0 +1,1 @@
+"""Variable elimination along a tree decomposition, for networks, formulas and derivation graphs."""

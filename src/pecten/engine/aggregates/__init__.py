@@ -1,0 +1,1 @@
+"""Aggregates, each written once for every provenance."""

@@ -1,0 +1,416 @@
+"""Orders the literals of a clause into a pipeline.
+
+Tests run as soon as their variables are bound. The next atom is the one with the fewest expected matches among
+those that share a variable with what is bound, so a cross product forms only when nothing else is left.
+When variables fall out of use and more joins follow, rows are merged first: that is what turns a sum of eight
+digits into partial sums. Where several atoms could give one variable, as in a cycle, each row takes it from the one
+with the fewest matches, so a hub costs no more than its neighbours.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping
+from itertools import count
+from typing import Any, Protocol
+
+from pecten.compiler import ir
+from pecten.compiler.lowering.binding import SOLVABLE, inputs_of, solved
+from pecten.compiler.plan import Plan
+from pecten.engine.plan.steps import Evaluate, Expand, Host, Insert, Intersect, Probe, Scratch, Step, Store, Text
+from pecten.engine.vm import bytecode as b
+from pecten.engine.vm.arithmetic import is_native
+from pecten.engine.vm.text_functions import AS_TEXT, FORMAT, spelling, text_opcode
+from pecten.foreign.predicates import INCLUSIVE_RANGE, RANGE
+from pecten.graph.recording import OR, SUM
+from pecten.provenance.base import Provenance, Tracking
+from pecten.values import types as t
+
+WORTH_A_SEARCH = 200_000  # Past this many expected rows, each atom is tried as the first.
+MOST_STARTS = 8
+SHORT_RANGE = 1024
+LEAST_TO_INTERSECT = (1000, 3.0)  # Below this many rows, or matches, another index is not worth it.
+CALL_MATCHES = 8.0  # The guess for a foreign predicate, or for a range whose ends are not constant.
+_RANGES = {RANGE: "<", INCLUSIVE_RANGE: "<="}  # How a member compares with the upper end.
+
+
+class Facts(Protocol):
+    """What the planner may know of the data."""
+
+    plan: Plan
+    provenance: Provenance
+
+    def size(self, relation: str) -> float: ...
+
+    def matches(self, relation: str, columns: tuple[int, ...]) -> float | None: ...
+
+    def is_recursive(self) -> bool: ...
+
+    def is_tagged(self, relation: str) -> bool: ...
+
+    def has_one_source(self, relation: str) -> bool: ...
+
+    def may_factor(self, done: list[ir.Atom], rest: list[ir.Atom], recursive: bool) -> bool: ...
+
+
+def pipeline(facts: Facts, clause: ir.Clause, parts: Mapping[ir.Atom, int]) -> list[Step]:
+    """`parts` gives, for each recursive atom, the rows that it reads in this variant of the clause."""
+    best = _Planner(facts, clause, parts, next((atom for atom, part in parts.items() if part == b.NEW_ROWS), None))
+    if not parts and best.work > WORTH_A_SEARCH:
+        starts = [literal for literal in clause.body if isinstance(literal, ir.Atom)][:MOST_STARTS]
+        rival = min((_Planner(facts, clause, parts, atom) for atom in starts), key=lambda each: each.work, default=best)
+        best = rival if 2 * rival.work < best.work else best
+    return best.steps
+
+
+class _Planner:
+    def __init__(self, facts: Facts, clause: ir.Clause, parts: Mapping[ir.Atom, int], first: ir.Atom | None) -> None:
+        self.facts, self.clause, self.parts = facts, clause, parts
+        self.types, self.constants = facts.plan.types, facts.plan.symbols.constants
+        self.recording = facts.is_tagged(clause.head.relation)
+        self.steps: list[Step] = []
+        self.work, self._rows = 0.0, 1.0  # The rows expected over all joins, and after the latest.
+        self.bound: set[int] = set()
+        self.tags: list[int] = []
+        self._temporaries = count(-1, -1)
+        self._tosses: list[tuple[Any, ir.Terms]] = []
+        self._done: list[ir.Atom] = []
+        self._enumerated: set[int] = set()  # The variables that joins have bound since rows were last merged.
+        self._known_rows: dict[ir.Atom, int] = {}
+        self._pending: dict[Any, None] = {}
+        self._waiting: defaultdict[int, list[Any]] = defaultdict(list)
+        self._wanted = Counter(clause.head.terms)
+        self._tests: deque[Any] = deque()
+        self._assignments: deque[ir.Compute] = deque()
+        for literal in clause.body:
+            if isinstance(literal, ir.Choice) and not facts.provenance.exclusive:
+                continue
+            mentioned = list(ir.variables(literal))
+            self._wanted.update(mentioned)
+            if isinstance(literal, ir.Coin | ir.Choice):
+                self._tosses.append((literal, tuple(mentioned)))
+                continue
+            self._pending[literal] = None
+            for variable in mentioned:
+                self._waiting[variable].append(literal)
+        self._generators = [each for each in self._pending if isinstance(each, ir.Atom | ir.Call)]
+        # Each derivation must then stay a row of its own.
+        self._counts_rows = self.recording and any(
+            isinstance(each, ir.Coin) or (isinstance(each, ir.Call) and each.predicate.tagged) for each in clause.body
+        )
+        self._plan(first)
+
+    def _plan(self, first: ir.Atom | None) -> None:
+        if first:
+            self._join(first)
+        for literal in list(self._pending):
+            self._consider(literal)
+        while self._pending:
+            self._settle()
+            generators = self._generators = [each for each in self._generators if each in self._pending]
+            if not self._pending:
+                break
+            best = min(generators, key=self._cost, default=None)
+            if self._assignments and (best is None or self._cost(best)[0]):
+                self._take(self._assignments.popleft())
+            else:
+                assert best is not None
+                self._merge_rows()
+                self._join(best)
+        for literal, inputs in self._tosses if self.recording else ():
+            self.tags.append(next(self._temporaries))
+            self.steps.append(Host(literal, inputs, self.tags[-1]))
+        head = self.clause.head
+        kind = SUM if ir.is_partial_sum(head.relation) else OR
+        distinct = self.facts.has_one_source(head.relation) and self._enumerated.issubset(head.terms)
+        folding = self._folds_certainty(kind)
+        self.steps.append(Insert(head.relation, head.terms, tuple(self.tags), kind, folding, distinct=distinct))
+
+    def _folds_certainty(self, kind: int) -> bool:
+        """Whether 1 ⊕ t = 1 here, for values and gradients, whatever the order in which derivations arrive."""
+        provenance = self.facts.provenance
+        if not provenance.probabilistic or provenance.tracking is not Tracking.UNCERTAIN:
+            return False
+        # A clamped sum keeps the gradient of the unclamped one, which users can see in their own relations.
+        unseen = not provenance.differentiable or ir.is_internal(self.clause.head.relation)
+        return provenance.idempotent or (kind == OR and unseen and not self.facts.is_recursive())
+
+    def _join(self, literal: ir.Atom | ir.Call) -> None:
+        matches = self._cost(literal)[2]
+        self._rows *= min(max(matches, 1), 1e12)
+        self.work += self._rows
+        if matches <= LEAST_TO_INTERSECT[1] or not self._intersect(literal):
+            self._take(literal)
+
+    def _lone_unknown(self, literal: Any) -> int | None:
+        """The variable that an atom would bind, if there is just one and its matches depend on the row."""
+        if not isinstance(literal, ir.Atom) or literal not in self._pending or self.bound.isdisjoint(literal.terms):
+            return None
+        unknown = [term for term in literal.terms if not self._known(term)]
+        return unknown[0] if len(unknown) == 1 else None
+
+    def _intersect(self, literal: ir.Atom | ir.Call) -> bool:
+        """Bind an atom's variable from it or from a rival. They all stay pending, to be tested next."""
+        if (variable := self._lone_unknown(literal)) is None:
+            return False
+        atoms = [each for each in self._waiting[variable] if self._lone_unknown(each) == variable]
+        if len(atoms) < 2 or max(self.facts.size(atom.relation) for atom in atoms) < LEAST_TO_INTERSECT[0]:
+            return False
+        rivals = []
+        for atom in atoms:
+            columns = tuple(column for column, term in enumerate(atom.terms) if term != variable)
+            keys, self._known_rows[atom] = tuple(atom.terms[column] for column in columns), next(self._temporaries)
+            rivals.append(
+                Probe(atom.relation, columns, keys, b.ALL_ROWS, b.FIND, next(self._temporaries), counted=True)
+            )
+        self.steps += [*rivals, Intersect(rivals, variable, tuple(self._known_rows[atom] for atom in atoms))]
+        self._enumerated.add(variable)
+        self._bind(variable)
+        return True
+
+    def _known(self, variable: int) -> bool:
+        return variable in self.bound or variable in self.constants
+
+    def _bind(self, variable: int) -> None:
+        self.bound.add(variable)
+        for literal in self._waiting.get(variable, ()):
+            self._consider(literal)
+
+    def _consider(self, literal: Any) -> None:
+        if literal not in self._pending:
+            return
+        if not isinstance(literal, ir.Compute):
+            if all(map(self._known, ir.variables(literal))) or self._only_tests(literal):
+                self._tests.append(literal)
+        elif all(map(self._known, inputs_of(literal))):
+            (self._tests if self._known(literal.out) else self._assignments).append(literal)
+        elif self._known(literal.out) and self._is_reversible(literal) and sum(map(self._known, literal.args)) == 1:
+            self._tests.append(literal)
+
+    def _only_tests(self, literal: Any) -> bool:
+        """Whether an atom's other columns are wildcards, so that it is enough to know that a match exists."""
+        if not isinstance(literal, ir.Atom) or not self.bound or self.parts.get(literal) == b.NEW_ROWS:
+            return False
+        if self.recording and (self._weighs(literal) or self._counts_rows or not self.facts.provenance.idempotent):
+            return False
+        return all(self._known(term) or self._wanted[term] == 1 for term in literal.terms)
+
+    def _is_reversible(self, step: ir.Compute) -> bool:
+        kind = self.types[step.out]
+        exact = kind.bit & t.SIGNED or (kind.bit & t.UNSIGNED and step.operator != "-")
+        return bool(exact) and step.operator in SOLVABLE and step.guard == ir.TRUE
+
+    def _settle(self) -> None:
+        """Run every test that is ready, and every assignment that is not better left until after the joins."""
+        later = []
+        while self._tests or self._assignments:
+            literal = self._tests.popleft() if self._tests else self._assignments.popleft()
+            if literal in self._pending:
+                if isinstance(literal, ir.Compute) and self._can_wait(literal):
+                    later.append(literal)
+                else:
+                    self._take(literal)
+        self._assignments.extend(step for step in later if step in self._pending)
+
+    def _can_wait(self, step: ir.Compute) -> bool:
+        if self._known(step.out) or not any(each in self._pending for each in self._generators):
+            return False
+        only_for_head = len(self._waiting[step.out]) == 1 and len(self._generators) + len(self._done) < 3
+        return only_for_head or self.facts.plan.is_external(step)
+
+    def _cost(self, literal: ir.Atom | ir.Call) -> tuple[float, ...]:
+        """(is it a cross product, how late an expression needs it, expected matches)."""
+        if isinstance(literal, ir.Call):
+            if not all(map(self._known, literal.inputs)):
+                return (2, 0, 0)
+            ends = [self.constants[end].value for end in literal.inputs if end in self.constants]
+            if literal.predicate in _RANGES and self._is_better_tested(literal):
+                return (0.5, 0, CALL_MATCHES) if self._narrowing(literal) else (1.5, 0, 0)
+            if literal.predicate in _RANGES and len(ends) == 2:
+                return (1, self._first_use(literal), ends[1] - ends[0])
+            return (0, 0, float("inf") if literal.predicate.external else CALL_MATCHES)
+        size, terms = self.facts.size(literal.relation), literal.terms
+        if terms[:1] == (ir.SAMPLE,):
+            size, terms = size / (self.facts.size(ir.SAMPLES) if ir.SAMPLE in self.bound else 1), terms[1:]
+        matches = size ** (sum(not self._known(term) for term in terms) / len(terms)) if terms else size
+        known = tuple(column for column, term in enumerate(literal.terms) if self._known(term))
+        matches = self.facts.matches(literal.relation, known) or matches
+        if size <= 1 or any(term in self.bound for term in terms):
+            return (0, 0, matches)
+        return (1, self._first_use(literal) if self._done else 0, matches)
+
+    def _is_better_tested(self, call: ir.Call) -> bool:
+        """Whether a range may be long, and something else can bind its member."""
+        low, high, member = call.terms
+        width = float("inf")
+        if low in self.constants and high in self.constants:
+            width = self.constants[high].value - self.constants[low].value
+        elif self._near(low)[0] == self._near(high)[0]:
+            width = self._near(low)[1] + self._near(high)[1]
+        others = (each for each in self._waiting[member] if each in self._pending and each is not call)
+        return width > SHORT_RANGE and any(
+            isinstance(each, ir.Atom | ir.Call)
+            or (isinstance(each, ir.Compute) and each.operator not in ("<", "<=", "!="))
+            for each in others
+        )
+
+    def _narrowing(self, call: ir.Call) -> tuple[str, int] | None:
+        """The smallest relation that must hold a range's member, and its column."""
+        member = call.terms[2]
+        atoms = [each for each in self._waiting[member] if isinstance(each, ir.Atom) and each in self._pending]
+        if not atoms or self.types[member].interned:
+            return None
+        atom = min(atoms, key=lambda each: self.facts.size(each.relation))
+        return atom.relation, atom.terms.index(member)
+
+    def _near(self, end: int) -> tuple[int, int]:
+        """A variable, and how far from it `end` is: (x, 3) for `x - 3`."""
+        for step in self._waiting[end]:
+            shifts = isinstance(step, ir.Compute) and step.out == end and step.operator in SOLVABLE
+            if shifts and step.args[1] in self.constants:
+                return step.args[0], abs(self.constants[step.args[1]].value)
+        return end, 0
+
+    def _first_use(self, literal: ir.Atom | ir.Call) -> float:
+        steps = (each for term in literal.terms for each in self._waiting[term] if isinstance(each, ir.Compute))
+        return min((step.span.end for step in steps if step in self._pending), default=float("inf"))
+
+    def _weighs(self, atom: ir.Atom) -> bool:
+        return self.recording and not atom.weightless and self.facts.is_tagged(atom.relation)
+
+    def _merge_rows(self) -> None:
+        if all(self._wanted[variable] for variable in self._enumerated) or self._counts_rows:
+            return
+        rest = [atom for atom in map(ir.atom_of, self._pending) if atom]
+        # The merged rows are kept from round to round, which is sound only if what follows never changes.
+        if any(atom in self.parts for atom in rest):
+            return
+        tagged = self.recording and (bool(self.tags) or not self.facts.provenance.idempotent)
+        if tagged and not self.facts.may_factor(self._done, rest, bool(self.parts)):
+            return
+        live = tuple(sorted(variable for variable in self.bound if self._wanted[variable]))
+        node = next(self._temporaries)
+        self.steps.append(
+            Insert(Scratch(len(live), tagged), live, tuple(self.tags), SUM, self._folds_certainty(SUM), node)
+        )
+        self.tags, self._enumerated = [node] * tagged, set(live)
+
+    def _take(self, literal: Any) -> None:
+        exists = self._only_tests(literal)
+        del self._pending[literal]
+        self._wanted.subtract(ir.variables(literal))
+        match literal:
+            case ir.Compute():
+                self._compute(literal)
+            case ir.Not():
+                self._negation(literal)
+            case ir.Atom():
+                self._done.append(literal)
+                part = b.ALL_ROWS if exists else self.parts.get(literal, b.ALL_ROWS)
+                self._match(literal.relation, literal.terms, literal, part, self._weighs(literal), exists)
+            case ir.Call(terms=(low, high, member)) if literal.predicate in _RANGES and self._known(member):
+                self._compute(ir.Compute("<=", (low, member), ir.TRUE, literal.span))
+                self._compute(ir.Compute(_RANGES[literal.predicate], (member, high), ir.TRUE, literal.span))
+            case ir.Call() if literal.predicate in _RANGES and not self.types[literal.terms[0]].interned:
+                self._range(literal)
+            case ir.Call():
+                tag = (next(self._temporaries),) * literal.predicate.tagged
+                self._match(
+                    self._answers(literal, len(tag), False), literal.terms + tag, literal, b.ALL_ROWS, False, False
+                )
+                self._tosses += [(literal, tag)] * len(tag)
+
+    def _compute(self, step: ir.Compute) -> None:
+        if not all(map(self._known, step.args)):
+            step = solved(step, 1 if self._known(step.args[0]) else 0)
+        testing, kinds = self._known(step.out), [self.types[arg] for arg in step.args]
+        external = self.facts.plan.is_external(step)
+        if is_native(step.operator, kinds, self.types[step.out]) and not external:
+            use = b.HOLD if step.out == ir.TRUE else b.MATCH if testing else b.WRITE
+            self.steps.append(Evaluate(step, use, (step.args[0], step.out)))
+        else:
+            out = next(self._temporaries) if testing else step.out
+            opcode = None if external else text_opcode(step.operator, kinds, self.types[step.out])
+            if opcode is None:
+                self.steps.append(Host(step, (*step.args, step.guard), out))
+            else:
+                self.steps.append(Text(step, opcode, [self._spelt(arg, step, opcode) for arg in step.args], out))
+            if testing:
+                self._test("==", out, step.out, step, ir.TRUE)
+        if not testing:
+            self._bind(step.out)
+
+    def _spelt(self, variable: int, step: ir.Compute, opcode: int) -> tuple[int, int]:
+        """An operand of a string function. Python writes the values that the machine cannot."""
+        spelt = spelling(self.types[variable])
+        if spelt is None:
+            assert opcode == FORMAT
+            text, cast = next(self._temporaries), ir.Compute("as", (variable,), step.out, step.span, step.guard)
+            self.steps.append(Host(cast, (variable, step.guard), text))
+            return text, AS_TEXT
+        return variable, spelt
+
+    def _test(self, operator: str, left: int, right: int, origin: Any, typed_as: int) -> None:
+        self.steps.append(
+            Evaluate(ir.Compute(operator, (left, right), ir.TRUE, origin.span), b.HOLD, (typed_as, ir.TRUE))
+        )
+
+    def _range(self, call: ir.Call) -> None:
+        low, high, member = call.terms
+        self._test(_RANGES[call.predicate], low, high, call, low)
+        walk = b.RANGE if call.predicate is RANGE else b.INCLUSIVE_RANGE
+        narrowing = self._narrowing(call) if self._is_better_tested(call) else None
+        store, columns = (narrowing[0], narrowing[1:]) if narrowing else (None, ())
+        self.steps.append(Expand(walk, store, columns, b.ALL_ROWS, (low, high), [(0, member)]))
+        self._enumerated.add(member)
+        self._bind(member)
+
+    def _answers(self, call: ir.Call, tag_columns: int, tagged: bool) -> Scratch:
+        store = Scratch(len(call.terms) + tag_columns, tagged)
+        self.steps.append(Host(call, call.inputs, None, store))
+        return store
+
+    def _negation(self, literal: ir.Not) -> None:
+        atom, out = literal.atom, next(self._temporaries)
+        if isinstance(atom, ir.Call):
+            tagged = atom.predicate.tagged and self.recording
+            store: Store = self._answers(atom, 0, tagged)
+        else:
+            store, tagged = atom.relation, self.facts.is_tagged(atom.relation) and not atom.weightless
+            self._done.append(atom)
+        use = b.LACK if not tagged else b.NEGATE if self.recording else b.LACK_CERTAIN
+        keys = tuple(atom.terms[column] for column in literal.keys)
+        self.steps.append(Probe(store, literal.keys, keys, b.ALL_ROWS, use, out))
+        self.tags += [out] * (use == b.NEGATE)
+
+    def _match(self, store: Store, terms: ir.Terms, origin: Any, part: int, weighs: bool, exists: bool) -> None:
+        columns = tuple(column for column, term in enumerate(terms) if self._known(term))
+        # An index pays only if it is probed more than once.
+        scans = part == b.NEW_ROWS or (not self.bound and not self.parts and len(columns) < len(terms))
+        found = next(self._temporaries)
+        if not scans and (exists or len(columns) == len(terms)):
+            keys = tuple(terms[column] for column in columns)
+            use, known = b.FIND_NODE if weighs else b.FIND, self._known_rows.get(origin)
+            self.steps.append(Probe(store, columns, keys, part, use, found, known=known))
+            self.tags += [found] * weighs
+            return
+        if scans or not columns:
+            expand = Expand(b.SCAN, store, (), part, (), [])
+        else:
+            keys = tuple(terms[column] for column in columns)
+            self.steps.append(Probe(store, columns, keys, b.ALL_ROWS, b.FIND, found))
+            expand = Expand(b.CHAIN, store, columns, part, (found,), [])
+        self.steps.append(expand)
+        new: dict[int, None] = {}
+        for column, term in enumerate(terms):
+            if not self._known(term) and term not in new:
+                new[term] = None
+                expand.loads.append((column, term))
+            elif column not in expand.columns:
+                expand.loads.append((column, next(self._temporaries)))
+                self._test("==", expand.loads[-1][1], term, origin, ir.TRUE)
+        if weighs:
+            self.tags.append(next(self._temporaries))
+            expand.loads.append((len(terms), self.tags[-1]))
+        self._enumerated.update(new)
+        self.bound.update(new)
+        for variable in new:
+            self._bind(variable)

@@ -1,0 +1,157 @@
+"""Everything that a context has been told, as one value. Adding to it gives a new one."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pecten.compiler.plan import Plan, make_plan
+from pecten.compiler.program import Program
+from pecten.engine.database import Database, Options, observation_table
+from pecten.engine.facts import FactBlock, bad_tag, check_tags, text_blocks
+from pecten.engine.run import Engine
+from pecten.errors import Diagnostic, data_error, suggest, warn
+from pecten.knowledge.atoms import with_atoms
+from pecten.knowledge.facts import FactReader
+from pecten.knowledge.mappings import InputMapping
+from pecten.provenance.base import Provenance, Tracking
+from pecten.values import types as t
+from pecten.values.entities import Entities
+from pecten.values.pool import Pool
+from pecten.values.python import types_of
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    program: Program = field(default_factory=Program)
+    pool: Pool = field(default_factory=Pool)  # It only grows, so copies can share it.
+    # The facts from Python, as a chain of (block, earlier chain) that grows in constant time.
+    added: tuple[FactBlock, Any] | None = None
+    mappings: dict[str, InputMapping] = field(default_factory=dict)
+    non_probabilistic: frozenset[str] = frozenset()
+    retained: dict[str, int] = field(default_factory=dict)  # How many facts of a list each forward call keeps.
+    options: Options = field(default_factory=Options)
+    stop_at_goal: bool = False
+
+    @cached_property
+    def blocks(self) -> list[FactBlock]:
+        found, link = [], self.added
+        while link:
+            block, link = link
+            found.append(block)
+        return found[::-1]
+
+    def entities(self, pool: Pool | None = None) -> Entities:
+        return Entities(self.program.symbols.constructors, pool or self.pool)
+
+    def arity(self, relation: str) -> int:
+        relations = self.program.symbols.relations
+        if relation not in relations:
+            hint = suggest(
+                str(relation), self.program.symbols.user_relations(), "declare it with `add_relation` or `type`"
+            )
+            raise data_error("unknown-relation", f"unknown relation `{relation}`", hint)
+        return len(relations[relation].columns or ())
+
+    def pinned(self, relation: str, example: Any = ()) -> "Knowledge":
+        """Fix a relation's types, since values are about to be stored in them. `example` is one of its rows."""
+        program = self.program.pinned(
+            relation, list(map(types_of, example if isinstance(example, tuple | list) else [example]))
+        )
+        return self if program is self.program else replace(self, program=program)
+
+    def reader(self, relation: str, provenance: Provenance, where: Callable[[int], str]) -> FactReader:
+        tagged = provenance.takes_tags and relation not in self.non_probabilistic
+        return FactReader(relation, self.arity(relation), provenance, tagged, where)
+
+    def with_block(self, block: FactBlock) -> "Knowledge":
+        return replace(self, added=(block, self.added))
+
+    def with_rows(
+        self, relation: str, elements: list[Any], disjunctions: Iterable[Iterable[int]] | None, provenance: Provenance
+    ) -> "Knowledge":
+        if elements and not self.arity(relation) and self.program.symbols.relations[relation].columns is None:
+            # Only `{}` has been given, so the first fact decides how many columns there are.
+            first = elements[0] if isinstance(elements[0], tuple | list) else (elements[0],)
+            row = first[1] if len(first) == 2 and isinstance(first[1], tuple | list) else first
+            widened = replace(self, program=self.program.with_arity(relation, len(row)))
+            return widened.with_rows(relation, elements, disjunctions, provenance)
+        reader = self.reader(relation, provenance, lambda place: f"`{relation}`, fact {place}")
+        tags, rows = reader.split(elements)
+        if not rows:
+            return self
+        knowledge = self.pinned(relation, rows[0])
+        kinds = knowledge.program.kinds_of(relation)
+        block = FactBlock(relation, kinds, reader.columns(rows, kinds, self.entities()))
+        if tags is not None:
+            reader.add_tags(block, tags)
+        groups = None if disjunctions is None else reader.groups([disjunctions], np.array([len(rows)]))
+        return knowledge.with_block(reader.finish(block, groups))
+
+    def mapped_block(self, relation: str, tuples: list[Any], what: str, pool: Pool | None = None) -> FactBlock:
+        """The tuples of an input or output mapping, checked against the relation's types."""
+        reader = FactReader(
+            relation,
+            self.arity(relation),
+            Provenance("unit"),
+            False,
+            lambda i: f"the {what} of `{relation}`, entry {i}",
+        )
+        kinds = self.program.kinds_of(relation)
+        return FactBlock(relation, kinds, reader.columns(tuples, kinds, self.entities(pool)))
+
+    def plan(self, wanted: Collection[str] | None = None, inputs: Collection[str] = ()) -> Plan:
+        supplied = {*inputs, *self.mappings, *(block.relation for block in self.blocks)}
+        program, observations = self.program, self.options.observations
+        if observations:
+            observed = {observation_table(number): each for number, each in enumerate(observations)}
+            symbols, program = program.symbols, with_atoms(program, observed)
+            wanted = [*((symbols.queries or symbols.user_relations()) if wanted is None else wanted), *observed]
+        plan = make_plan(program, wanted, supplied, self.stop_at_goal)
+        for warning in plan.warnings:
+            warn(warning)
+        return plan
+
+    def run(self, provenance: Provenance, wanted: Collection[str] | None = None) -> Database:
+        plan, pool = self.plan(wanted), self.pool.fork()
+        return Engine(plan, provenance, self.options).run(self.facts(plan, provenance, pool), pool)
+
+    def facts(self, plan: Plan, provenance: Provenance, pool: Pool) -> list[FactBlock]:
+        """The facts of the text, of files and from Python, with the values that tensor tags have now."""
+        entities = self.entities(pool)
+        blocks = list(text_blocks(self.program, entities))
+        for block in blocks:
+            check_tags(block, provenance, lambda _, name=block.relation: f"a fact of `{name}`")  # type: ignore[misc]
+            if provenance.tracking is Tracking.NOTHING:
+                _warn_of_zero(block, provenance)
+        for relation, file in self.program.symbols.input_files.items():
+            if relation in plan.kinds or t.ENTITY in self.program.kinds_of(relation):
+                from pecten.io.tables import read_table
+
+                blocks.append(read_table(file, relation, self.program.kinds_of(relation), entities, provenance))
+        return blocks + [refreshed(block, provenance) for block in self.blocks]
+
+
+def _warn_of_zero(block: FactBlock, provenance: Provenance) -> None:
+    if block.weights is not None and block.spans and (block.weights == 0).any():
+        message = f"this fact has the tag 0, but `{provenance.name}` ignores tags, so it holds"
+        span = block.spans[int((block.weights == 0).argmax())]
+        warn(Diagnostic("ignored", message, span, "choose a provenance that reads probabilities, such as `auto`"))
+
+
+def refreshed(block: FactBlock, provenance: Provenance) -> FactBlock:
+    """The block with the current values of its tensor tags, which an optimiser may have changed."""
+    if block.varying is None or block.objects is None or block.weights is None:
+        return block
+    from pecten.tensors import autograd
+
+    current = autograd.as_array(autograd.current_tags([tag for tag in block.objects if tag is not None]))
+    block = replace(block, weights=block.weights.copy())
+    assert block.weights is not None
+    block.weights[block.varying] = current
+    if np.isnan(current).any():
+        raise bad_tag(f"a tensor tag of `{block.relation}`", np.nan, provenance)
+    check_tags(block, provenance, lambda place: f"`{block.relation}`, fact {place}")
+    return block

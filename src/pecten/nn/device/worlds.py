@@ -1,0 +1,67 @@
+"""The exact probabilities of a compiled graph."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pecten.counting.bdd.export import ROUNDING
+from pecten.nn.device.circuits import CircuitLevels
+from pecten.nn.device.device import Chunked, Device, evaluation
+from pecten.nn.device.numbers import FLOATS, WIDES
+from pecten.provenance.base import EXACT, UNDERFLOW, Evaluation
+from pecten.provenance.exact.circuits import Compiled
+from pecten.runtime.jit import Array
+
+
+class ExactLevels(Chunked):
+    """Without `masks`, `kept` leaves out only the roots that no weights can derive."""
+
+    def __init__(self, compiled: Compiled, masks: bool, device: Device) -> None:
+        self._circuit, self._masks = CircuitLevels(compiled.choices.circuit, device), masks
+        self._rests, self._possible = _Rests(compiled.choices.rests, device), device.placed(compiled.possible[:, None])
+
+    def sample_bytes(self, inputs: int) -> int:
+        return self._circuit.sample_bytes
+
+    def evaluate(self, weights: Tensor, gradient: bool, log: bool) -> Evaluation:
+        chances, variables = weights.T.clamp(min=0), weights.shape[1]
+        rests = self._rests(chances)
+        numbers, sweep = FLOATS, self._circuit.sweep(FLOATS, chances, rests)
+        if log and ((sweep.values < UNDERFLOW) & self._possible).any():
+            numbers, sweep = WIDES, self._circuit.sweep(WIDES, WIDES.of(chances), WIDES.of(rests.clamp(min=0)))
+        values = numbers.log(sweep.values).clamp(max=0) if log else sweep.values.clamp(0, 1)
+
+        def backward(seeds: Tensor) -> Tensor:
+            slopes = numbers.floats(sweep.gradient(numbers.over(numbers.of(seeds.T), sweep.values) if log else seeds.T))
+            self._rests.pull_back(slopes[variables:], slopes[:variables])
+            return slopes[:variables].T.masked_fill(weights < 0, 0)
+
+        kept = self._possible.expand_as(values)
+        if self._masks:  # This counts the products that have no pruned fact.
+            present = WIDES.of((weights.T >= 0).double()), WIDES.of(torch.ones_like(rests))
+            kept = self._circuit.sweep(WIDES, *present).values[..., 0] > 0
+        return evaluation(values.T, kept.T, backward if gradient else None, EXACT)
+
+
+class _Rests:
+    """A rest is 1 less the chances along a chain of rests. Each step doubles how far the sums reach."""
+
+    def __init__(self, rests: Array, device: Device) -> None:
+        variables, earlier = rests.T.astype(np.int64)
+        self._variables, self._steps = device.placed(variables), []
+        self._rounding = device.placed(np.where(earlier >= 0, ROUNDING, 0.0)[:, None])
+        while len(chained := np.flatnonzero(earlier >= 0)):
+            self._steps.append((device.placed(chained), device.placed(earlier[chained])))
+            earlier = np.where(earlier >= 0, earlier[earlier], -1)
+
+    def __call__(self, chances: Tensor) -> Tensor:
+        sums = chances.index_select(0, self._variables)
+        for chained, earlier in self._steps:
+            sums.index_add_(0, chained, sums.index_select(0, earlier))
+        rests = 1 - sums
+        return rests.masked_fill_(rests.abs() < self._rounding, 0)
+
+    def pull_back(self, slopes: Tensor, by_chances: Tensor) -> None:
+        for chained, earlier in reversed(self._steps):
+            slopes.index_add_(0, earlier, slopes.index_select(0, chained))
+        by_chances.index_add_(0, self._variables, -slopes)

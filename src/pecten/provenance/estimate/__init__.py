@@ -1,0 +1,1 @@
+"""Estimates and bounds, for probabilities that cost too much to compute exactly."""

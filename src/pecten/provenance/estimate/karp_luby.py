@@ -1,0 +1,62 @@
+"""Karp-Luby estimates over each tuple's proofs."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pecten.counting.approximate.karp_luby import karp_luby
+from pecten.errors import data_error
+from pecten.graph.graph import Graph
+from pecten.graph.recording import NOT, Inputs
+from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance
+from pecten.provenance.exact.evidence import Posterior, Question
+from pecten.provenance.proofs.top_k import TopK
+from pecten.runtime.jit import Array
+from pecten.runtime.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class KarpLuby(Provenance):
+    proofs: TopK  # Which keeps them all.
+    effort: Effort = field(default_factory=Effort)
+
+    def with_effort(self, effort: Effort) -> Provenance:
+        return replace(self, effort=effort)
+
+    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
+        return self._estimator(graph, inputs, self.effort.epsilon, self.effort.delta)
+
+    def prepare_given(self, graph: Graph, inputs: Inputs, evidence: Evidence) -> Evaluator:
+        """Two estimates within ε / (2 + ε) have a ratio within ε."""
+        question, epsilon = Question.of(graph, inputs, evidence), self.effort.epsilon
+        joint = self._estimator(question.graph, inputs, epsilon / (2 + epsilon), self.effort.delta / 2)
+        return Posterior(question, joint)
+
+    def _estimator(self, graph: Graph, inputs: Inputs, epsilon: float, delta: float) -> Evaluator:
+        if (graph.kinds[graph.left[graph.kinds[graph.heads] == NOT]] < 0).any():
+            message = f"`{self.name}` cannot estimate what negates or aggregates a derived, uncertain relation"
+            raise data_error("provenance", message, "use `auto`, `exact` or `bounds`")
+        method = f"Karp-Luby estimate (ε = {self.effort.epsilon:g}, δ = {self.effort.delta:g})"
+
+        def evaluate(weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+            random, logs = np.random.default_rng(self.effort.seed), np.empty((len(weights), len(graph.roots)))
+            found = self.proofs.proofs(graph, inputs, weights)
+            with Progress("Estimating", total=logs.size) as progress:
+                for done, (sample, root) in enumerate(np.ndindex(logs.shape)):
+                    formula = _formula(found[sample][root], inputs, weights[sample])
+                    logs[sample, root] = karp_luby(*formula, epsilon, delta, random).log()
+                    progress.update(done)
+            kept = np.array([[bool(proofs) for proofs in row] for row in found], np.bool_)
+            return Evaluation(logs if log else np.exp(logs), kept, method=method)
+
+        return evaluate
+
+
+def _formula(proofs: list[list[tuple[bool, int]]], inputs: Inputs, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """(term starts, literals, choice starts, probabilities). A proof is consistent, so its free literals hold."""
+    terms = [[literal for literal in proof if not inputs.free[literal[1]]] for proof in proofs]
+    holds, variables = np.array([literal for term in terms for literal in term], np.int64).reshape(-1, 2).T
+    used, outcomes = np.unique(inputs.groups[variables] << 32 | variables, return_inverse=True)
+    choice_starts = np.append(np.unique(used >> 32, return_index=True)[1], len(used))
+    term_starts = np.cumsum([0, *map(len, terms)])
+    return term_starts, np.where(holds, outcomes, ~outcomes), choice_starts, weights[used & 0xFFFFFFFF]

@@ -1,0 +1,1 @@
+"""Exact probabilities of possible worlds, through a compiled circuit."""

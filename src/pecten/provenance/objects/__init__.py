@@ -1,0 +1,3 @@
+"""Provenances whose tags are Python objects."""
+
+from pecten.provenance.objects.algebra import ScallopProvenance  # Saved contexts name it here.

@@ -1,0 +1,1 @@
+"""The provenances that keep the k best proofs of each tuple."""
