@@ -26,7 +26,7 @@ def test_nesting_past_the_limit_is_a_located_error():
     assert (error.code, error.span.line) == ("too-deep", 1)
 
 
-def test_a_very_long_name_is_not_searched_for_slips():
+def test_a_very_long_name_is_not_searched_for_typos():
     name = "ab" * 100_000
     assert printed(f"rel a(1, 2) rel r(x) = a(x, {name}) query r") == ["r: {(1)}"]
 

@@ -59,7 +59,7 @@ def test_a_hub_costs_no_more_than_its_arcs(monkeypatch):
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 1)
     ctx = solved("type e(i32, i32)\nrel r(a, b, c) = e(a, b), e(b, c), e(a, c)", e=arcs)
     assert len(ctx.relation("r")) == n
-    assert bytecode.BREATHING not in reasons  # The machine takes a breath after some millions of rows.
+    assert bytecode.YIELDING not in reasons  # The machine yields after some millions of rows.
 
 
 @pytest.mark.parametrize("rule", ["r(a, c) = r(a, b), e(b, c)", "r(a, c) = r(a, b), r(b, c)"])

@@ -90,7 +90,7 @@ def test_joins_avoid_keys_that_match_half_a_relation(rule, sizes, monkeypatch):
     monkeypatch.setattr(machine, "execute", lambda *args: reasons.append(execute(*args)) or reasons[-1])
     ctx.run()
     assert len(ctx.relation("r")) == (4000 if "flipped" in sizes else 1334)
-    assert bytecode.BREATHING not in reasons  # The machine takes a breath after some millions of rows.
+    assert bytecode.YIELDING not in reasons  # The machine yields after some millions of rows.
 
 
 @pytest.mark.parametrize("provenance", ["topkproofs", "addmultprob", "diffaddmultprob", "minmaxprob"])

@@ -5,8 +5,7 @@ from unittest.mock import patch
 
 import numba
 
-from pecten.engine import sifting
-from pecten.engine import workers as crew
+from pecten.engine import sifting, workers
 from pecten.engine.plan import assembler, planner
 from pecten.runtime import threads
 from pecten.values import bulk, texts
@@ -14,7 +13,7 @@ from pecten.values import bulk, texts
 LOWERED = [
     (numba.config, "NUMBA_NUM_THREADS", 3),
     (assembler, "CHUNK", 16),
-    (crew, "WORTH_SHARING", 0),
+    (workers, "WORTH_SHARING", 0),
     (planner, "LEAST_TO_INTERSECT", (0, 0)),
     (sifting, "LEAST_RATIO", 0),
     (sifting, "MOST_SIFTS", 3),

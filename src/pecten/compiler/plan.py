@@ -7,7 +7,7 @@ from pecten.compiler import ir
 from pecten.compiler.passes.creation import creation_clauses
 from pecten.compiler.passes.demand import demand_clauses, demands_nothing
 from pecten.compiler.passes.strata import Stratum, stratify
-from pecten.compiler.passes.typos import slips
+from pecten.compiler.passes.typos import typos
 from pecten.compiler.program import Program
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Diagnostic, suggest
@@ -82,7 +82,7 @@ def _doubts(program: Program, evaluated: Collection[str], supplied: Collection[s
             yield demands_nothing(name, span)
     used = {atom.relation for clause in program.clauses for atom in map(ir.atom_of, clause.body) if atom}
     unused = [name for name in names if name not in used and name not in symbols.queries]
-    for name, meant in slips([name for name in unused if not symbols.relations[name].declared], names):
+    for name, meant in typos([name for name in unused if not symbols.relations[name].declared], names):
         if symbols.relations[meant].defined:
             message = f"`{name}` is defined but never used"
             yield Diagnostic("near-miss", message, symbols.relations[name].span, f"did you mean `{meant}`?")

@@ -15,7 +15,7 @@ from pecten.engine.storage import hashing as h
 from pecten.engine.storage.table import Index, Table
 from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.text_functions import kernel_address
-from pecten.engine.workers import Crew, Worker
+from pecten.engine.workers import Worker, WorkerPool
 from pecten.graph.recording import DERIVATION_COUNT, NODE_COUNT
 from pecten.runtime.jit import Array, working_clock
 from pecten.runtime.pointers import address_of
@@ -82,10 +82,10 @@ class Fixpoint:
         database, code = self.database, self.code
         leader = Worker(code, self.state, np.empty(self.routine.registers * self.routine.chunk, np.int64))
         addresses = np.array([resource.address for resource in self.resources], np.int64)
-        crew = Crew(self.routine, leader, addresses, self.graph)
-        while (reason := crew.run_alone()) > b.PAUSED or self._goes_on(reason):
+        workers = WorkerPool(self.routine, leader, addresses, self.graph)
+        while (reason := workers.run_alone()) > b.PAUSED or self._goes_on(reason):
             if reason == b.SHARING:
-                crew.finish_pipeline(partial(self._serve, progress))
+                workers.finish_pipeline(partial(self._serve, progress))
             else:
                 self._serve(progress, reason, leader)
         for place, step, clause in self.routine.failures:

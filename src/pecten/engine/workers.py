@@ -21,7 +21,7 @@ class Worker(NamedTuple):
     registers: Array
 
 
-class Crew:
+class WorkerPool:
     """The calling thread's machine, which others join while a pipeline is worth it."""
 
     def __init__(self, routine: Routine, leader: Worker, addresses: Array, graph: Array) -> None:

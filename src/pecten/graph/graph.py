@@ -7,7 +7,7 @@ import numpy as np
 
 from pecten.graph.recording import FALSE, NOT, OR, PRODUCT, STORED, SUM, TRUE
 from pecten.runtime.jit import Array, kernel
-from pecten.runtime.pointers import halves
+from pecten.runtime.pointers import i32_pointer
 
 
 @dataclass(eq=False)
@@ -70,10 +70,10 @@ def arrange(kinds: Array, derivations: Array, roots: Array) -> Graph:
 def _arrange(kinds: Array, derivations: Array, roots: Array, work: Array) -> tuple[Array, ...]:
     """Tarjan's algorithm, which emits each component as it completes. O(nodes + derivations)."""
     size, total = len(kinds), len(derivations)
-    firsts, children = halves(work[: size + 2]), halves(work[6 * (size + 2) :])
-    low, renamed = halves(work[size + 2 : 2 * (size + 2)]), halves(work[2 * (size + 2) : 3 * (size + 2)])
-    stack, path = halves(work[3 * (size + 2) : 4 * (size + 2)]), halves(work[4 * (size + 2) : 6 * (size + 2)])
-    given = halves(derivations)
+    firsts, children = i32_pointer(work[: size + 2]), i32_pointer(work[6 * (size + 2) :])
+    low, renamed = i32_pointer(work[size + 2 : 2 * (size + 2)]), i32_pointer(work[2 * (size + 2) : 3 * (size + 2)])
+    stack, path = i32_pointer(work[3 * (size + 2) : 4 * (size + 2)]), i32_pointer(work[4 * (size + 2) : 6 * (size + 2)])
+    given = i32_pointer(derivations)
     for node in range(size + 2):
         firsts[node], low[node], renamed[node] = 0, 0, -1
     for d in range(total):
@@ -87,8 +87,8 @@ def _arrange(kinds: Array, derivations: Array, roots: Array, work: Array) -> tup
 
     new_kinds, new_starts, ends = np.empty(size, np.int32), np.empty(size + 1, np.int32), np.empty(size, np.int32)
     new_left, new_right = np.empty(total, np.int32), np.empty(total, np.int32)
-    out_kinds, starts, cycle_ends = halves(new_kinds), halves(new_starts), halves(ends)
-    left, right = halves(new_left), halves(new_right)
+    out_kinds, starts, cycle_ends = i32_pointer(new_kinds), i32_pointer(new_starts), i32_pointer(ends)
+    left, right = i32_pointer(new_left), i32_pointer(new_right)
     for node in range(2):
         renamed[node], out_kinds[node], starts[node], cycle_ends[node] = node, OR, 0, 0
     count, used, height = 2, 0, 0

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from pecten.errors import data_error, limit_error, suggest
 from pecten.rules.files.triples import Triples, read_triples
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, halves, prefetch
+from pecten.runtime.pointers import Pointer, i32_pointer, prefetch
 from pecten.runtime.ragged import ranges, run_starts, starts_of
 from pecten.runtime.threads import in_threads
 
@@ -55,12 +55,12 @@ def pointed(g: Edges) -> Edges:
         g.labels,
         g.shift,
         g.width,
-        halves(g.buckets),
-        halves(g.group_labels),
-        halves(g.group_starts),
-        halves(g.targets),
-        halves(g.subject_starts),
-        halves(g.subjects),
+        i32_pointer(g.buckets),
+        i32_pointer(g.group_labels),
+        i32_pointer(g.group_starts),
+        i32_pointer(g.targets),
+        i32_pointer(g.subject_starts),
+        i32_pointer(g.subjects),
     )
 
 
@@ -138,7 +138,7 @@ def fetch_groups(edges: Edges, entities: Pointer, first: int, stop: int, label: 
 
     In a large graph each read misses the cache and needs the one before it. In stages, many entities wait at once.
     """
-    buckets, offset = halves(edges.buckets), label >> edges.shift
+    buckets, offset = i32_pointer(edges.buckets), label >> edges.shift
     for i in range(first, stop):
         _fetch(edges.buckets, entities[i] * edges.width + offset)
     for i in range(first, stop):

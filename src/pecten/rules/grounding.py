@@ -6,7 +6,7 @@ import numpy as np
 
 from pecten.rules.graph import Edges, Graph, holds, step
 from pecten.runtime.jit import Array, inline, int64, routine
-from pecten.runtime.pointers import Pointer, halves_at, words_at
+from pecten.runtime.pointers import Pointer, i32_pointer_at, words_at
 
 MAX_LENGTH = 10
 NONE = -1  # No constant: a variable stands in this place. It also pads chains.
@@ -46,11 +46,11 @@ def scratch_in(memory: Array, n: int) -> Scratch:
     return Scratch(
         words_at(base, _STATE_SIZE),
         words_at(base + 8 * _STATE_SIZE, 2 * n),
-        halves_at(rest + 16 * n, 2 * (memory.size - _STATE_SIZE) - 8 * n),
-        halves_at(rest, n),
-        halves_at(rest + 4 * n, n),
-        halves_at(rest + 8 * n, n),
-        halves_at(rest + 12 * n, n),
+        i32_pointer_at(rest + 16 * n, 2 * (memory.size - _STATE_SIZE) - 8 * n),
+        i32_pointer_at(rest, n),
+        i32_pointer_at(rest + 4 * n, n),
+        i32_pointer_at(rest + 8 * n, n),
+        i32_pointer_at(rest + 12 * n, n),
     )
 
 

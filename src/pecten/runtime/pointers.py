@@ -36,7 +36,7 @@ def _viewer(dtype: Any) -> Callable[[int, int], Pointer]:
 
 
 words_at = _viewer(types.int64)
-halves_at = _viewer(types.int32)
+i32_pointer_at = _viewer(types.int32)
 bytes_at = _viewer(types.uint8)
 _reals_at = _viewer(types.float64)
 
@@ -48,9 +48,9 @@ def words(array: Array) -> Pointer:
 
 
 @inline
-def halves(array: Array) -> Pointer:
+def i32_pointer(array: Array) -> Pointer:
     """A contiguous int32 array, flattened."""
-    return halves_at(int64(array.ctypes.data), array.size)
+    return i32_pointer_at(int64(array.ctypes.data), array.size)
 
 
 @inline

@@ -3,7 +3,7 @@
 from pecten.compiler import ir
 from pecten.compiler.lowering import scopes
 from pecten.compiler.lowering.bodies import BodyLowering
-from pecten.compiler.passes.typos import slips
+from pecten.compiler.passes.typos import typos
 from pecten.compiler.symbols import Relation, Symbols, foreign_misuse
 from pecten.syntax import nodes as n
 from pecten.syntax.printer import atom_text
@@ -22,7 +22,7 @@ def lower_rule(symbols: Symbols, item: n.Rule) -> None:
             tag = lowering.tag(item.tag, body)
             body.append(ir.Coin(tag, item.tag.span))
         _lower_heads(lowering, item, heads, [*body, *rule_tag])
-    for name, meant in slips([name for name, uses in lowering.uses.items() if uses == 1], lowering.scope):
+    for name, meant in typos([name for name, uses in lowering.uses.items() if uses == 1], lowering.scope):
         span = symbols.variable_names[lowering.scope[name]].span
         symbols.warn("near-miss", f"the variable `{name}` is used only once", span, f"did you mean `{meant}`?")
 

@@ -1,11 +1,11 @@
-"""Names that look like typing slips for other names."""
+"""Names that look like typos for other names."""
 
 from collections.abc import Collection, Iterator
 
 LONGEST = 64  # The work is quadratic in a name's length.
 
 
-def slips(suspects: Collection[str], names: Collection[str]) -> Iterator[tuple[str, str]]:
+def typos(suspects: Collection[str], names: Collection[str]) -> Iterator[tuple[str, str]]:
     """Pairs (suspect, name) that differ by two swapped letters, or by one letter more or less inside the name.
 
     Changed digits and endings are left alone: `digit1` and `digit2`, or `item` and `items`, are meant to differ.

@@ -11,7 +11,7 @@ from pecten.counting.bdd.network import FALSE, NOT, SATISFIABLE, TRUE, Cones
 from pecten.counting.bdd.sorting import LOW_HALF, sort_descending
 from pecten.counting.bdd.store import FAILED, Store, combine, field, make, opened, spend
 from pecten.runtime.jit import Array, int64, kernel, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, halves, words
+from pecten.runtime.pointers import Pointer, i32_pointer, words
 
 BYTES_PER_NODE = 64  # In the store, its tables, and the copy that is handed out.
 EASY_CYCLE = 24  # The work for each term within which plain iteration is tried before the frontier method.
@@ -184,7 +184,7 @@ def _build(
     The next call then starts at that node again, with the method's `status`.
     """
     store, (kinds, starts, left, right, cycle_ends), (times, buffer, spent, tally) = opened(memory), gates, scratch
-    header, terms, arrays = store.header, words(buffer), (halves(starts), halves(left), halves(right))
+    header, terms, arrays = store.header, words(buffer), (i32_pointer(starts), i32_pointer(left), i32_pointer(right))
     while end < len(kinds):
         first, end = end, max(end + 1, cycle_ends[end])
         part = parts[first]
@@ -205,7 +205,7 @@ def _build(
         elif status == _UNTRIED or status == UNSUITED:
             if status == _UNTRIED:
                 header[s.LIMIT] = min(limit, header[s.WORK] + easy * (starts[end] - starts[first]))
-            done = _iterate(store, arrays, halves(values), words(times), terms, first, end)
+            done = _iterate(store, arrays, i32_pointer(values), words(times), terms, first, end)
             header[s.LIMIT] = limit
             if not done and status == _UNTRIED:
                 return first

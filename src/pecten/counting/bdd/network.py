@@ -6,7 +6,7 @@ import numpy as np
 
 from pecten.counting.bdd.sorting import sort_descending
 from pecten.runtime.jit import Array, kernel
-from pecten.runtime.pointers import halves, words
+from pecten.runtime.pointers import i32_pointer, words
 from pecten.runtime.unions import unite
 
 FALSE, TRUE = 0, 1
@@ -133,7 +133,7 @@ def _copy_cones(
 def _connected(starts: Array, left: Array, right: Array, choices: Array) -> tuple[Array, Array]:
     """Union and find, in which the smallest node stands for its part."""
     parts, sizes = choices.copy(), np.zeros(len(choices), np.int64)
-    leader = halves(parts)
+    leader = i32_pointer(parts)
     for node in range(2, len(parts)):
         for term in range(starts[node], starts[node + 1]):
             for child in (left[term], right[term]):

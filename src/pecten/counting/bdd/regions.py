@@ -11,7 +11,7 @@ import numpy as np
 
 from pecten.counting.bdd.network import NOT, SATISFIABLE, TRUE, Network
 from pecten.runtime.jit import Array, int64, kernel
-from pecten.runtime.pointers import halves
+from pecten.runtime.pointers import i32_pointer
 from pecten.runtime.ragged import ranges
 from pecten.runtime.unions import unite
 
@@ -41,7 +41,7 @@ def _regions(kinds: Array, starts: Array, left: Array, right: Array, cycle_ends:
     """For each node: its layer, the first node of its region, and the longest chain up to it within that."""
     size = len(kinds)
     layers, leaders, lengths = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.int32)
-    leader, end = halves(leaders), 2
+    leader, end = i32_pointer(leaders), 2
     leader[TRUE] = TRUE
     while end < size:
         first, end = end, max(end + 1, cycle_ends[end])

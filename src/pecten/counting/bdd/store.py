@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pecten.counting.bdd.network import FALSE, TRUE
 from pecten.runtime.jit import Array, inline, int64, routine, uint64
-from pecten.runtime.pointers import Pointer, halves, words
+from pecten.runtime.pointers import Pointer, i32_pointer, words
 
 LEVEL, HIGH, LOW, OTHERWISE, DEEPEST, NEXT, NODE_WORDS = range(7)
 COUNT, ROOM, MASK, MASK_LIMIT, WORK, LIMIT, FULL = range(7)
@@ -32,7 +32,13 @@ class Store(NamedTuple):
 def opened(memory: tuple[Array, ...]) -> Store:
     header, nodes, buckets, cache, stack, group_ends, stop = memory
     return Store(
-        words(header), halves(nodes), halves(buckets), halves(cache), halves(stack), halves(group_ends), words(stop)
+        words(header),
+        i32_pointer(nodes),
+        i32_pointer(buckets),
+        i32_pointer(cache),
+        i32_pointer(stack),
+        i32_pointer(group_ends),
+        words(stop),
     )
 
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from pecten.counting.circuit.numbers import WIDE_ZERO, add_product, load, store, wide_above, wide_product, wide_sum
 from pecten.runtime.jit import Array, inline, kernel, lean_kernel
-from pecten.runtime.pointers import halves, is_set
+from pecten.runtime.pointers import i32_pointer, is_set
 
 FALSE, TRUE, FIRST_LEAF = 0, 1, 2
 
 
 @inline
 def _up(starts: Array, left: Array, right: Array, values: Array) -> None:
-    ends, lefts, rights = halves(starts), halves(left), halves(right)
+    ends, lefts, rights = i32_pointer(starts), i32_pointer(left), i32_pointer(right)
     nodes = len(starts) - 1
     first, zero = len(values) - nodes, load(values, FALSE)
     for node in range(nodes):
@@ -26,7 +26,7 @@ def _up(starts: Array, left: Array, right: Array, values: Array) -> None:
 @inline
 def _down(starts: Array, left: Array, right: Array, values: Array, slopes: Array) -> None:
     """Push each node's slope to its children, and leave it zero for the next sample."""
-    ends, lefts, rights = halves(starts), halves(left), halves(right)
+    ends, lefts, rights = i32_pointer(starts), i32_pointer(left), i32_pointer(right)
     nodes = len(starts) - 1
     first, zero = len(values) - nodes, load(values, FALSE)
     for node in range(nodes - 1, -1, -1):

@@ -7,7 +7,7 @@ import numpy as np
 from pecten.counting.budget import Budget
 from pecten.counting.heap import drop_top, settle
 from pecten.runtime.jit import Array, int64, kernel
-from pecten.runtime.pointers import halves, reals
+from pecten.runtime.pointers import i32_pointer, reals
 
 # Past this many neighbours no order helps, so the vertices that are left share one bag.
 WIDEST = 250
@@ -147,7 +147,7 @@ def _eliminate(
             harmless = fill[vertex] <= 0 or degree[vertex] <= 2
             lean = 1e9 * late[vertex] - 1e6 if harmless else bias[vertex]
             keys[vertex] = -(fill[vertex] + size_weight * size[vertex] + lean)
-            waiting = settle(halves(heap), halves(places), reals(keys), waiting, vertex)
+            waiting = settle(i32_pointer(heap), i32_pointer(places), reals(keys), waiting, vertex)
         ticks += 10 * changes
         if not waiting or cost >= give_up:
             break
@@ -159,7 +159,7 @@ def _eliminate(
             needed += 2 * (degree[other] + width) * (degree[other] + width > room[other])
         if width > WIDEST or ticks > most_ticks or top + needed > len(pool) or bag + width > len(bags):
             break
-        waiting = drop_top(halves(heap), halves(places), reals(keys), waiting)
+        waiting = drop_top(i32_pointer(heap), i32_pointer(places), reals(keys), waiting)
         order[steps], bag_starts[steps + 1] = vertex, bag + width
         steps += 1
         cost = np.logaddexp2(cost, size[vertex] + bits[vertex])

@@ -8,7 +8,7 @@ Threads may find and add rows of one table at once, as long as it need not grow.
 
 from pecten.runtime import atomics
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, halves_at, prefetch, stack_address, words, words_at
+from pecten.runtime.pointers import Pointer, i32_pointer_at, prefetch, stack_address, words, words_at
 from pecten.runtime.slots import entry_of, home, may_hold, mixed, number_in
 
 # Rows below OLD were known a round ago, and rows from VISIBLE on were derived in the current round.
@@ -37,12 +37,12 @@ def slots_of(index: Pointer) -> Pointer:
 
 @inline
 def links_of(index: Pointer) -> Pointer:
-    return halves_at(index[LINKS], index[CAPACITY])
+    return i32_pointer_at(index[LINKS], index[CAPACITY])
 
 
 @inline
 def notes_of(index: Pointer) -> Pointer:
-    return halves_at(index[NOTES], index[CAPACITY])
+    return i32_pointer_at(index[NOTES], index[CAPACITY])
 
 
 @routine

@@ -105,11 +105,11 @@ def _count_through(code: Pointer, at: int, data: Pointer, begin: int, end: int, 
 
 
 @inline
-def _take_share(data: Pointer, crew: Pointer, begin: int, end: int, chunk: int) -> int:
+def _take_share(data: Pointer, shared: Pointer, begin: int, end: int, chunk: int) -> int:
     """Shares are small at first, until the cost of a row is known, and at last, so that threads finish together."""
-    taken = atomics.load(crew, b.TAKEN)
+    taken = atomics.load(shared, b.TAKEN)
     share = min(chunk, max(LEAST_SHARE, min(taken, (end - begin - taken) >> 3)))
-    first = begin + atomics.fetch_add(crew, b.TAKEN, share)
+    first = begin + atomics.fetch_add(shared, b.TAKEN, share)
     count = max(0, min(share, end - first))
     for i in range(count):
         data[i], data[chunk + i] = 0, first + i
@@ -117,7 +117,7 @@ def _take_share(data: Pointer, crew: Pointer, begin: int, end: int, chunk: int) 
 
 
 @routine
-def expand(code: Pointer, at: int, data: Pointer, directory: Pointer, crew: Pointer, chunk: int) -> int:
+def expand(code: Pointer, at: int, data: Pointer, directory: Pointer, shared: Pointer, chunk: int) -> int:
     """Fill the frame with the next matches of its parent's rows. Returns how many."""
     walk, table = code[at + b.WALK], h.header_at(directory[code[at + b.TABLE]])
     begin, end = span_of(code, at, table)
@@ -126,7 +126,7 @@ def expand(code: Pointer, at: int, data: Pointer, directory: Pointer, crew: Poin
     elif walk == b.FEWEST:
         count = _follow_fewest(code, at, data, directory, chunk)
     elif walk == b.SHARED_SCAN:
-        count = _take_share(data, crew, begin, end, chunk) * data[code[code[at + b.FRAME] + b.ALIVE]]
+        count = _take_share(data, shared, begin, end, chunk) * data[code[code[at + b.FRAME] + b.ALIVE]]
     else:
         count = _count_through(code, at, data, begin, end, chunk)
     code[at + b.ROWS] = count

@@ -5,7 +5,7 @@ from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.arithmetic import AT_MOST, OK, OVERFLOW, apply, compare
 from pecten.graph import recording as g
 from pecten.runtime.jit import inline, int64, routine
-from pecten.runtime.pointers import Pointer, halves_at
+from pecten.runtime.pointers import Pointer, i32_pointer_at
 
 
 @inline
@@ -17,14 +17,14 @@ def graph_has_room(graph: Pointer, more: int) -> bool:
 @inline
 def _new_node(graph: Pointer, kind: int) -> int:
     node = graph[g.NODE_COUNT]
-    halves_at(graph[g.KINDS], graph[g.NODE_ROOM])[node] = kind
+    i32_pointer_at(graph[g.KINDS], graph[g.NODE_ROOM])[node] = kind
     graph[g.NODE_COUNT] = node + 1
     return node
 
 
 @inline
 def _derive(graph: Pointer, head: int, left: int, right: int) -> None:
-    log, at = halves_at(graph[g.DERIVATIONS], 3 * graph[g.DERIVATION_ROOM]), 3 * graph[g.DERIVATION_COUNT]
+    log, at = i32_pointer_at(graph[g.DERIVATIONS], 3 * graph[g.DERIVATION_ROOM]), 3 * graph[g.DERIVATION_COUNT]
     log[at], log[at + 1], log[at + 2] = head, left, right
     graph[g.DERIVATION_COUNT] += 1
 

@@ -15,7 +15,7 @@ from pecten.runtime import atomics
 from pecten.runtime.jit import Array, inline, int64, lean_kernel
 from pecten.runtime.pointers import Pointer, call_at, words
 
-WORK_BETWEEN_BREATHS = 1 << 23
+WORK_BETWEEN_YIELDS = 1 << 23
 LONG_BACKLOG = 1 << 16  # Python indexes this many rows, on all cores.
 
 
@@ -48,21 +48,21 @@ def _has_its_index(code: Pointer, at: int, state: Pointer, directory: Pointer) -
 
 
 @inline
-def _is_worth_sharing(code: Pointer, at: int, state: Pointer, directory: Pointer, crew: Pointer) -> bool:
+def _is_worth_sharing(code: Pointer, at: int, state: Pointer, directory: Pointer, shared: Pointer) -> bool:
     """Whether the rest of a pipeline's scan will take long, if it goes on as it has begun."""
     if code[at + b.WALK] != b.SHARED_SCAN or state[b.TOGETHER] or 8 * state[b.WORK] < state[b.WORTH_SHARING]:
         return False
     begin, end = span_of(code, at, h.header_at(directory[code[at + b.TABLE]]))
-    return float(state[b.WORK]) * (end - begin - crew[b.TAKEN]) > float(state[b.WORTH_SHARING]) * crew[b.TAKEN]
+    return float(state[b.WORK]) * (end - begin - shared[b.TAKEN]) > float(state[b.WORTH_SHARING]) * shared[b.TAKEN]
 
 
 @lean_kernel
 def execute(
-    code_array: Array, state_array: Array, registers: Array, addresses: Array, graph_header: Array, crew_array: Array
+    code_array: Array, state_array: Array, registers: Array, addresses: Array, graph_header: Array, shared_array: Array
 ) -> int:
     """Run from `state[PLACE]` until there is a reason to return. `addresses` lists the headers that code names."""
     code, state, data = words(code_array), words(state_array), words(registers)
-    directory, graph, crew = words(addresses), words(graph_header), words(crew_array)
+    directory, graph, shared = words(addresses), words(graph_header), words(shared_array)
     at, chunk, work, reason = state[b.PLACE], state[b.CHUNK], 0, -1
     while reason < 0:
         op, frame, following = code[at + b.OP], code[at + b.FRAME], at + code[at + b.SIZE]
@@ -72,14 +72,14 @@ def execute(
             reason, following = b.FINISHED, at
         elif op == b.START:
             code[at + b.POSITION] ^= 1
-            data[code[at + b.ALIVE]], state[b.WORK], crew[b.TAKEN] = 1, 0, 0
+            data[code[at + b.ALIVE]], state[b.WORK], shared[b.TAKEN] = 1, 0, 0
             following = following if code[at + b.POSITION] else code[at + b.START_NEXT]
         elif (op == b.PROBE or op == b.EXPAND) and not _has_its_index(code, at, state, directory):
             reason, following = b.INDEX_BEHIND, at
         elif op == b.EXPAND:
-            if _is_worth_sharing(code, at, state, directory, crew):
+            if _is_worth_sharing(code, at, state, directory, shared):
                 reason, following = b.SHARING, at
-            elif not expand(code, at, data, directory, crew, chunk):
+            elif not expand(code, at, data, directory, shared, chunk):
                 following = frame
         elif op == b.PROBE:
             table, index = h.header_at(directory[code[at + b.ARGS]]), h.header_at(directory[code[at + b.ARGS + 1]])
@@ -117,10 +117,10 @@ def execute(
             reason = b.FINISHED
         else:
             following = frame if op == b.RETURN else code[at + b.ARGS]
-        if reason < 0 and (work > WORK_BETWEEN_BREATHS or atomics.load(crew, b.STOPPING)):
-            reason = b.BREATHING
+        if reason < 0 and (work > WORK_BETWEEN_YIELDS or atomics.load(shared, b.STOPPING)):
+            reason = b.YIELDING
         at = following
     if state[b.TOGETHER] and reason != b.FINISHED:  # Python is about to move memory that the others read.
-        atomics.store(crew, b.STOPPING, 1)
+        atomics.store(shared, b.STOPPING, 1)
     state[b.PLACE] = at
     return reason

@@ -9,7 +9,7 @@ from pecten.provenance.proofs.count import count_apart, count_few
 from pecten.provenance.proofs.goals import GOAL, SEEDED, estimate
 from pecten.provenance.proofs.store import COUNT, FIRST, FULL, LIST, NEXT, NODE_WORDS, Space
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, halves, is_set, reals, words
+from pecten.runtime.pointers import Pointer, i32_pointer, is_set, reals, words
 
 SCRATCH_NODES = 2
 
@@ -81,12 +81,20 @@ def search(
         words(ahead_array),
         words(cost_array),
         words(positions),
-        halves(position_of),
+        i32_pointer(position_of),
     )
     store, nodes, counting = space.store, space.nodes, words(count_array)
-    kinds, starts, left, right = halves(kind_array), halves(start_array), halves(left_array), halves(right_array)
-    graph = (kinds, left, right, halves(use_starts), halves(uses), halves(roles))
-    aim, aims = (halves(roles), halves(units), halves(step_starts), halves(steps), words(supports)), len(roles) > 0
+    kinds, starts, left, right = (
+        i32_pointer(kind_array),
+        i32_pointer(start_array),
+        i32_pointer(left_array),
+        i32_pointer(right_array),
+    )
+    graph = (kinds, left, right, i32_pointer(use_starts), i32_pointer(uses), i32_pointer(roles))
+    aim, aims = (
+        (i32_pointer(roles), i32_pointer(units), i32_pointer(step_starts), i32_pointer(steps), words(supports)),
+        len(roles) > 0,
+    )
     size, variables = len(kind_array), len(position_of)
     so_far, failures = size, size + 1
     pairs = ahead_array[size + SCRATCH_NODES :][:1].view(np.int32)  # The one derivation that joins those two.
@@ -129,7 +137,7 @@ def search(
                 lefts, rights, proof = left, right, int64(0)
                 if kind == NOT:
                     proof = nodes[NODE_WORDS * left[first] + FIRST]
-                    lefts, rights, first, last = halves(pairs[:1]), halves(pairs[1:]), int64(0), int64(1)
+                    lefts, rights, first, last = i32_pointer(pairs[:1]), i32_pointer(pairs[1:]), int64(0), int64(1)
                     _share(space, int64(TRUE), node)
                 more = kind != NOT or proof != 0
                 while more:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pecten.graph.recording import FALSE, NOT, OR, STORED, TRUE
 from pecten.runtime.jit import Array, Kernel, lean_kernel
 from pecten.runtime.lanes import WHERE, any_of, apply, filled, load, operation, store
-from pecten.runtime.pointers import halves, is_set, reals
+from pecten.runtime.pointers import i32_pointer, is_set, reals
 
 MAX_CHANGES = 10_000  # Of one tag on a cycle, beyond one for each member.
 
@@ -56,8 +56,13 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
 
         Returns False if the tags of a cycle do not settle.
         """
-        kinds, starts, left, right = halves(kind_array), halves(start_array), halves(left_array), halves(right_array)
-        use_starts, uses, queue = halves(use_start_array), halves(use_array), halves(queue_array)
+        kinds, starts, left, right = (
+            i32_pointer(kind_array),
+            i32_pointer(start_array),
+            i32_pointer(left_array),
+            i32_pointer(right_array),
+        )
+        use_starts, uses, queue = i32_pointer(use_start_array), i32_pointer(use_array), i32_pointer(queue_array)
         size, samples = len(kind_array), len(weights)
         zeros, ones, ceilings = filled(zero, lanes), filled(one, lanes), filled(ceiling, lanes)
         for block in range(first_block, end_block):
@@ -151,7 +156,12 @@ def backward_kernel(operations: Operations, lanes: int) -> Kernel:
         stop: Array,
     ) -> None:
         """Add to `gradients[samples, inputs]`. `room` holds an adjoint for each node, then one node's partial sums."""
-        kinds, starts, left, right = halves(kind_array), halves(start_array), halves(left_array), halves(right_array)
+        kinds, starts, left, right = (
+            i32_pointer(kind_array),
+            i32_pointer(start_array),
+            i32_pointer(left_array),
+            i32_pointer(right_array),
+        )
         size, samples, adjoints, nothing = len(kind_array), len(weights), reals(room), filled(0.0, lanes)
         for block in range(first_block, end_block):
             tags, winners, live = reals(all_tags[block]), reals(all_winners[block]), min(lanes, samples - block * lanes)

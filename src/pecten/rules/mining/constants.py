@@ -16,7 +16,7 @@ from pecten.rules.mining.walks import CHAIN, LABEL, LAST, TARGET
 from pecten.rules.primitives import keep_best
 from pecten.rules.table import ANSWERED, ASKED, BODY, CONSTANT, CORRECT, END, HEAD, PREDICTED, ROW_WIDTH, Table
 from pecten.runtime.jit import Array, inline, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, halves, reals
+from pecten.runtime.pointers import Pointer, i32_pointer, reals
 
 MOST_RULES_PER_HEAD = 200
 HUB_DEGREE = 10_000
@@ -80,7 +80,7 @@ def _count_features(
 
     A hub is asked about the features that other members have, rather than made to list its own.
     """
-    mirrors, loops, size, steps = halves(links.mirrors), len(links.owners), 0, 0
+    mirrors, loops, size, steps = i32_pointer(links.mirrors), len(links.owners), 0, 0
     for hubs in range(2):
         for i in range(first, stop):
             x = members[i] + 0
@@ -145,12 +145,12 @@ def _count_heads(
     counters: Array, touched_array: Array, memo: Array, best_scores: Array, best: Array, out: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Write the best rules of each head to `out`, with a label as BODY or `labels` for none. Returns (rules, steps)."""
-    g, support, touched, rules, steps = pointed(edges), halves(counters), halves(touched_array), 0, 0
+    g, support, touched, rules, steps = pointed(edges), i32_pointer(counters), i32_pointer(touched_array), 0, 0
     grounded, acyclic, zero = kinds
     first_loop, first_free = len(links.owners), len(links.owners) + g.labels
     for h in range(len(heads)):
         head, constant, first, stop = heads[h, 0] + 0, heads[h, 1] + 0, heads[h, 2] + 0, heads[h, 3] + 0
-        members = halves(loops) if constant == SELF else g.targets
+        members = i32_pointer(loops) if constant == SELF else g.targets
         size, spent = _count_features(g, links, members, first, stop, constant, identity, support, touched)
         steps += spent + 2 * size
         room, kept, excludes = min(MOST_RULES_PER_HEAD, 4 * (stop - first) + 8), 0, identity and constant >= 0
@@ -171,7 +171,9 @@ def _count_heads(
                 label, total = feature - first_free, _DANGLING_HANDICAP * free_sizes[feature - first_free]
                 allowed = acyclic and (identity or (label != head and (constant != SELF or label != head ^ 1)))
             if allowed and walkable[label] and support[feature] >= confidence * total:
-                kept = keep_best(reals(best_scores), halves(best), kept, room, support[feature] / (total + 5), feature)
+                kept = keep_best(
+                    reals(best_scores), i32_pointer(best), kept, room, support[feature] / (total + 5), feature
+                )
         for i in range(kept):
             feature, lost, lost_asked = best[i] + 0, 0, 0
             if feature < first_loop:
@@ -181,7 +183,7 @@ def _count_heads(
                     if identity and other >= 0 and not (lost and end == constant) and holds(g, other, label, end):
                         lost, lost_asked = lost + 1, lost_asked + (group_of(g, other, head) >= 0)
             elif feature < first_free:
-                label, end, members = feature - first_loop, SELF, halves(loops)
+                label, end, members = feature - first_loop, SELF, i32_pointer(loops)
                 low, high = loop_starts[label] + 0, loop_starts[label + 1] + 0
                 if excludes and holds(g, constant, label, constant):
                     lost, lost_asked = 1, 0 + (group_of(g, constant, head) >= 0)
@@ -250,11 +252,11 @@ def _count_each(
     edges: Edges, walks: Array, chains: Array, identity: bool, effort: int, memory: Array, buffer: Array,
     members: Array, out: Array,
 ) -> int:  # fmt: skip
-    g, w, chain = pointed(edges), scratch_in(memory, edges.entities), halves(buffer)
+    g, w, chain = pointed(edges), scratch_in(memory, edges.entities), i32_pointer(buffer)
     for rule in range(len(walks)):
         head, constant, end = walks[rule, LABEL] + 0, walks[rule, TARGET] + 0, walks[rule, LAST] + 0
         length = load_chain(chain, chains, rule, False)
-        found = satisfying(g, w, chain, length, identity, constant, end, effort, halves(members))
+        found = satisfying(g, w, chain, length, identity, constant, end, effort, i32_pointer(members))
         correct = asked = 0
         for i in range(found):
             correct += holds(g, members[i] + 0, head, constant)

@@ -34,7 +34,7 @@ from pecten.rules.table import (
     reversed_chains,
 )
 from pecten.runtime.jit import Array, int64, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, halves, halves_at, stack_address, words
+from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, stack_address, words
 
 _STRIDE = 2_147_483_659  # A prime above any count of entities, so its multiples visit each once.
 _REPEATS_TO_STOP = 12
@@ -70,7 +70,7 @@ def _walk_together(edges: Edges, chain: Pointer, length: int, identity: bool, dr
 
     A walk that fails ends in NONE. Walks advance side by side, so that their reads of the graph overlap.
     """
-    g, rows, live = pointed(edges), halves(walks), halves_at(stack_address(_TOGETHER), 2 * _TOGETHER)
+    g, rows, live = pointed(edges), i32_pointer(walks), i32_pointer_at(stack_address(_TOGETHER), 2 * _TOGETHER)
     first, stop, count = g.subject_starts[chain[0]], g.subject_starts[chain[0] + 1], _TOGETHER
     for i in range(_TOGETHER):
         rows[i] = live[_TOGETHER + i] = g.subjects[between(draw + 16 * i, first, stop)]
@@ -144,8 +144,8 @@ def _count_bodies(
 
     A rule with an inverse label as its head is still to be turned round.
     """
-    g, w, chain, rules = pointed(edges), scratch_in(memory, edges.entities), halves(buffer), 0
-    neighbours, correct = halves(links.neighbours), words(tally)
+    g, w, chain, rules = pointed(edges), scratch_in(memory, edges.entities), i32_pointer(buffer), 0
+    neighbours, correct = i32_pointer(links.neighbours), words(tally)
     while body < len(chains) and rules + g.labels <= len(out):
         length = load_chain(chain, chains, body, False)
         head, tail = chain[0], chain[length - 1] ^ 1
@@ -166,7 +166,7 @@ def _count_bodies(
         first_rule = rules
         for i in range(total):
             if i % _TOGETHER == 0:
-                fetch_links(edges, links, halves(pairs), 2 * i, 2 * min(total, i + _TOGETHER))
+                fetch_links(edges, links, i32_pointer(pairs), 2 * i, 2 * min(total, i + _TOGETHER))
             x, y = pairs[i, 0] + 0, pairs[i, 1] + 0
             low, high, flip = links_between(g, neighbours, x, y)
             for link in range(low, high):

@@ -8,7 +8,7 @@ from pecten.rules.graph import Edges, Graph, Links, edges_of, groups_of, links_b
 from pecten.rules.grounding import NONE
 from pecten.rules.primitives import between
 from pecten.runtime.jit import Array, lean_kernel
-from pecten.runtime.pointers import halves
+from pecten.runtime.pointers import i32_pointer
 
 # A walk is a row: the label and second entity of a triple, the walk's last entity, then its chain.
 LABEL, TARGET, LAST, CHAIN = range(4)
@@ -30,7 +30,7 @@ def _sample_walks(
 
     A closed walk ends at the triple's second entity. It grows from both ends, and needs an edge where they meet.
     """
-    g, neighbours, length, found = pointed(edges), halves(links.neighbours), out.shape[1] - CHAIN, 0
+    g, neighbours, length, found = pointed(edges), i32_pointer(links.neighbours), out.shape[1] - CHAIN, 0
     for attempt in range(tries):
         draw += 64
         if attempt & 3 and len(heads) == g.labels:

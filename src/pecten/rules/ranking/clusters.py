@@ -10,7 +10,7 @@ from pecten.rules.primitives import scramble
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.table import BODY, CONSTANT, END, HEAD
 from pecten.runtime.jit import Array, int64, lean_kernel
-from pecten.runtime.pointers import halves
+from pecten.runtime.pointers import i32_pointer
 from pecten.runtime.unions import unite
 
 THRESHOLDS = (0.1, 0.3, 0.5, 0.8)
@@ -24,7 +24,7 @@ def _sign(
     members: Array, signatures: Array,
 ) -> None:  # fmt: skip
     """The least hash, in each bin, of each rule's predictions. Path rules are followed from `starts` only."""
-    g, w, chain, out = pointed(edges), scratch_in(memory, edges.entities), halves(buffer), halves(members)
+    g, w, chain, out = pointed(edges), scratch_in(memory, edges.entities), i32_pointer(buffer), i32_pointer(members)
     for rule in range(len(rows)):
         constant, length = rows[rule, CONSTANT] + 0, load_chain(chain, chains, rows[rule, BODY], False)
         for start in range(len(starts) if constant == NONE else min(1, length)):

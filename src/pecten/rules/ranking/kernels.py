@@ -19,7 +19,7 @@ from pecten.rules.grounding import (
 )
 from pecten.rules.primitives import keep_best
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, halves, halves_at, reals, words
+from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, reals, words
 
 # A *use* is a rule applied from one side: 0 if the query's entity is its variable, or X, and 1 otherwise.
 BODY, CONSTANT, END, SIDE, CLUSTER, CHANNEL = range(6)
@@ -116,7 +116,7 @@ def _activate_all(g: Edges, plan: Plan, x: int, active: Array) -> None:
 def _fire(g: Edges, w: Scratch, plan: Plan, f: Firings, x: int) -> tuple[int, bool]:
     """Returns how many uses proposed something, or -1 for want of room; and whether any was skipped as too costly."""
     _activate_all(g, plan, x, f.active)
-    chain, fired, at, was_cut, identity = halves(f.chain), 0, 0, False, plan.identity
+    chain, fired, at, was_cut, identity = i32_pointer(f.chain), 0, 0, False, plan.identity
     deadline = w.state[STEPS] + plan.max_steps
     for word in range(len(f.active)):
         bits, use = f.active[word], 8 * word - 1
@@ -127,7 +127,7 @@ def _fire(g: Edges, w: Scratch, plan: Plan, f: Firings, x: int) -> tuple[int, bo
                 continue
             if at + g.entities > len(f.candidates):
                 return -1, False
-            out = halves_at(int64(f.candidates.ctypes.data) + 4 * at, g.entities)
+            out = i32_pointer_at(int64(f.candidates.ctypes.data) + 4 * at, g.entities)
             limit = max(_LEAST_LIMIT, (deadline - w.state[STEPS]) >> _SHARE_SHIFT)
             constant, end, backward = plan.uses[use, CONSTANT] + 0, plan.uses[use, END] + 0, plan.uses[use, SIDE] == 1
             if w.state[STEPS] > deadline and (constant == NONE or backward):
@@ -151,13 +151,13 @@ def _fire(g: Edges, w: Scratch, plan: Plan, f: Firings, x: int) -> tuple[int, bo
 
 @inline
 def _row(numbers: Array, row: int) -> Pointer:
-    return halves_at(int64(numbers.ctypes.data) + 4 * row * numbers.shape[1], numbers.shape[1])
+    return i32_pointer_at(int64(numbers.ctypes.data) + 4 * row * numbers.shape[1], numbers.shape[1])
 
 
 @routine
 def _combine(plan: Plan, f: Firings, fired: int) -> int:
     """Sum each candidate's shares of the weights, one for each cluster. Lists the candidates, and counts them."""
-    scores, candidates, shares, size = reals(f.scores), halves(f.candidates), reals(plan.shares), 0
+    scores, candidates, shares, size = reals(f.scores), i32_pointer(f.candidates), reals(plan.shares), 0
     touched, counts, clusters, last = _row(f.numbers, 0), _row(f.numbers, 1), _row(f.numbers, 2), len(plan.shares) - 1
     for i in range(fired):
         weight, cluster = plan.weights[f.uses[i]], plan.uses[f.uses[i], CLUSTER] + 1
@@ -274,7 +274,9 @@ def answer_queries(
         kept, unfiltered, positive = 0, n - (stop - first), 0
         for i in range(size if len(heap) else 0):
             if scores[touched[i]] > (heap_scores[0] if kept == len(heap) else 0.0):
-                kept = keep_best(reals(heap_scores), halves(heap), kept, len(heap), scores[touched[i]], touched[i] + 0)
+                kept = keep_best(
+                    reals(heap_scores), i32_pointer(heap), kept, len(heap), scores[touched[i]], touched[i] + 0
+                )
         for i in range(kept):
             out.top[query, i], out.top_scores[query, i] = heap[i], heap_scores[i]
             out.top_weights[query, i] = f.scores[1, heap[i]]

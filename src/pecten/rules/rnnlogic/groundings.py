@@ -8,7 +8,7 @@ import numpy as np
 from pecten.rules.graph import Edges, Graph, pointed, step
 from pecten.rules.grounding import NONE, chain_buffers, count_walks, load_chain, scratch_in
 from pecten.runtime.jit import Array, lean_kernel
-from pecten.runtime.pointers import halves
+from pecten.runtime.pointers import i32_pointer
 
 BIASES = 2  # Columns after the rules: how often the candidate is an answer, and whether it ever is.
 _POPULAR = 48  # These answers are candidates even if no rule reaches them.
@@ -34,7 +34,7 @@ def _ground(
     limit: int, memory: Array, buffer: Array, row_of: Array, out: Groundings,
 ) -> int:  # fmt: skip
     """Returns how many queries there was room for. A query's answer, if given, has its edge hidden both ways."""
-    g, w, chain, row, entry = pointed(edges), scratch_in(memory, edges.entities), halves(buffer), 0, 0
+    g, w, chain, row, entry = pointed(edges), scratch_in(memory, edges.entities), i32_pointer(buffer), 0, 0
     most_rows = min(g.entities, len(chains) * limit + len(popular))
     for query in range(len(entities)):
         if entry + len(chains) * min(limit, g.entities) + BIASES * most_rows > len(out.rows):

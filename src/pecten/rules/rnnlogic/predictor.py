@@ -9,7 +9,7 @@ from pecten.rules.graph import Graph
 from pecten.rules.grounding import NONE
 from pecten.rules.rnnlogic.groundings import BIASES, Groundings, ground_training
 from pecten.runtime.jit import Array, lean_kernel
-from pecten.runtime.pointers import halves, reals
+from pecten.runtime.pointers import i32_pointer, reals
 
 MOST_QUERIES = 2000
 _MEMORY = 8
@@ -18,7 +18,7 @@ _MEMORY = 8
 @lean_kernel
 def _loss(m: Groundings, weights: Array, logits: Array, gradient: Array) -> float:
     """The cross-entropy of the answers, with its gradient added to `gradient`."""
-    loss, rows, columns, by_row = 0.0, halves(m.rows), halves(m.columns), reals(logits)
+    loss, rows, columns, by_row = 0.0, i32_pointer(m.rows), i32_pointer(m.columns), reals(logits)
     by_column, slopes = reals(weights), reals(gradient)
     for query in range(len(m.answer_rows)):
         answer, first, stop = m.answer_rows[query], m.row_starts[query], m.row_starts[query + 1]
