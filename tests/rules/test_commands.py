@@ -58,6 +58,12 @@ def test_inputs_are_never_overwritten(run):
     assert "cannot write" in run("rules mine train.tsv --out nowhere/rules", status=1)
 
 
+def test_names_that_the_output_cannot_hold_are_refused_before_mining(run, monkeypatch):
+    monkeypatch.setattr("pecten.rules.mine", None)
+    Path("blanks.tsv").write_text("ann\tin\tNew York\nbob\tin\tNew York\n")
+    assert "New York" in run("rules mine blanks.tsv --out rules.txt", status=1)
+
+
 def test_importing_needs_no_torch():
     subprocess.run(
         [sys.executable, "-c", "import sys, pecten.rules.rnnlogic; assert 'torch' not in sys.modules"], check=True

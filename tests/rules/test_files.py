@@ -9,10 +9,11 @@ import polars as pl
 import pytest
 
 from pecten import DataError, PectenWarning, rules
-from tests.rules.oracle import ACADEMIC, random_triples, rows_of
+from tests.rules.oracle import ACADEMIC, family, random_triples, rows_of
 
 ROWS = [("007", "r", "NA"), ("é", "s", "007")]
 SAMPLE = Path(__file__).parent / "data" / "version-1.rules"
+FITTED_SAMPLE = SAMPLE.with_name("version-1-fitted.rules")  # Of `family(couples=30)`, and calibrated.
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def test_an_unknown_heading_is_doubted(tmp_path):
 
 @pytest.mark.parametrize("name", ["rules.txt", "rules.txt.gz"])
 def test_anyburl_round_trip_with_awkward_names(tmp_path, name):
-    names = {"e0": "Paris, Texas", "e1": "Mercury (planet)", "e2": "f(a,b)", "e3": "x", "r0": "born in"}
+    names = {"e0": "Paris,_Texas", "e1": "Mercury_(planet)", "e2": "f(a,b)", "e3": "x", "r0": "born/in"}
     triples = [tuple(names.get(each, each) for each in triple) for triple in random_triples(1)]
     mined = rules.mine(triples, work=1, acyclic_length=2)
     rules.export(mined, tmp_path / name)
@@ -73,7 +74,27 @@ def test_anyburl_round_trip_with_awkward_names(tmp_path, name):
     assert list(rules.load(tmp_path / name)) == list(mined)
 
 
-@pytest.mark.parametrize(("entity", "relation"), [("X", "r"), ("a,B", "r"), ("a\tb", "r"), ("c", "r(1)")])
+def test_names_with_blanks_and_comment_lines_are_read():
+    (rule,) = rules.parse_rules("# Learned in 10 s\n5\t2\t0.4\tborn in(X,Paris, Texas) <= likes(X,Mercury (planet))")
+    assert (rule.head, rule.body) == (("born in", "X", "Paris, Texas"), (("likes", "X", "Mercury (planet)"),))
+
+
+@pytest.mark.parametrize("name", ["rules.txt", "rules.scl", "rules.json"])
+def test_an_export_says_that_it_lacks_the_fitted_model(tmp_path, name):
+    with pytest.warns(PectenWarning, match="without their fitted model"):
+        rules.export(FITTED_SAMPLE, tmp_path / name)
+
+
+def test_a_selection_keeps_all_that_was_fitted(tmp_path):
+    train = family(couples=30)[0]
+    rules.export(rules.load(FITTED_SAMPLE).best(), tmp_path / "copy", "store")
+    assert rules.predict(tmp_path / "copy", train, "child3_0") == rules.predict(FITTED_SAMPLE, train, "child3_0")
+
+
+@pytest.mark.parametrize(
+    ("entity", "relation"),
+    [("X", "r"), ("a,B", "r"), ("a\tb", "r"), ("c", "r(1)"), ("New York", "r"), ("c", "born in")],
+)
 def test_names_that_anyburl_cannot_hold(tmp_path, entity, relation):
     mined = rules.mine([(f"e{i}", relation, entity) for i in range(3)], work=1)
     with pytest.raises(DataError, match="cannot hold the name"):

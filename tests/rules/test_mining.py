@@ -106,6 +106,17 @@ def test_resuming_keeps_the_meaning_of_the_earlier_rules():
         rules.mine(DENSE, work=1, resume=first, object_identity=True)
 
 
+def test_resuming_on_other_triples_counts_every_rule_again():
+    before = random_triples(0, entities=8, relations=2, count=40)
+    after = before[8:]
+    first = rules.mine(before, work=5, max_length=2, acyclic_length=2)
+    afresh = listing(rules.mine(after, work=5, max_length=2, acyclic_length=2))
+    resumed = listing(rules.mine(after, work=0, resume=first))
+    earlier = set(map(str, first))
+    assert resumed == [each for each in afresh if each[0] in earlier]
+    assert 0 < len(resumed) < len(first)
+
+
 def test_seconds_stop_mining():
     assert rules.mine(DENSE, seconds=0.05, max_length=5).stopped == "seconds"
 

@@ -5,7 +5,7 @@ import pytest
 
 import pecten
 from pecten import rules
-from tests.rules.oracle import entities_of, family, fired, random_triples
+from tests.rules.oracle import family, fired, random_triples
 
 
 @pytest.mark.parametrize("identity", [True, False])
@@ -17,11 +17,8 @@ def test_the_engine_gives_the_same_answers(identity):
     mined = mined[
         [i for kind in kinds for i in random.Random(0).sample(kind.nonzero()[0].tolist(), min(8, kind.sum()))]
     ]
-    queries = [(entity, relation) for entity in entities_of(train) for relation in mined.relations]
     context = pecten.Context("exact")
     context.add_program(rules.to_program(mined, train))
-    context.add_facts("ask_tail", [(None, query) for query in queries])
-    context.add_facts("ask_head", [(None, query[::-1]) for query in queries])
     context.run()
     found = {(triple, end): p for end in ("tail", "head") for p, triple in context.relation(f"predicted_{end}")}
     assert found == pytest.approx({key: 1 - math.prod(1 - c for c in cs) for key, cs in fired(mined, train).items()})

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pecten import DataError, PectenWarning, rules
-from pecten.rules.ranking import training
+from pecten.rules.ranking import ranker, training
 from tests.rules.oracle import AGGREGATE, family, fired, groundings, random_triples, ranks, ranks_in
 
 
@@ -66,10 +66,23 @@ def test_a_step_limit_is_reported():
     assert (limited.tied.max(), free.tied.max()) == (3001, 2999)
 
 
-def test_test_triples_in_train_are_counted():
+def test_a_hub_hides_no_rule_from_one_query(monkeypatch):
+    monkeypatch.setattr(ranker, "_LOOSE_STEPS", 100)
+    train = [("q", "in", "hub")] + [(f"p{i}", *edge) for i in range(500) for edge in (("in", "hub"), ("likes", "tea"))]
+    rule = rules.parse_rules("100 10 0.1 likes(X,Y) <= in(X,A), in(B,A), likes(B,Y)")
+    assert rules.predict(rule, train, "q", "likes")[0].tail == "tea"
+    assert rules.explain(rule, train, "q", "likes", "tea").fired == 1
+    with pytest.warns(PectenWarning, match="some rules were skipped"):
+        assert rules.predict(rule, train, "q", "likes", max_steps=100) == []
+
+
+def test_test_triples_in_train_are_left_out():
     mined, train, valid, test, _ = world(0, True)
     with pytest.warns(PectenWarning, match="2 test triples of 12 are also in train"):
-        rules.evaluate(mined, train, valid, test + train[:2])
+        leaky = rules.evaluate(mined, train, valid, test + train[:2])
+    assert ranks_in(leaky) == ranks_in(rules.evaluate(mined, train, valid, test))
+    with pytest.raises(DataError, match="every test triple"):
+        rules.evaluate(mined, train, valid, train)
 
 
 def test_unseen_names_are_ranked_by_chance():

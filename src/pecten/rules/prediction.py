@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pecten.errors import data_error, plural
+from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples
 from pecten.rules.grounding import NONE, SELF
 from pecten.rules.options import choose, require
 from pecten.rules.ranking.kernels import SIDE
-from pecten.rules.ranking.ranker import Queries, Ranker
+from pecten.rules.ranking.ranker import Answers, Queries, Ranker
 from pecten.rules.ruleset import Atom, Rule
 from pecten.rules.table import BODY, CONSTANT, END, reversed_chains
 from pecten.runtime.jit import Array
@@ -64,14 +64,23 @@ class Explanation:
 
 
 class Predictor:
-    """Rules and a graph, indexed once for many queries. `options` are those of `evaluate`."""
+    """Rules and a graph, indexed once for many queries.
+
+    `options` are those of `evaluate`, but every rule is applied, whatever that costs, unless `max_steps` is given.
+    """
 
     def __init__(self, rules: RuleSource, train: Triples, **options: Any) -> None:
+        options["max_steps"] = options.get("max_steps") or 0
         self._ranker = Ranker(as_rules(rules), train, **options)
         self._graph = self._ranker.graph
 
     def _query(self, entity: int, label: int, top: int) -> Queries:
         return Queries(label, np.array([entity]), np.zeros(2, np.int64), np.zeros(0, np.int64), top)
+
+    def _warn_if_cut(self, answers: Answers) -> None:
+        if answers.was_cut.any():
+            message = f"some rules were skipped, because the query may take only {self._ranker.max_steps:,} steps"
+            warn(Diagnostic("skipped-rules", message, None, "leave out `max_steps` to apply them all"))
 
     def predict(
         self, head: str | None = None, relation: str | None = None, tail: str | None = None, top: int = 10
@@ -86,6 +95,7 @@ class Predictor:
         entity = graph.entity(tail if is_inverse else head)
         for name in graph.relations if relation is None else [relation]:
             answers = self._ranker.answer(self._query(entity, graph.label(name) + is_inverse, top))
+            self._warn_if_cut(answers)
             proposed = answers.top[0] != NONE
             for other, score in zip(
                 graph.entities.take(answers.top[0, proposed]).to_pylist(), answers.scores[0].tolist()
@@ -105,6 +115,7 @@ class Predictor:
         entity, answer = (graph.entity(name) for name in ((tail, head) if is_inverse else (head, tail)))
         query = self._query(entity, graph.label(relation) + is_inverse, graph.size)
         answers, uses = ranker.answer(query), ranker.uses(query.label, query.entities)
+        self._warn_if_cut(answers)
         score = rank = None
         if answer in answers.top[0]:
             place = int(np.argmax(answers.top[0] == answer))

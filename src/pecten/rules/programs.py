@@ -4,12 +4,17 @@ import json
 from collections.abc import Iterator
 from itertools import combinations
 
-from pecten.rules.files.anyburl import rule_lines
+import numpy as np
+import pyarrow as pa
+
+from pecten.errors import Diagnostic, warn
+from pecten.rules.files.anyburl import refuse_unwritable, rule_lines
 from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.streams import FilePath, suffix_of, write_text
 from pecten.rules.files.triples import Triples, distinct_triples
 from pecten.rules.options import choose
 from pecten.rules.ruleset import Rule, RuleSet, Variable
+from pecten.rules.table import HEAD
 from pecten.values.text import printed
 from pecten.values.types import STRING
 
@@ -22,6 +27,11 @@ type triple(String, String, String), ask_tail(String, String), ask_head(String, 
 type fires_tail(usize, String, String, String), fires_head(usize, String, String, String)
 rel predicted_tail(h, r, t) = fires_tail(i, h, r, t), weight(i)
 rel predicted_head(h, r, t) = fires_head(i, h, r, t), weight(i)
+"""
+_EVERY_QUERY = """\
+rel entity(e) = triple(e, _, _) or triple(_, _, e)
+rel ask_tail(h, r) = entity(h), asked_relation(r)
+rel ask_head(r, t) = entity(t), asked_relation(r)
 """
 
 
@@ -57,19 +67,23 @@ def program_lines(rules: RuleSet, train: Triples | None = None, weights: bool = 
         yield "\nrel triple = {\n"
         for triple in distinct_triples(train):
             yield f"  ({', '.join(map(_term, triple))}),\n"
-        yield "}\nrel ask_tail(h, r) = triple(h, r, _)\nrel ask_head(r, t) = triple(_, r, t)\n"
+        yield "}\n"
+        heads = np.unique(rules.table.rows[:, HEAD] >> 1).tolist()
+        yield "\ntype asked_relation(String)\n"
+        yield from (f"rel asked_relation({_term(rules.relations[head])})\n" for head in heads)
+        yield _EVERY_QUERY
     yield "\nquery predicted_tail\nquery predicted_head\n"
 
 
 def to_program(rules: RuleSource, train: Triples | None = None) -> str:
     """Program text whose exact probabilities are the noisy-or scores, and whose max-min ones are the max scores.
 
-    With `train`, the program holds those triples, and asks every query that has an answer among them.
+    With `train`, the program holds those triples, and asks for the heads and tails of every entity.
     """
-    return "".join(program_lines(as_rules(rules), train))
+    return "".join(text_lines(as_rules(rules), "scl", train))
 
 
-def _json_lines(rules: RuleSet) -> Iterator[str]:
+def json_lines(rules: RuleSet) -> Iterator[str]:
     yield "["
     for number, (rule, weight) in enumerate(zip(rules, rules.confidences().tolist())):
         record = rule.as_dict() | {"weight": weight, "head": rule.head, "body": rule.body}
@@ -77,15 +91,35 @@ def _json_lines(rules: RuleSet) -> Iterator[str]:
     yield "\n]\n"
 
 
+def _warn_of_losses(rules: RuleSet, format: str) -> None:
+    hint = "only the rule store keeps everything: use `--format store`, or `save` in Python"
+    if lost := rules.fitted.parts(with_confidences=format == "anyburl"):
+        message = f"the {format} format holds the rules without {lost}, so it will give other scores"
+        warn(Diagnostic("not-exported", message, None, hint))
+    if format != "scl" and not rules.object_identity:
+        message = f"the {format} format cannot say that these rules were counted without object identity"
+        warn(Diagnostic("not-exported", message, None, hint))
+
+
 def text_lines(rules: RuleSet, format: str, train: Triples | None = None) -> Iterator[str]:
+    """The rules in one of the text formats, with a warning if that leaves anything out."""
     choose("text format", format, FORMATS[:-1])
+    _warn_of_losses(rules, format)
     if format == "scl":
         return program_lines(rules, train)
-    return _json_lines(rules) if format == "json" else rule_lines(rules)
+    return json_lines(rules) if format == "json" else rule_lines(rules)
 
 
 def format_of(path: FilePath, otherwise: str) -> str:
     return _BY_SUFFIX.get(suffix_of(path), otherwise)
+
+
+def check_names(triples: pa.Table, format: str, min_support: int) -> None:
+    """Refuse, before mining and not after it, the names that could stand in a rule and that `format` cannot hold."""
+    if format == "anyburl":
+        counts = pa.chunked_array(triples["head"].chunks + triples["tail"].chunks, pa.large_string()).value_counts()
+        frequent = counts.field("values").filter(counts.field("counts").to_numpy() >= min_support)
+        refuse_unwritable(triples["relation"].unique().to_pylist(), frequent.to_pylist())
 
 
 def export(rules: RuleSource, path: FilePath, format: str | None = None, train: Triples | None = None) -> None:

@@ -109,7 +109,7 @@ class RuleSet:
             return next(iter(self[[chosen]]))
         by_rule = {name: getattr(self.fitted, name) for name in ("confidences", "clusters", "offsets")}
         kept = {name: column[chosen] for name, column in by_rule.items() if column is not None}
-        fitted = replace(self.fitted, calibration=None, **kept)
+        fitted = replace(self.fitted, **kept)
         return replace(self, table=self.table[chosen], checkpoint=None, fitted=fitted)
 
     def _names(self, numbers: Array) -> list[str | None]:
@@ -158,6 +158,10 @@ class RuleSet:
         places = np.flatnonzero(kept)
         best: RuleSet = self[places[np.argsort(-self.confidences()[places], kind="stable")][:top]]
         return best
+
+    def was_mined_from(self, graph: Graph) -> bool:
+        """Whether the counts are known to be those of this very graph."""
+        return self.checkpoint is not None and self.checkpoint.key.startswith(f"[{graph.fingerprint()},")
 
     def table_over(self, graph: Graph) -> tuple[Table, Array]:
         """The rules whose constants are in `graph`, in its numbering, and their places here.

@@ -64,3 +64,12 @@ class Fitted:
     parameters: Array | None = None  # [labels + 1, ...] of the learned ranker; the last row is for other relations.
     offsets: Array | None = None  # [rules, 2], by side: added to the logarithm of a learned weight.
     calibration: Array | None = None  # [2, points]: scores, and their probabilities.
+
+    def parts(self, with_confidences: bool = True) -> str:
+        """What was learned, in words; empty if nothing was."""
+        is_there = {
+            "their tuned weights": with_confidences and self.confidences is not None,
+            "their fitted model": self.parameters is not None or self.clusters is not None or bool(self.choices),
+            "their calibration": self.calibration is not None,
+        }
+        return " and ".join(name for name in is_there if is_there[name])

@@ -34,13 +34,15 @@ class Split:
     def of(graph: Graph, table: pa.Table, name: str, also_known: Sequence[pa.Table] = ()) -> "Split":
         triples = graph.numbered(table)
         keys, firsts = np.unique(graph.keys(triples)[: len(triples)], return_index=True)
-        leaked = int(among(graph.key(*graph.directed_edges()), keys).sum())
-        if leaked:
+        is_known = among(graph.key(*graph.directed_edges()), keys)
+        if is_known.all():
+            raise data_error("leak", f"every {name} triple is also in train", "give triples that train does not have")
+        if leaked := int(is_known.sum()):
             message = (
                 f"{plural(leaked, f'{name} triple')} of {len(keys):,} {'is' if leaked == 1 else 'are'} also in train"
             )
-            warn(Diagnostic("leak", message, None, "remove them from one side: they make the figures look better"))
-        triples = triples[np.sort(firsts)]
+            warn(Diagnostic("leak", message, None, "such triples are left out, since rules can learn them by heart"))
+        triples = triples[np.sort(firsts[~is_known])]
         known = distinct(graph.keys(np.concatenate([triples, *map(graph.numbered, also_known)])))
         return Split(graph, triples, Queries.batches(graph, graph.keys(triples), known))
 

@@ -91,6 +91,14 @@ class Table:
         """Keep the first of equal rules. Equal chains must have one number, as they do after `joined`."""
         return self[np.sort(np.unique(row_hashes(self.rows[:, :PREDICTED]), return_index=True)[1])]
 
+    def is_in(self, other: "Table") -> Array:
+        """Whether each rule is also in `other`, with any counts."""
+        return np.isin(self._hashes(), other._hashes())
+
+    def _hashes(self) -> Array:
+        bodies = row_hashes(self.chains)[self.rows[:, BODY]]
+        return bodies * np.uint64(0x9E3779B97F4A7C15) + row_hashes(self.rows[:, [HEAD, CONSTANT, END]])
+
     def lengths(self) -> Array:
         return (self.chains != NONE).sum(1, dtype=np.int8)[self.rows[:, BODY]]
 

@@ -28,7 +28,7 @@ _SCORING = programs.options(
     click.option("--confidence", help="standard or pca.  [default: standard]"),
     click.option("--pessimism", type=float, help="Added to each rule's predictions.  [default: 5]"),
     click.option("--drop-linked", is_flag=True, help="Drop candidates that train links to the query's entity."),
-    click.option("--max-steps", type=int, help="Steps for one query; 0 for no limit.  [default: by number of rules]"),
+    click.option("--max-steps", type=int, help="Steps for one query.  [default: no limit, except in eval]"),
 )
 _SELECTION = programs.options(
     click.option("--relation", help="Only rules with this head."),
@@ -93,9 +93,12 @@ def command() -> None:
 def mine(train: str, out: str, **options: Any) -> None:
     """Learn rules from the triples in TRAIN. Ctrl-C keeps those found so far."""
     from pecten import rules
+    from pecten.rules.programs import check_names, format_of
 
     check_output(out, train)
-    found = rules.mine(train, **_given(options))
+    triples = rules.read_triples(train)
+    check_names(triples, format_of(out, "store"), options["min_support"] or rules.Settings.min_support)
+    found = rules.mine(triples, **_given(options))
     _write(found, out)
     if found.stopped == "cluster":
         raise click.ClickException(f"the cluster failed; go on with --resume {out}")
@@ -229,12 +232,12 @@ def explain(rules_file: str, train: str, form: str, **options: Any) -> None:
 def show(rules_file: str, form: str, **options: Any) -> None:
     """List the best rules."""
     from pecten import rules
-    from pecten.rules.programs import text_lines
+    from pecten.rules.programs import json_lines
 
     every = rules.load(rules_file)
     best = every.best(**_given(options))
     if form == "json":
-        sys.stdout.writelines(text_lines(best, "json"))
+        sys.stdout.writelines(json_lines(best))
         return
     click.echo(f"{every.summary()}\nweight  confidence  support  predicted  rule")
     for rule, weight in zip(best, best.confidences()):
@@ -248,7 +251,7 @@ def show(rules_file: str, form: str, **options: Any) -> None:
     "--format", "form", type=click.Choice(["scl", "anyburl", "json", "store"]),
     help="[default: by the extension of --out; scl on standard output]",
 )  # fmt: skip
-@click.option("--train", metavar="FILE", help="Put these triples, and their queries, in the .scl program.")
+@click.option("--train", metavar="FILE", help="Put these triples, and every query, in the .scl program.")
 @click.option("--top", type=int, help="Only the best rules.")
 @_SELECTION
 def export(rules_file: str, out: str | None, form: str | None, train: str | None, **options: Any) -> None:

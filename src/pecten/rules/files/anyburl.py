@@ -1,7 +1,7 @@
 """AnyBURL's rule files: `predicted`, `correct`, their ratio and the rule, with tabs between them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.rules.files.streams import FilePath, line_error
 from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.ruleset import Atom, RuleSet, Variable
-from pecten.rules.table import ROW_WIDTH, Table, chain_array
+from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, Table, chain_array
 
 MOST_PREDICTIONS = 2_000_000_000
 REFLEXIVE_NAME = "me_myself_i"
@@ -100,7 +100,7 @@ def parse_rules(text: str, path: FilePath = "the rules") -> RuleSet:
     """Rules from the text of an AnyBURL file. Of a rule that is given twice, the first counts stay."""
     parser, rows, skipped = _Parser(), [], 0
     for number, line in enumerate(re.split("\r\n?|\n", text), 1):
-        if not line.strip():
+        if not line.strip() or line.lstrip().startswith("#"):
             continue
         cells = line.split(None, 3)
         try:
@@ -131,19 +131,26 @@ def _written(atom: Atom) -> str:
     return str(atom)
 
 
-def _refuse_unwritable(rules: RuleSet) -> None:
-    rows, chains = rules.table.rows, rules.table.chains
-    labels = np.union1d(rows[:, 0], chains[np.unique(rows[:, 1])])
-    relations = [rules.relations[label >> 1] for label in labels[labels >= 0]]
-    constants = np.unique(rows[:, 2:4])
-    bad = [name for name in relations if re.search(r"[(),\t\r\n]|^\s|\s$", name)]
-    for name in rules.entities.take(constants[constants >= 0]).to_pylist():
-        plain = not re.search(r"[(),\t\r\n]", name)
-        if re.search(r"^[A-Z](,|$)|,[A-Z]$", name) or name == REFLEXIVE_NAME or not (plain or _reads_back(name)):
+def refuse_unwritable(relations: Iterable[str], entities: Iterable[str]) -> None:
+    """Raise an error if one of the names would be misread. AnyBURL itself splits a rule at every blank."""
+    bad = [name for name in relations if re.search(r"[(),\s]", name)]
+    for name in entities:
+        is_misread = re.search(r"\s|^[A-Z](,|$)|,[A-Z]$", name) or name == REFLEXIVE_NAME
+        if is_misread or (re.search(r"[(),]", name) and not _reads_back(name)):
             bad.append(name)
     if bad:
-        hint = "rename it, or use the rule store, JSON or .scl, which take any name"
+        hint = (
+            "rename it in the triples, with `_` for a blank; or use the rule store, JSON or .scl, which take any name"
+        )
         raise data_error("bad-name", f"AnyBURL's format cannot hold the name {bad[0]!r}", hint)
+
+
+def _names_in(rules: RuleSet) -> tuple[list[str], list[str]]:
+    rows, chains = rules.table.rows, rules.table.chains
+    labels = np.union1d(rows[:, HEAD], chains[np.unique(rows[:, BODY])])
+    constants = np.unique(rows[:, [CONSTANT, END]])
+    relations = [rules.relations[label >> 1] for label in labels[labels >= 0]]
+    return relations, rules.entities.take(constants[constants >= 0]).to_pylist()
 
 
 def _reads_back(name: str) -> bool:
@@ -153,11 +160,11 @@ def _reads_back(name: str) -> bool:
         rules = parse_rules(text)
     except ValueError:
         return False
-    return "\t" not in name and rules.entities.to_pylist() == [name] and rules.table.lengths().tolist() == [1, 2]
+    return rules.entities.to_pylist() == [name] and rules.table.lengths().tolist() == [1, 2]
 
 
 def rule_lines(rules: RuleSet) -> Iterator[str]:
-    _refuse_unwritable(rules)
+    refuse_unwritable(*_names_in(rules))
     for rule in rules:
         text = f"{_written(rule.head)} <= {', '.join(map(_written, rule.body))}"
         yield f"{rule.predicted}\t{rule.support}\t{rule.confidence}\t{text}\n"

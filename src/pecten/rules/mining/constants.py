@@ -256,10 +256,16 @@ def _count_each(
     for rule in range(len(walks)):
         head, constant, end = walks[rule, LABEL] + 0, walks[rule, TARGET] + 0, walks[rule, LAST] + 0
         length = load_chain(chain, chains, rule, False)
-        found = satisfying(g, w, chain, length, identity, constant, end, effort, i32_pointer(members))
+        if length:
+            found = satisfying(g, w, chain, length, identity, constant, end, effort, i32_pointer(members))
+        else:  # A rule without a body is counted on the entities that have its relation.
+            found = 0
+            for i in range(g.subject_starts[head], g.subject_starts[head + 1]):
+                members[found] = g.subjects[i]
+                found += not (identity and g.subjects[i] == constant)
         correct = asked = 0
         for i in range(found):
-            correct += holds(g, members[i] + 0, head, constant)
+            correct += holds(g, members[i] + 0, head, members[i] + 0 if constant == SELF else constant)
             asked += group_of(g, members[i], head) >= 0
         _write(out, rule, head, rule, constant, end, found, correct, asked)
     return w.state[STEPS]
@@ -267,15 +273,16 @@ def _count_each(
 
 @dataclass(frozen=True)
 class CountLongRules:
-    """A task: rules with a constant and several atoms, each given as a walk. Those too costly to count are left out."""
+    """A task: rules with a constant, each given as a walk. One that takes over `max_steps` to count is left out."""
 
     walks: Array
     settings: Settings
+    max_steps: int
 
     def run(self, graph: Graph) -> tuple[Table, int]:
         s, chains = self.settings, np.ascontiguousarray(self.walks[:, CHAIN:])
         out = np.empty((len(chains), ROW_WIDTH), np.int32)
         buffers = chain_buffers(graph, chains.shape[1])
-        steps = _count_each(graph.edges, self.walks, chains, s.object_identity, 10 * s.effort, *buffers, out)
+        steps = _count_each(graph.edges, self.walks, chains, s.object_identity, self.max_steps, *buffers, out)
         kept = (out[:, CORRECT] >= s.min_support) & (out[:, CORRECT] >= s.min_confidence * out[:, PREDICTED])
         return Table(out[kept], chains), steps

@@ -18,6 +18,7 @@ from pecten.rules.graph import Graph
 from pecten.rules.grounding import NONE
 from pecten.rules.mining.constants import CountHeads, CountLongRules, Heads
 from pecten.rules.mining.paths import CountPaths
+from pecten.rules.mining.recounting import recounted
 from pecten.rules.mining.settings import Settings
 from pecten.rules.mining.walks import CHAIN, LAST, Walks
 from pecten.rules.options import require
@@ -99,7 +100,7 @@ class _Miner:
         paths = CountPaths(np.empty((0, 1), np.int32), self.wanted, self.settings, (0,))
         tasks: list[Task] = [self._walks(1, True, 0, 0), paths, self._head_task(0, 0)]
         if max(self.settings.grounded_length, self.settings.acyclic_length) > 1:
-            tasks.append(CountLongRules(np.empty((0, self.width), np.int32), self.settings))
+            tasks.append(CountLongRules(np.empty((0, self.width), np.int32), self.settings, 0))
         results_of([_InTurn(tasks)] * len(self.workers), self.graph, "Loading", self.workers)
 
     def is_exhausted(self) -> bool:
@@ -129,7 +130,9 @@ class _Miner:
             CountPaths(chains[at : at + per_task], self.wanted, s, (s.seed, self.state.rounds, at))
             for at in range(0, len(chains), per_task)
         ]
-        return tasks + [CountLongRules(walks[at : at + per_task], s) for at in range(0, len(walks), per_task)]
+        for at in range(0, len(walks), per_task):
+            tasks.append(CountLongRules(walks[at : at + per_task], s, 10 * s.effort))
+        return tasks
 
     def run_round(self, report: Callable[[int], None], deadline: float) -> None:
         """A round that is cut short keeps its rules, and is run again on resuming."""
@@ -202,6 +205,12 @@ def mine(
         if seconds is not None:  # The first run ever compiles, and should still end near its time and have good rules.
             seconds = max(seconds / 2, seconds - (time.monotonic() - started))
         stopped = _run(miner, np.inf if seconds is None else seconds, np.inf if work is None else work * 1e6)
+        if earlier and not earlier.was_mined_from(graph) and stopped != "cluster":
+            unmet = kept[0][~kept[0].is_in(Table.joined(miner.found))]
+            kept = [recounted(unmet, graph, settings, workers)]
+    if earlier and earlier.fitted.parts():
+        message = f"the resumed rules no longer have {earlier.fitted.parts()}"
+        warn(Diagnostic("not-kept", message, None, "run `fit` on the new rules"))
     table = Table.joined(kept + miner.found if miner.continues else miner.found + kept)  # The first count stays.
     table = table.without_repeats() if kept else table
     if stopped == "max_rules":
