@@ -44,7 +44,7 @@ def test_through_a_terminal(tmp_path):
 def test_through_a_pipe(monkeypatch, capsys):
     lines = ["rel a = {1,", "2}", "rel b(x) = a(x)", "and x > 1", "query b", "rel a(3) = not b(3)", "query nope"]
     lines += ["rel 0.5::a(4)", "b", ":undo", "b", ":relations"]
-    monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(lines)))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\r\n".join(lines).encode("utf-8-sig")), "cp1252"))
     assert main(["repl"]) == 0
     out, err = capsys.readouterr()
     assert out.splitlines() == ["b: {(2)}", "b: {1::(2), 0.5::(4)}", "Undone.", "b: {(2)}", "a(i32)", "b(i32)"]

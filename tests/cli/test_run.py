@@ -1,3 +1,4 @@
+import io
 import json
 from pathlib import Path
 
@@ -91,6 +92,14 @@ def test_standard_error(run, text, options, status, message):
 @pytest.mark.parametrize("form", ["front", "back", "ram", "runtime", "tag"])
 def test_debug_forms(run, form):
     assert "rain" in run(WET, f"--debug-{form}").out.removesuffix("rain: {0.5::()}\n")
+
+
+@pytest.mark.parametrize("command", ["run p.scl --format table", "explain p.scl b()"])
+def test_output_is_utf8_on_a_windows_pipe(run, monkeypatch, command):
+    Path("p.scl").write_bytes('rel 0.5::a("東京") rel b() = a(_)'.encode())
+    monkeypatch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", newline="\r\n"))
+    assert main(command.split()) == 0
+    assert "東京".encode() in pipe.buffer.getvalue() and b"\r" not in pipe.buffer.getvalue()
 
 
 def test_check_compiles_only(run):

@@ -47,7 +47,8 @@ def test_stored_files_run_no_code(name, tmp_path):
     )
     stored.save(tmp_path / "whole")
     np.save(pickled := io.BytesIO(), np.array([Trap(tmp_path / "sprung")]), allow_pickle=True)
-    members = reading.unzipped("whole", (tmp_path / "whole").read_bytes())
+    with zipfile.ZipFile(tmp_path / "whole") as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
     for target in members:
         with zipfile.ZipFile(tmp_path / "trap", "w") as archive:
             for member, content in members.items():

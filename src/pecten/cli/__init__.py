@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -39,8 +40,16 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     click.echo(f"[Warning] {message}", err=True)
 
 
+def _use_utf8() -> None:
+    """Windows gives pipes and files a legacy code page, and so do some Unix locales."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status: 0, 1 after an error, or 130 after Ctrl-C."""
+    _use_utf8()
     announce_compilation()
     with warnings.catch_warnings():
         warnings.simplefilter("default", PectenWarning)

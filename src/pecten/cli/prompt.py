@@ -12,6 +12,7 @@ from pecten.compiler.aggregators import AGGREGATORS
 from pecten.context.results.printing import FORMATS
 from pecten.context.session import Session, is_unfinished
 from pecten.errors import PectenError, PectenWarning
+from pecten.runtime.reading import decoded
 from pecten.syntax.tokens import RESERVED
 
 COMMANDS = {
@@ -66,10 +67,17 @@ def _goes_on(text: str) -> bool:
 
 
 def _piped() -> str:
-    text = input()
-    while _goes_on(text) and (line := sys.stdin.readline()):
+    if not (text := _next_line()):
+        raise EOFError
+    text = text.removesuffix("\n")
+    while _goes_on(text) and (line := _next_line()):
         text += "\n" + line.removesuffix("\n")
     return text
+
+
+def _next_line() -> str:
+    """Piped text is UTF-8, as a file is, whatever the locale."""
+    return decoded("standard input", sys.stdin.buffer.readline())
 
 
 def _words(session: Session) -> Iterator[str]:

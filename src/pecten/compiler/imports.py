@@ -1,10 +1,11 @@
 """Reading source files and following their imports."""
 
-import io
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from pecten.errors import Source, Span, compile_error
+from pecten.errors import CompileError, DataError, Source, Span, compile_error
+from pecten.runtime.reading import decoded
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse
 
@@ -23,10 +24,9 @@ def read_source(path: str | Path, span: Span | None = None) -> Source:
         message = f"{path} is larger than {MAX_SOURCE_BYTES >> 20} MiB"
         raise compile_error("too-large", message, span, "load large sets of facts with `@file`")
     try:
-        return Source(str(path), io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise compile_error("cannot-read", f"{path}:{line}: this is not UTF-8 text", span, "save it as UTF-8") from None
+        return Source(str(path), decoded(path, data))
+    except DataError as error:
+        raise CompileError(replace(error.diagnostics[0], span=span)) from None
 
 
 def with_imports(items: list[n.Item], imported: set[str], within: tuple[Path, ...] = ()) -> Iterator[n.Item]:

@@ -54,7 +54,7 @@ class Symbols:
         self.demands: dict[str, tuple[int, ...]] = {}
         self.hints: dict[tuple[str, str], object] = {}
         self.input_files: dict[str, TableFile] = {}
-        self.output_files: dict[str, TableFile] = {}
+        self.output_files: dict[str, tuple[TableFile, ...]] = {}
         self.rule_tags: list[str] = []  # The nullary relation that each `@tagged` rule waits for.
         self.goal: str | None = None
         self.imported: set[str] = set()
@@ -109,6 +109,10 @@ class Symbols:
 
     def user_relations(self) -> list[str]:
         return [name for name in self.relations if not ir.is_internal(name)]
+
+    def files_read(self) -> list[str]:
+        """The program's source files and its input tables."""
+        return [*self.imported, *(file.path for file in self.input_files.values())]
 
     def warn(self, code: str, message: str, span: Span, hint: str) -> None:
         if not any(each.span is span and each.message == message for each in self.warnings[-20:]):

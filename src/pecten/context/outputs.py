@@ -1,8 +1,11 @@
 """A program's outputs as the command line, the prompt and notebooks deliver them."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 
 from pecten.compiler import ir
+from pecten.compiler.files import TableFile
+from pecten.compiler.passes.emptiness import fillable_relations
 from pecten.context.context import ScallopContext
 from pecten.context.results.relation import Relation
 from pecten.engine.database import Database
@@ -10,6 +13,8 @@ from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.io.writing import write_table
 from pecten.provenance.base import Tracking
 from pecten.provenance.registry import DEFAULT_PROBABILISTIC
+from pecten.runtime.files import check_outputs
+from pecten.runtime.jit import Array
 
 
 def with_default_provenance(ctx: ScallopContext) -> ScallopContext:
@@ -24,21 +29,45 @@ def ask_for(ctx: ScallopContext, names: Iterable[str]) -> None:
         ctx.add_item("\n".join(f"query {name}" for name in names if name not in queries))
 
 
-def deliver(ctx: ScallopContext, names: Iterable[str]) -> list[Relation]:
+def check_files(ctx: ScallopContext, names: Iterable[str]) -> None:
+    """Refuse to write these relations to their files if that would lose data."""
+    knowledge = ctx.knowledge
+    symbols = knowledge.program.symbols
+    outputs = [(name, file) for name in names for file in symbols.output_files.get(name, ())]
+    if not outputs:
+        return
+    check_outputs([file.path for _, file in outputs], symbols.files_read())
+    fillable = fillable_relations(knowledge.program, {block.relation for block in knowledge.blocks})
+    for name, file in outputs:
+        if name not in fillable and os.path.isfile(file.path) and os.path.getsize(file.path):
+            message = f"no rule or fact can fill `{name}`, so writing it would empty {file.path}"
+            hint = "to read the file, put `@file` before the relation's `type`; before a `query`, it writes"
+            raise data_error("cannot-write", message, hint, file.span)
+
+
+def deliver(ctx: ScallopContext, names: Sequence[str]) -> list[Relation]:
     """After a run, write the relations that have a `@file`, and return the others."""
-    files, relations = ctx.knowledge.program.symbols.output_files, [ctx.relation(name) for name in names]
+    check_files(ctx, names)
+    files = ctx.knowledge.program.symbols.output_files
+    relations = [ctx.relation(name) for name in names]
     for relation in relations:
         _report_method(relation)
-        if file := files.get(relation.name):
-            tags = relation.tag_columns() if file.has_probability else {}
-            if file.has_probability and [each.dtype.kind for each in tags.values()] != ["f"]:
-                message = f"`{relation.name}` has no single probability to write under `{relation.provenance.name}`"
-                raise data_error("cannot-write", message, "choose a provenance such as `exact`", file.span)
-            columns = [*tags, *relation.column_names]
-            write_table(
-                file, columns, relation.words, relation.types, relation.entities, next(iter(tags.values()), None)
-            )
+    # Tags are taken first, so that no file is written if one of them must be refused.
+    outputs = [(each, file, _tags_for(file, each)) for each in relations for file in files.get(each.name, ())]
+    for relation, file, tags in outputs:
+        columns = [*tags, *relation.column_names]
+        write_table(file, columns, relation.words, relation.types, relation.entities, next(iter(tags.values()), None))
     return [relation for relation in relations if relation.name not in files]
+
+
+def _tags_for(file: TableFile, relation: Relation) -> dict[str, Array]:
+    if not file.has_probability:
+        return {}
+    tags = relation.tag_columns()
+    if [each.dtype.kind for each in tags.values()] != ["f"]:
+        message = f"`{relation.name}` has no single probability to write under `{relation.provenance.name}`"
+        raise data_error("cannot-write", message, "choose a provenance such as `exact`", file.span)
+    return tags
 
 
 def _report_method(relation: Relation) -> None:

@@ -15,7 +15,7 @@ from pecten.counting.formula import Formula
 from pecten.counting.network import Network
 from pecten.counting.result import Count
 from pecten.errors import DataError, data_error
-from pecten.runtime.files import check_output
+from pecten.runtime.files import check_outputs
 
 SIGNS = {"true": 1, "1": 1, "false": -1, "0": -1}
 
@@ -83,7 +83,7 @@ class Request:
             raise _bad_option("--approximate gives only a count", "leave it out for marginals, models or a circuit")
         if not self.approximate and (self.epsilon is not None or self.delta is not None):
             raise _bad_option("--epsilon and --delta belong to an estimate", "add --approximate")
-        check_output(self.save, self.file, self.evidence_file)
+        check_outputs([self.save], [self.file, self.evidence_file])
         Budget(self.seconds, self.megabytes)
         loaded = load(self.file, self.projection, self.variables)
         if self.approximate and not isinstance(loaded, Formula):

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import data_error
-from pecten.rules.files.streams import FilePath, suffix_of
 from pecten.rules.grounding import NONE
 from pecten.rules.ranking.ranker import Answers, Queries
-from pecten.runtime.files import atomic_write
+from pecten.runtime.files import FilePath, atomic_write, suffix_of
 from pecten.runtime.jit import Array
 
 CANDIDATES = 10

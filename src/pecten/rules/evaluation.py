@@ -10,7 +10,6 @@ from pecten.errors import data_error
 from pecten.rules.calibration import CANDIDATES, Reliability, outcomes
 from pecten.rules.files.rankings import Ranking, read_rankings, write_rankings
 from pecten.rules.files.store import RuleSource, as_rules
-from pecten.rules.files.streams import FilePath
 from pecten.rules.files.triples import Triples, read_triples
 from pecten.rules.graph import Graph, among, distinct
 from pecten.rules.grounding import NONE
@@ -19,6 +18,7 @@ from pecten.rules.options import choose, require
 from pecten.rules.ranking.ranker import Answers, Ranker
 from pecten.rules.splits import Split, read_held_out
 from pecten.rules.tasks import results_of, workers_of
+from pecten.runtime.files import FilePath, check_outputs
 
 
 def evaluate(
@@ -39,6 +39,7 @@ def evaluate(
     """
     choose("tie policy", ties, TIES)
     require("top", top, 1, whole=True)
+    check_outputs([rankings], [rules, train, valid, test])
     with workers_of(cluster) as workers:
         tested, others = read_held_out(test, "test"), [] if valid is None else [read_triples(valid)]
         ranker = Ranker(as_rules(rules), train, [tested, *others], **options)

@@ -10,11 +10,11 @@ import pyarrow as pa
 from pecten.errors import Diagnostic, warn
 from pecten.rules.files.anyburl import refuse_unwritable, rule_lines
 from pecten.rules.files.store import RuleSource, as_rules
-from pecten.rules.files.streams import FilePath, suffix_of, write_text
 from pecten.rules.files.triples import Triples, distinct_triples
 from pecten.rules.options import choose
 from pecten.rules.ruleset import Rule, RuleSet, Variable
 from pecten.rules.table import HEAD
+from pecten.runtime.files import FilePath, check_outputs, suffix_of, write_text
 from pecten.values.text import printed
 from pecten.values.types import STRING
 
@@ -126,6 +126,7 @@ def export(rules: RuleSource, path: FilePath, format: str | None = None, train: 
     """Write rules in one of FORMATS. By default the extension decides: .scl, .json, or else AnyBURL's text."""
     format = format or format_of(path, "anyburl")
     choose("format", format, FORMATS)
+    check_outputs([path], [rules, train])
     if format == "store":
         as_rules(rules).save(path)
     else:

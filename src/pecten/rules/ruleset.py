@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from pecten.errors import plural
-from pecten.rules.files.streams import FilePath
 from pecten.rules.graph import Graph, numbers_of, relation_number
 from pecten.rules.grounding import NONE, SELF
 from pecten.rules.options import choose, require
 from pecten.rules.scoring import Fitted, Scoring
 from pecten.rules.table import ASKED, BODY, CONSTANT, CORRECT, END, HEAD, KINDS, PREDICTED, Table
+from pecten.runtime.files import FilePath
 from pecten.runtime.jit import Array
 
 INNER_VARIABLES = "ABCDEFGHIJ"

@@ -27,20 +27,19 @@ def command(
     """Show the best proofs of ATOM and each fact's influence, or why it is not derived."""
     from pecten.context.context import ScallopContext
     from pecten.provenance.registry import DEFAULT_PROBABILISTIC
-    from pecten.runtime.files import atomic_write, check_output
+    from pecten.runtime.files import check_outputs, suffix_of, write_text
 
-    check_output(output, file)
     ctx = ScallopContext()
     ctx.import_file(file)
+    check_outputs([output], ctx.knowledge.program.symbols.files_read())
     if observe or ctx.knowledge.program.has_probabilities:
         ctx = ctx.clone(DEFAULT_PROBABILISTIC)
     ctx.set_budget(budget)
     for observation in observe:
         ctx.observe(observation)
-    suffix = output.suffix[1:].lower() if output else ""
+    suffix = suffix_of(output)[1:] if output else ""
     shown = getattr(ctx.explain(atom, proofs), f"to_{form or (suffix if suffix in FORMATS else 'text')}")()
     if output is None:
         click.echo(shown)
     else:
-        with atomic_write(output) as stream:
-            stream.write(f"{shown}\n".encode())
+        write_text(output, [shown, "\n"])

@@ -2,13 +2,14 @@
 
 import json
 import sys
+import zipfile
 from collections.abc import Mapping
 from typing import Any
 
 import click
 
 from pecten.cli import programs
-from pecten.runtime.files import check_output
+from pecten.runtime.files import check_outputs, write_text
 
 _TEXT_OR_JSON = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 _RULES = click.argument("rules_file", metavar="RULES")
@@ -95,7 +96,7 @@ def mine(train: str, out: str, **options: Any) -> None:
     from pecten import rules
     from pecten.rules.programs import check_names, format_of
 
-    check_output(out, train)
+    check_outputs([out], [train])  # It may be the file of --resume, whose rules it keeps.
     triples = rules.read_triples(train)
     check_names(triples, format_of(out, "store"), options["min_support"] or rules.Settings.min_support)
     found = rules.mine(triples, **_given(options))
@@ -128,8 +129,7 @@ def evaluate(
     """Filtered MRR and Hits@k over all entities."""
     from pecten import rules
 
-    for path in (options["rankings"], plot):
-        check_output(path, rules_file, train, valid, test)
+    check_outputs([options["rankings"], plot], [rules_file, train, valid, test])
     if from_rankings:
         result = rules.evaluate_rankings(rules_file, train, valid, test, options["ties"])
     else:
@@ -167,8 +167,9 @@ def fit(
     """Learn how best to combine the rules, from train and valid."""
     from pecten import rules
 
-    check_output(out, train, valid)
-    check_output(plot, rules_file, train, valid, out)
+    check_outputs([plot], [rules_file])
+    # A store may be fitted in place, since it keeps its rules and its format.
+    check_outputs([out, plot], [train, valid] if zipfile.is_zipfile(rules_file) else [rules_file, train, valid])
     fitted, tables = rules.load(rules_file), (rules.read_triples(train), rules.read_triples(valid))
     if method == "program":
         fitted = rules.tune(fitted, *tables)
@@ -259,7 +260,7 @@ def export(rules_file: str, out: str | None, form: str | None, train: str | None
     from pecten import rules
     from pecten.rules.programs import text_lines
 
-    check_output(out, rules_file, train)
+    check_outputs([out], [rules_file, train])
     chosen = rules.load(rules_file).best(**_given(options))
     if out is None:
         sys.stdout.writelines(text_lines(chosen, form or "scl", train))
@@ -284,13 +285,11 @@ def export(rules_file: str, out: str | None, form: str | None, train: str | None
 def rnnlogic(train_file: str | None, out: str | None, weights: str | None, form: str, **options: Any) -> None:
     """Learn chain rules with RNNLogic, and compare with the baseline that has no LSTM."""
     from pecten import rules
-    from pecten.rules.files.streams import write_text
 
     if (train_file is None) == (options["train"] is None):
         raise click.UsageError("give the training triples once, as TRAIN or with --train")
     options["train"] = train_file or options["train"]
-    for path in (out, weights):
-        check_output(path, options["train"], options["valid"], options["test"])
+    check_outputs([out, weights], [options["train"], options["valid"], options["test"]])
     outcome = rules.train_rnnlogic(**_given(options))
     if form == "json":
         click.echo(json.dumps(outcome.as_dict()))

@@ -42,6 +42,7 @@ def command(arguments: tuple[str, ...], **settings: Any) -> None:
     if settings["provenance"] is None:
         ctx = ctx.clone(DEFAULT_PROBABILISTIC) if settings["observe"] else outputs.with_default_provenance(ctx)
     names = _chosen_outputs(ctx, settings)
+    outputs.check_files(ctx, names)
     for observation in settings["observe"]:
         ctx.observe(observation)
     aside = settings["form"] in ("json", "csv")
@@ -49,8 +50,6 @@ def command(arguments: tuple[str, ...], **settings: Any) -> None:
     ctx.run()
     _report(ctx, settings, aside)
     relations = outputs.deliver(ctx, names)
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8")
     sys.stdout.writelines(FORMATS[settings["form"]](relations))
     sys.stdout.flush()
 

@@ -116,7 +116,12 @@ def _file(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
             names = symbols.relations[name].field_names if name in symbols.relations else None
             symbols.input_files[name] = replace(_table_file(attribute), declared_names=names or ())
     elif isinstance(item, n.Query):
-        symbols.output_files[query_name(item)] = _table_file(attribute)
+        file = _table_file(attribute)
+        others = [other for other in symbols.output_files.get(query_name(item), ()) if other.path != file.path]
+        symbols.output_files[query_name(item)] = (*others, file)
+    else:
+        hint = "put it before a `type` declaration to read the file, or before a `query` to write it"
+        symbols.warn("ignored", "`@file` has no effect on this item", attribute.span, hint)
 
 
 def _table_file(attribute: n.Attribute) -> TableFile:

@@ -9,16 +9,15 @@ from pecten.counting.formats.text import MOST_BYTES, decoded
 from pecten.counting.formula import Formula
 from pecten.counting.network import Network
 from pecten.errors import data_error
-from pecten.runtime.files import atomic_write
-from pecten.runtime.reading import ZIP_MAGIC, read_whole
+from pecten.runtime.archives import is_archive
+from pecten.runtime.files import FilePath, output_file, suffix_of
+from pecten.runtime.reading import read_whole
 
 PROJECTIONS = ("show", "ind", "none")
 _FIRST_WORD = re.compile(r"^[^\S\n]*([^c#\s]\S*)", re.MULTILINE)
 
 
-def load(
-    path: str | os.PathLike[str], projection: str = "show", variables: int | None = None
-) -> Formula | Network | CompiledFormula:
+def load(path: FilePath, projection: str = "show", variables: int | None = None) -> Formula | Network | CompiledFormula:
     """Read a formula (DIMACS), a network (BIF, UAI) or a circuit (c2d, d4, saved), plain or compressed.
 
     `projection` says which lines of a formula project it: `c p show` and `vp` ("show"), those and `c ind` ("ind"),
@@ -27,7 +26,7 @@ def load(
     if projection not in PROJECTIONS:
         raise data_error("bad-option", f"unknown projection {projection!r}", f"use one of {', '.join(PROJECTIONS)}")
     data = read_whole(path, MOST_BYTES)
-    if data.startswith(ZIP_MAGIC):
+    if is_archive(data):
         loaded: Formula | Network | CompiledFormula = saved.read_saved(str(path), data)
     else:
         source = decoded(str(path), data)
@@ -49,6 +48,10 @@ def load(
     return loaded
 
 
-def save(compiled: CompiledFormula, path: str | os.PathLike[str]) -> None:
-    with atomic_write(path) as file:
-        (nnf.write_c2d if str(path).lower().endswith(".nnf") else saved.write_saved)(compiled, file)
+def save(compiled: CompiledFormula, path: FilePath) -> None:
+    """Write a circuit: in c2d's format if the name ends in `.nnf`, and otherwise whole."""
+    if suffix_of(path) == ".nnf":
+        with output_file(path) as file:
+            nnf.write_c2d(compiled, file)
+    else:
+        saved.write_saved(compiled, path)

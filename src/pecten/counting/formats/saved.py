@@ -1,38 +1,38 @@
 """A compiled formula, whole, as a NumPy archive: its format version, circuit, weights and projection."""
 
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from pecten.counting.circuit import FIRST_LEAF, Circuit
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.weights import MOST_VARIABLES, checked_weights
-from pecten.errors import data_error
-from pecten.runtime.reading import array_in, check_array, unzipped
+from pecten.runtime.archives import check_array, check_version, read_archive, write_archive
+from pecten.runtime.files import FilePath
 
 VERSION = 1
 ARRAYS = ("starts", "left", "right", "roots")
 
 
-def write_saved(compiled: CompiledFormula, file: BinaryIO) -> None:
-    fields: dict[str, Any] = {name: getattr(compiled.circuit, name) for name in ARRAYS}
-    fields |= {"weighted": compiled.weights is not None, "projected": compiled.shown is not None}
-    fields["weights"] = " ".join(f"{literal} {weight}" for literal, weight in (compiled.weights or {}).items())
-    fields["shown"] = np.ones(0, np.bool_) if compiled.shown is None else compiled.shown
-    np.savez(file, pecten_circuit_version=VERSION, variables=compiled.variables, **fields)
+def write_saved(compiled: CompiledFormula, path: FilePath) -> None:
+    """Write all that `read_saved` needs to give the same compiled formula back."""
+    members: dict[str, Any] = {
+        "pecten_circuit_version": VERSION,
+        "variables": compiled.variables,
+        **{name: getattr(compiled.circuit, name) for name in ARRAYS},
+        "weighted": compiled.weights is not None,
+        "weights": " ".join(f"{literal} {weight}" for literal, weight in (compiled.weights or {}).items()),
+        "projected": compiled.shown is not None,
+        "shown": np.ones(0, np.bool_) if compiled.shown is None else compiled.shown,
+    }
+    write_archive(path, members, deflate=False)
 
 
-def read_saved(name: str, data: bytes) -> CompiledFormula:
-    try:
-        archive = {member.removesuffix(".npy"): array_in(content) for member, content in unzipped(name, data).items()}
-        version = _scalar(archive, "pecten_circuit_version", "i")
-        if version <= VERSION:
-            return _checked(archive)
-    except (KeyError, ValueError, TypeError) as error:
-        message = f"{name} is damaged, or is an archive that holds no saved circuit ({error})"
-        raise data_error("damaged-file", message, "compile and save the formula again") from error
-    message = f"{name} is a circuit of format version {version}, and this pecten reads version {VERSION}"
-    raise data_error("newer-format", message, "upgrade pecten, or compile and save the formula again")
+def read_saved(path: FilePath, data: bytes) -> CompiledFormula:
+    """The compiled formula in the contents of a file that `write_saved` wrote."""
+    with read_archive(path, data, "saved circuit", "compile and save the formula again") as archive:
+        check_version(_scalar(archive, "pecten_circuit_version", "i"), VERSION)
+        return _checked(archive)
 
 
 def _scalar(archive: Any, name: str, kind: str) -> Any:
@@ -43,7 +43,9 @@ def _scalar(archive: Any, name: str, kind: str) -> Any:
 def _checked(archive: Any) -> CompiledFormula:
     """Kernels trust a circuit's indices, so each one is checked here."""
     variables = _scalar(archive, "variables", "i")
-    starts, left, right, roots = (archive[name].astype(np.int32, casting="equiv").ravel() for name in ARRAYS)
+    for name in ARRAYS:
+        check_array(name, archive[name], "i", None)
+    starts, left, right, roots = (archive[name].astype(np.int32, casting="equiv") for name in ARRAYS)
     circuit, sizes = Circuit(2 * variables, starts, left, right, roots), np.diff(starts)
     shown = archive["shown"] if _scalar(archive, "projected", "b") else None
     if shown is not None:

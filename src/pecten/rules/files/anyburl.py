@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from pecten.errors import Diagnostic, data_error, plural, warn
-from pecten.rules.files.streams import FilePath, line_error
 from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.ruleset import Atom, RuleSet, Variable
 from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, Table, chain_array
+from pecten.runtime.files import FilePath
+from pecten.runtime.reading import line_error
 
 MOST_PREDICTIONS = 2_000_000_000
 REFLEXIVE_NAME = "me_myself_i"

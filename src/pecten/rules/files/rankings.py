@@ -1,12 +1,11 @@
 """AnyBURL's ranking files: a triple, a line of heads and a line of tails."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from pecten.errors import data_error
-from pecten.rules.files.streams import FilePath, decode, line_error, write_text
-from pecten.runtime.reading import read_whole
+from pecten.runtime.files import FilePath, write_text
+from pecten.runtime.reading import decoded, line_error, read_whole
 
 _HINT = "each triple takes three lines: `head relation tail`, then `Heads:` and `Tails:` with names and scores"
 
@@ -34,8 +33,8 @@ def write_rankings(path: FilePath, rankings: Iterable[Ranking]) -> None:
 
 
 def read_rankings(path: FilePath) -> list[Ranking]:
-    text = decode(read_whole(path), path)
-    lines = [(number, line.strip()) for number, line in enumerate(re.split("\r\n?|\n", text), 1) if line.strip()]
+    text = decoded(path, read_whole(path))
+    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
     def candidates(at: int, prefix: str) -> list[tuple[str, float]]:
         if at >= len(lines) or not lines[at][1].startswith(prefix):

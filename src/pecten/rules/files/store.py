@@ -1,9 +1,7 @@
 """The rule store: a zip archive of a JSON description and NumPy arrays. Loading it runs no code."""
 
-import io
 import json
 import os
-import zipfile
 from dataclasses import asdict, fields
 from typing import Any, TypeAlias
 
@@ -12,14 +10,15 @@ import pyarrow as pa
 
 from pecten.errors import data_error
 from pecten.rules.files.anyburl import MOST_PREDICTIONS, parse_rules
-from pecten.rules.files.streams import FilePath, decode, write_bytes
 from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.ranking.learned import PARAMETERS
 from pecten.rules.ruleset import Checkpoint, RuleSet
 from pecten.rules.scoring import Fitted, Scoring
 from pecten.rules.table import BODY, CONSTANT, END, HEAD, PREDICTED, ROW_WIDTH, Table
+from pecten.runtime.archives import check_array, check_version, is_archive, read_archive, write_archive
+from pecten.runtime.files import FilePath
 from pecten.runtime.jit import Array
-from pecten.runtime.reading import ZIP_MAGIC, array_in, check_array, read_whole, unzipped
+from pecten.runtime.reading import decoded, read_whole
 
 FORMAT, VERSION = "pecten-rules", 1
 _LARGEST_LOGARITHM = 700
@@ -47,45 +46,30 @@ def save(rules: RuleSet, path: FilePath) -> None:
         "fitted": _split(rules.fitted, "fitted", arrays) | {"choices": choices},
         "checkpoint": rules.checkpoint and _split(rules.checkpoint, "checkpoint", arrays),
     }
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open(_DESCRIPTION, "w", force_zip64=True) as member:
-            member.write(json.dumps(description, ensure_ascii=False).encode())
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
-    write_bytes(path, [packed.getbuffer()])
+    write_archive(path, {_DESCRIPTION: json.dumps(description, ensure_ascii=False).encode(), **arrays}, deflate=True)
 
 
 def load(path: FilePath) -> RuleSet:
     """Read a rule store, or a rule file of AnyBURL's."""
     content = read_whole(path)
-    if not content.startswith(ZIP_MAGIC):
-        return parse_rules(decode(content, path), path)
-    try:
-        members = unzipped(path, content)
+    if not is_archive(content):
+        return parse_rules(decoded(path, content), path)
+    with read_archive(path, content, "rule store", "copy or mine it again") as members:
         description = json.loads(members[_DESCRIPTION])
         if description["format"] != FORMAT:
             raise ValueError("it is another kind of archive")
-        if description["version"] <= VERSION:
-            return _checked(_unpacked(description, members))
-    except (LookupError, ValueError, TypeError, RecursionError) as error:
-        raise data_error(
-            "damaged-file", f"{path} is not a whole rule store: {error}", "copy or mine it again"
-        ) from None
-    message = f"{path} has format version {description['version']}, and this pecten reads up to {VERSION}"
-    raise data_error("newer-file", message, "upgrade pecten")
+        check_version(description["version"], VERSION)
+        return _checked(_unpacked(description, members))
 
 
-def _unpacked(description: dict[str, Any], members: dict[str, bytes]) -> RuleSet:
+def _unpacked(description: dict[str, Any], members: dict[str, Any]) -> RuleSet:
     def numbers(name: str) -> Array:
-        return array_in(members[name]).astype(np.int32, casting="equiv", copy=False)
+        check_array(name, members[name], "i", None, None)
+        return members[name].astype(np.int32, casting="equiv", copy=False)
 
     def record(prefix: str) -> dict[str, Any]:
         names = [name for name in members if name.startswith(f"{prefix}/")]
-        return dict(description[prefix]) | {
-            name[len(prefix) + 1 : -len(".npy")]: array_in(members[name]) for name in names
-        }
+        return dict(description[prefix]) | {name.removeprefix(f"{prefix}/"): members[name] for name in names}
 
     entities, relations = description["entities"], description["relations"]
     if not all(isinstance(names, list) and set(map(type, names)) <= {str} for names in (entities, relations)):
@@ -94,7 +78,7 @@ def _unpacked(description: dict[str, Any], members: dict[str, bytes]) -> RuleSet
         raise ValueError("a relation has no name of its own")
     choices = {int(label): Scoring(**options) for label, options in dict(description["fitted"]["choices"]).items()}
     return RuleSet(
-        Table(np.ascontiguousarray(numbers("columns.npy").T), numbers("chains.npy")),
+        Table(np.ascontiguousarray(numbers("columns").T), numbers("chains")),
         pa.array(entities, pa.large_string()),
         relations,
         bool(description["object_identity"]),

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pecten.errors import DataError, Diagnostic, data_error, plural, warn
-from pecten.rules.files.streams import FilePath, decode, line_error, suffix_of
-from pecten.runtime.reading import read_whole
+from pecten.runtime.files import FilePath, suffix_of
+from pecten.runtime.reading import decoded, line_error, read_whole
 
 Triples: TypeAlias = Any  # Whatever `read_triples` takes.
 
@@ -88,7 +88,7 @@ def _from_table(table: pa.Table, origin: str) -> pa.Table:
 
 
 def _from_text(content: bytes, path: FilePath) -> pa.Table:
-    text = decode(content, path)
+    text = decoded(path, content)
     found = _FIRST_ROW.search(text)
     if found is None:
         return read_triples([])
