@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from pecten import DataError, PectenWarning, rules
-from pecten.rules.ranking import ranker, training
+from pecten.rules.fitting import training
+from pecten.rules.ranking import ranker
 from tests.rules.oracle import AGGREGATE, family, fired, groundings, random_triples, ranks, ranks_in
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from pecten import rules
+from pecten.rules.evaluation.splits import Split
 from pecten.rules.graph import Graph
 from pecten.rules.rnnlogic import TableGenerator
 from pecten.rules.rnnlogic.groundings import ground
 from pecten.rules.rnnlogic.lstm import LSTMGenerator
-from pecten.rules.splits import Split
 from tests.rules.oracle import family, random_triples, ranks, ranks_in
 
 

@@ -2,23 +2,23 @@
 
 import typing
 
-from pecten.rules.calibration import Reliability
-from pecten.rules.evaluation import evaluate, evaluate_rankings
-from pecten.rules.files.anyburl import parse_rules
+from pecten.rules.evaluation.evaluation import evaluate, evaluate_rankings
+from pecten.rules.evaluation.metrics import Evaluation
+from pecten.rules.evaluation.reliability import Reliability
 from pecten.rules.files.rankings import Ranking, read_rankings, write_rankings
-from pecten.rules.files.store import load
 from pecten.rules.files.triples import read_triples
-from pecten.rules.fitting import calibrate, fit
-from pecten.rules.metrics import Evaluation
+from pecten.rules.fitting.fitting import calibrate, fit
+from pecten.rules.formats.anyburl import parse_rules
+from pecten.rules.formats.loading import load
+from pecten.rules.formats.programs import export, to_program
 from pecten.rules.mining.miner import mine
 from pecten.rules.mining.settings import Settings
 from pecten.rules.options import extra_module
-from pecten.rules.prediction import Explanation, Prediction, Predictor, explain, predict
-from pecten.rules.programs import export, to_program
+from pecten.rules.prediction.predictor import Explanation, Prediction, Predictor, explain, predict
 from pecten.rules.ruleset import Atom, Rule, RuleSet
 from pecten.rules.scoring import Scoring
 
-_NEED_TORCH = {"tune": "tuning", "RuleModule": "tuning", "train_rnnlogic": "rnnlogic.training"}
+_NEED_TORCH = {"tune": "fitting.tuning", "RuleModule": "fitting.tuning", "train_rnnlogic": "rnnlogic.training"}
 
 
 def __getattr__(name: str) -> typing.Any:

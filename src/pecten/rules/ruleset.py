@@ -1,7 +1,7 @@
 """A set of rules with the names that its numbers stand for, and one rule as people read it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from pecten.errors import plural
 from pecten.rules.graph import Graph, numbers_of, relation_number
 from pecten.rules.grounding import NONE, SELF
 from pecten.rules.options import choose, require
-from pecten.rules.scoring import Fitted, Scoring
+from pecten.rules.scoring import Scoring
+from pecten.rules.store import StoredRules, write_store
 from pecten.rules.table import ASKED, BODY, CONSTANT, CORRECT, END, HEAD, KINDS, PREDICTED, Table
 from pecten.runtime.files import FilePath
 from pecten.runtime.jit import Array
@@ -61,29 +62,10 @@ class Rule(NamedTuple):
         return {"rule": str(self), "kind": self.kind, **counts}
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """Where mining stopped. It holds only for the graph and settings that `key` describes."""
-
-    key: str
-    waiting: Array  # Walks that were seen and not yet counted.
-    frequencies: Array
-    counted: Array  # Hashes of the others.
-    rounds: int = 0
-    heads_done: int = 0
-    idle_rounds: int = 0
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class RuleSet:
+class RuleSet(StoredRules):
     """Iterate over it for `Rule`s; index it with a number for one, or with a slice or mask for a smaller set."""
 
-    table: Table
-    entities: pa.Array
-    relations: list[str]
-    object_identity: bool = True
-    checkpoint: Checkpoint | None = None
-    fitted: Fitted = field(default_factory=Fitted)
     stopped: str | None = None  # Why mining ended: seconds, work, exhausted, max_rules, interrupted or cluster.
 
     def __len__(self) -> int:
@@ -179,6 +161,4 @@ class RuleSet:
 
     def save(self, path: FilePath) -> None:
         """Write the rule store, which keeps everything. `export` writes the formats of other tools."""
-        from pecten.rules.files.store import save
-
-        save(self, path)
+        write_store(self, path)

@@ -19,6 +19,7 @@ from pecten.runtime.ragged import run_starts
 # of the head's relation, which is the denominator of PCA confidence, and ANSWERED the correct ones among them.
 HEAD, BODY, CONSTANT, END, PREDICTED, CORRECT, ASKED = range(7)
 ANSWERED, ROW_WIDTH = ASKED + 2, ASKED + 4
+MOST_PREDICTIONS = 2_000_000_000
 KINDS = ("path", "constant", "dangling", "zero", "reflexive")
 PATH, WITH_CONSTANT, DANGLING, ZERO, REFLEXIVE = range(5)
 

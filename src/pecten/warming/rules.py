@@ -27,7 +27,7 @@ def _mine() -> None:
 
 def _rank() -> None:
     from pecten import rules
-    from pecten.rules.fitting import METHODS
+    from pecten.rules.fitting.fitting import METHODS
 
     mined = rules.mine(_TRAIN, work=1)
     with tempfile.TemporaryDirectory() as folder:
@@ -41,10 +41,10 @@ def _rank() -> None:
 
 
 def _rnnlogic() -> None:
+    from pecten.rules.evaluation.splits import Split, read_held_out
     from pecten.rules.graph import Graph
     from pecten.rules.rnnlogic import TableGenerator
     from pecten.rules.rnnlogic.model import fit_model
-    from pecten.rules.splits import Split, read_held_out
 
     valid = read_held_out(_VALID, "validation")
     graph = Graph(_TRAIN, [valid])

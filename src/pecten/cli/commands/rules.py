@@ -45,7 +45,7 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _write(rules: Any, path: str, form: str | None = None, otherwise: str = "store", train: str | None = None) -> None:
-    from pecten.rules.programs import export, format_of
+    from pecten.rules.formats.programs import export, format_of
 
     export(rules, path, form or format_of(path, otherwise), train)
     click.echo(f"Wrote {rules.summary()} to {path}", err=True)
@@ -59,7 +59,7 @@ def _echo_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def _echo_reliability(reliability: Any, plot: str | None, form: str = "text") -> None:
-    from pecten.rules.calibration import ASSUMPTION
+    from pecten.rules.evaluation.reliability import ASSUMPTION
 
     if form == "text":
         click.echo(f"Calibration error on held-out triples: {reliability.error:.4f}\n{ASSUMPTION}")
@@ -94,7 +94,7 @@ def command() -> None:
 def mine(train: str, out: str, **options: Any) -> None:
     """Learn rules from the triples in TRAIN. Ctrl-C keeps those found so far."""
     from pecten import rules
-    from pecten.rules.programs import check_names, format_of
+    from pecten.rules.formats.programs import check_names, format_of
 
     check_outputs([out], [train])  # It may be the file of --resume, whose rules it keeps.
     triples = rules.read_triples(train)
@@ -233,7 +233,7 @@ def explain(rules_file: str, train: str, form: str, **options: Any) -> None:
 def show(rules_file: str, form: str, **options: Any) -> None:
     """List the best rules."""
     from pecten import rules
-    from pecten.rules.programs import json_lines
+    from pecten.rules.formats.programs import json_lines
 
     every = rules.load(rules_file)
     best = every.best(**_given(options))
@@ -258,7 +258,7 @@ def show(rules_file: str, form: str, **options: Any) -> None:
 def export(rules_file: str, out: str | None, form: str | None, train: str | None, **options: Any) -> None:
     """Write rules as a Scallop program, as AnyBURL's text or as JSON."""
     from pecten import rules
-    from pecten.rules.programs import text_lines
+    from pecten.rules.formats.programs import text_lines
 
     check_outputs([out], [rules_file, train])
     chosen = rules.load(rules_file).best(**_given(options))

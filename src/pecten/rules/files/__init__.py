@@ -1,1 +1,1 @@
-"""Triples, rules and rankings on disk."""
+"""Triples, labels and rankings on disk."""

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import DataError, Diagnostic, data_error, plural, warn
-from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples
+from pecten.rules.formats.loading import RuleSource, as_rules
 from pecten.rules.graph import Graph
 from pecten.rules.grounding import NONE
 from pecten.rules.mining.constants import CountHeads, CountLongRules, Heads
@@ -22,7 +22,8 @@ from pecten.rules.mining.recounting import recounted
 from pecten.rules.mining.settings import Settings
 from pecten.rules.mining.walks import CHAIN, LAST, Walks
 from pecten.rules.options import require
-from pecten.rules.ruleset import Checkpoint, RuleSet
+from pecten.rules.ruleset import RuleSet
+from pecten.rules.store import Checkpoint
 from pecten.rules.table import Table, distinct_rows, padded, reversed_chains, row_hashes
 from pecten.rules.tasks import Task, Workers, results_of, workers_of
 from pecten.runtime.jit import Array

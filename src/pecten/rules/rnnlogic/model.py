@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pecten.rules.evaluation.metrics import Evaluation
+from pecten.rules.evaluation.splits import Split
 from pecten.rules.graph import Graph
 from pecten.rules.grounding import NONE
-from pecten.rules.metrics import Evaluation
 from pecten.rules.mining.paths import CountPaths
 from pecten.rules.mining.settings import Settings
 from pecten.rules.ranking.ranker import Queries
 from pecten.rules.rnnlogic.groundings import ground, ground_training
 from pecten.rules.rnnlogic.predictor import MOST_QUERIES, fit_weights, logits_of
 from pecten.rules.ruleset import RuleSet
-from pecten.rules.splits import Split
 from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, Table, reversed_chains
 from pecten.rules.tasks import results_of
 from pecten.runtime.jit import Array

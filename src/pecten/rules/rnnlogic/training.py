@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from pecten.rules.evaluation.metrics import Evaluation
+from pecten.rules.evaluation.splits import Split, read_held_out
 from pecten.rules.files.triples import Triples
 from pecten.rules.graph import Graph
 from pecten.rules.grounding import MAX_LENGTH
-from pecten.rules.metrics import Evaluation
 from pecten.rules.mining.settings import usual_length
 from pecten.rules.mining.walks import CHAIN, Walks
 from pecten.rules.options import require
@@ -19,7 +20,6 @@ from pecten.rules.rnnlogic.lstm import LSTMGenerator
 from pecten.rules.rnnlogic.model import Model, fit_model
 from pecten.rules.rnnlogic.plus import PlusPredictor, Shortlist
 from pecten.rules.rnnlogic.predictor import logits_of
-from pecten.rules.splits import Split, read_held_out
 from pecten.rules.table import distinct_rows, padded
 from pecten.rules.tasks import results_of
 from pecten.runtime.jit import Array

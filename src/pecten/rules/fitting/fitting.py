@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import Diagnostic, warn
-from pecten.rules.calibration import CANDIDATES, Reliability, isotonic, outcomes
-from pecten.rules.files.store import RuleSource, as_rules
+from pecten.rules.evaluation.metrics import reciprocal_ranks
+from pecten.rules.evaluation.reliability import CANDIDATES, Reliability, isotonic, outcomes
+from pecten.rules.evaluation.splits import Split, read_held_out
 from pecten.rules.files.triples import Triples
-from pecten.rules.metrics import reciprocal_ranks
+from pecten.rules.fitting.clusters import THRESHOLDS, ClusterRules
+from pecten.rules.fitting.training import Gather, train_weights
+from pecten.rules.formats.loading import RuleSource, as_rules
 from pecten.rules.options import choose, require
-from pecten.rules.ranking.clusters import THRESHOLDS, ClusterRules
 from pecten.rules.ranking.ranker import Queries, Ranker
-from pecten.rules.ranking.training import Gather, train_weights
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted, Scoring
-from pecten.rules.splits import Split, read_held_out
 from pecten.rules.tasks import Workers, results_of, workers_of
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pecten.errors import Diagnostic, data_error, plural, warn
-from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples
+from pecten.rules.formats.loading import RuleSource, as_rules
 from pecten.rules.grounding import NONE, SELF
 from pecten.rules.options import choose, require
 from pecten.rules.ranking.kernels import SIDE

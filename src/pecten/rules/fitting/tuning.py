@@ -7,13 +7,13 @@ import torch
 
 from pecten.errors import limit_error, plural
 from pecten.nn.module import Module
-from pecten.rules.files.store import RuleSource, as_rules
+from pecten.rules.evaluation.splits import read_held_out
 from pecten.rules.files.triples import Triples, distinct_triples, read_triples
+from pecten.rules.formats.loading import RuleSource, as_rules
+from pecten.rules.formats.programs import program_lines
 from pecten.rules.options import require
-from pecten.rules.programs import program_lines
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted
-from pecten.rules.splits import read_held_out
 from pecten.runtime.progress import Progress
 
 MAX_RULES = 20_000

@@ -1,30 +1,48 @@
 """The rule store: a zip archive of a JSON description and NumPy arrays. Loading it runs no code."""
 
 import json
-import os
-from dataclasses import asdict, fields
-from typing import Any, TypeAlias
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from pecten.errors import data_error
-from pecten.rules.files.anyburl import MOST_PREDICTIONS, parse_rules
 from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.ranking.learned import PARAMETERS
-from pecten.rules.ruleset import Checkpoint, RuleSet
 from pecten.rules.scoring import Fitted, Scoring
-from pecten.rules.table import BODY, CONSTANT, END, HEAD, PREDICTED, ROW_WIDTH, Table
-from pecten.runtime.archives import check_array, check_version, is_archive, read_archive, write_archive
+from pecten.rules.table import BODY, CONSTANT, END, HEAD, MOST_PREDICTIONS, PREDICTED, ROW_WIDTH, Table
+from pecten.runtime.archives import check_array, check_version, read_archive, write_archive
 from pecten.runtime.files import FilePath
 from pecten.runtime.jit import Array
-from pecten.runtime.reading import decoded, read_whole
 
 FORMAT, VERSION = "pecten-rules", 1
 _LARGEST_LOGARITHM = 700
 _DESCRIPTION = "rules.json"
 
-RuleSource: TypeAlias = RuleSet | FilePath
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where mining stopped. It holds only for the graph and settings that `key` describes."""
+
+    key: str
+    waiting: Array  # Walks that were seen and not yet counted.
+    frequencies: Array
+    counted: Array  # Hashes of the others.
+    rounds: int = 0
+    heads_done: int = 0
+    idle_rounds: int = 0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredRules:
+    """All that a store holds. `RuleSet` adds the ways to use it."""
+
+    table: Table
+    entities: pa.Array
+    relations: list[str]
+    object_identity: bool = True
+    checkpoint: Checkpoint | None = None
+    fitted: Fitted = field(default_factory=Fitted)
 
 
 def _split(record: Any, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -34,7 +52,8 @@ def _split(record: Any, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]
     return {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
 
 
-def save(rules: RuleSet, path: FilePath) -> None:
+def write_store(rules: StoredRules, path: FilePath) -> None:
+    """Write the newest format version, atomically."""
     arrays = {"columns": np.ascontiguousarray(rules.table.rows.T), "chains": rules.table.chains}
     choices = {label: asdict(scoring) for label, scoring in rules.fitted.choices.items()}
     description = {
@@ -49,11 +68,8 @@ def save(rules: RuleSet, path: FilePath) -> None:
     write_archive(path, {_DESCRIPTION: json.dumps(description, ensure_ascii=False).encode(), **arrays}, deflate=True)
 
 
-def load(path: FilePath) -> RuleSet:
-    """Read a rule store, or a rule file of AnyBURL's."""
-    content = read_whole(path)
-    if not is_archive(content):
-        return parse_rules(decoded(path, content), path)
+def read_store(path: FilePath, content: bytes) -> StoredRules:
+    """The rules in the `content` of the file `path`, checked so that kernels can trust them."""
     with read_archive(path, content, "rule store", "copy or mine it again") as members:
         description = json.loads(members[_DESCRIPTION])
         if description["format"] != FORMAT:
@@ -62,7 +78,7 @@ def load(path: FilePath) -> RuleSet:
         return _checked(_unpacked(description, members))
 
 
-def _unpacked(description: dict[str, Any], members: dict[str, Any]) -> RuleSet:
+def _unpacked(description: dict[str, Any], members: dict[str, Any]) -> StoredRules:
     def numbers(name: str) -> Array:
         check_array(name, members[name], "i", None, None)
         return members[name].astype(np.int32, casting="equiv", copy=False)
@@ -77,7 +93,7 @@ def _unpacked(description: dict[str, Any], members: dict[str, Any]) -> RuleSet:
     if len(set(relations)) < len(relations) or "" in relations:
         raise ValueError("a relation has no name of its own")
     choices = {int(label): Scoring(**options) for label, options in dict(description["fitted"]["choices"]).items()}
-    return RuleSet(
+    return StoredRules(
         Table(np.ascontiguousarray(numbers("columns").T), numbers("chains")),
         pa.array(entities, pa.large_string()),
         relations,
@@ -87,7 +103,7 @@ def _unpacked(description: dict[str, Any], members: dict[str, Any]) -> RuleSet:
     )
 
 
-def _checked(rules: RuleSet) -> RuleSet:
+def _checked(rules: StoredRules) -> StoredRules:
     """Kernels trust these shapes, and these numbers as indexes."""
     rows, chains, labels = rules.table.rows, rules.table.chains, 2 * len(rules.relations)
     check_array("columns", rows, "i", None, ROW_WIDTH)
@@ -132,11 +148,3 @@ def _check_fitted(fitted: Fitted, rules: int) -> None:
         raise ValueError("the learned ranker is incomplete, or its weights overflow")
     if fitted.confidences is not None and not ((fitted.confidences >= 0) & (fitted.confidences <= 1)).all():
         raise ValueError("a confidence is not a probability")
-
-
-def as_rules(source: RuleSource) -> RuleSet:
-    if isinstance(source, RuleSet):
-        return source
-    if not isinstance(source, str | os.PathLike):
-        raise data_error("bad-rules", f"expected rules, found a {type(source).__name__}", "give a RuleSet or a path")
-    return load(source)

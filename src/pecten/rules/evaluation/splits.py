@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from pecten.errors import Diagnostic, data_error, plural, warn
+from pecten.rules.evaluation.metrics import Evaluation
 from pecten.rules.files.triples import Triples, read_triples
 from pecten.rules.graph import Graph, among, distinct
-from pecten.rules.metrics import Evaluation
 from pecten.rules.ranking.ranker import Queries
 from pecten.runtime.jit import Array
 

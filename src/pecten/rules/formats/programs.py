@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from pecten.errors import Diagnostic, warn
-from pecten.rules.files.anyburl import refuse_unwritable, rule_lines
-from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples, distinct_triples
+from pecten.rules.formats.anyburl import refuse_unwritable, rule_lines
+from pecten.rules.formats.loading import RuleSource, as_rules
 from pecten.rules.options import choose
 from pecten.rules.ruleset import Rule, RuleSet, Variable
 from pecten.rules.table import HEAD

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import data_error
-from pecten.rules.calibration import CANDIDATES, Reliability, outcomes
+from pecten.rules.evaluation.metrics import TIES, Evaluation
+from pecten.rules.evaluation.reliability import CANDIDATES, Reliability, outcomes
+from pecten.rules.evaluation.splits import Split, read_held_out
 from pecten.rules.files.rankings import Ranking, read_rankings, write_rankings
-from pecten.rules.files.store import RuleSource, as_rules
 from pecten.rules.files.triples import Triples, read_triples
+from pecten.rules.formats.loading import RuleSource, as_rules
 from pecten.rules.graph import Graph, among, distinct
 from pecten.rules.grounding import NONE
-from pecten.rules.metrics import TIES, Evaluation
 from pecten.rules.options import choose, require
 from pecten.rules.ranking.ranker import Answers, Ranker
-from pecten.rules.splits import Split, read_held_out
 from pecten.rules.tasks import results_of, workers_of
 from pecten.runtime.files import FilePath, check_outputs
 

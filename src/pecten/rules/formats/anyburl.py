@@ -9,11 +9,10 @@ import pyarrow as pa
 from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.ruleset import Atom, RuleSet, Variable
-from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, Table, chain_array
+from pecten.rules.table import BODY, CONSTANT, END, HEAD, MOST_PREDICTIONS, ROW_WIDTH, Table, chain_array
 from pecten.runtime.files import FilePath
 from pecten.runtime.reading import line_error
 
-MOST_PREDICTIONS = 2_000_000_000
 REFLEXIVE_NAME = "me_myself_i"
 _VARIABLES = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
 # Only the last atom of a body can hold a constant, so each earlier one has two variables.

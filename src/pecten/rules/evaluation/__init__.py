@@ -1,0 +1,1 @@
+"""Measuring rules on held-out triples."""

@@ -1,0 +1,1 @@
+"""Learning how to combine rules, and how far to trust their scores."""

@@ -1,0 +1,1 @@
+"""Rules in the text formats of other tools, and as programs."""

@@ -1,0 +1,1 @@
+"""What users ask of rules: predictions, scores, explanations, new facts and likely errors."""
