@@ -144,14 +144,13 @@ def test_bad_rows_are_dropped_and_an_exception_drops_its_whole_call():
     def pairs(n: int) -> Facts[float, Tuple[int, int]]:
         yield np.float32(0.5), (n, n)
         yield 0.5, (n,)
-        yield "likely", (n, 0)
         if n == 2:
             raise OSError("no luck")
 
     ctx = context("rel n = {1, 2}\nrel out(a, b) = n(x), pairs(x, a, b)", "topkproofs", [pairs])
     with pytest.warns(pecten.PectenWarning) as caught:
         assert tags(ctx, "out") == {(1, 1): 0.5}
-    assert all(any(part in str(each.message) for each in caught) for part in ("(0.5, (1,))", "likely", "no luck"))
+    assert all(any(part in str(each.message) for each in caught) for part in ("(0.5, (1,))", "no luck"))
 
 
 def test_a_predicates_tag_is_checked_like_any_other():

@@ -92,8 +92,8 @@ class Program:
 
     @property
     def has_probabilities(self) -> bool:
-        """Whether a fact, a rule or an input file carries a tag."""
-        tossed = any(isinstance(literal, ir.Coin) for clause in self.clauses for literal in clause.body)
+        """Whether a fact, a rule, a predicate or an input file carries a tag."""
+        tossed = any(_is_uncertain(literal) for clause in self.clauses for literal in clause.body)
         written = any(block.tags.count(None) < len(block.tags) for block in self.symbols.facts)
         return tossed or written or any(file.has_probability for file in self.symbols.input_files.values())
 
@@ -146,6 +146,13 @@ class Program:
 
 
 _NAMING = (n.Constants, n.Enum)
+
+
+def _is_uncertain(literal: ir.Literal) -> bool:
+    inner = literal.atom if isinstance(literal, ir.Not) else literal
+    if isinstance(inner, ir.Call):
+        return inner.predicate.tagged and not inner.predicate.counts
+    return isinstance(inner, ir.Coin)
 
 
 def _shapes_rules(item: n.Item) -> bool:

@@ -158,6 +158,8 @@ class Run:
                 inner = literal.atom if isinstance(literal, ir.Not) else literal
                 if isinstance(inner, ir.Atom) and not inner.weightless and inner.relation in self.sources:
                     found.update(self.sources[inner.relation] or [inner.relation])
+                elif isinstance(inner, ir.Call) and inner.predicate.exclusive:
+                    found.add(inner.predicate)
                 elif isinstance(inner, ir.Coin) or (isinstance(inner, ir.Call) and inner.predicate.tagged):
                     found.add(clause.head.relation)
                 elif isinstance(inner, ir.Choice) and self.provenance.exclusive:

@@ -1,12 +1,11 @@
 """Users' Python functions as `@attributes`, which run while a program is compiled."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from pecten.errors import DataError
 from pecten.foreign.ast import Item
-from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate
+from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate, decorated
 from pecten.foreign.signatures import Function, Predicate
 from pecten.syntax import nodes as n
 
@@ -20,10 +19,13 @@ class ForeignAttributeProcessor(Callback):
 
     kind = "attribute"
 
-    def __init__(self, func: Callable[..., Any], name: str | None = None) -> None:
+    def __init__(self, func: Any, name: Any = None) -> None:
+        if isinstance(func, str):  # scallopy takes the name first.
+            func, name = name, func
         super().__init__(func, name)
 
     def process(self, item: n.Item, attribute: n.Attribute) -> list[n.Item | Function | Predicate]:
+        """Whatever takes the place of `item`."""
         try:
             outcomes = list(_flattened(self.func(Item(item), *attribute.args, **attribute.keywords)))
         except DataError as error:  # The compiler gives other errors the attribute's place.
@@ -43,8 +45,6 @@ def _flattened(outcome: Any) -> Iterator[n.Item | Function | Predicate]:
         raise TypeError(f"it returned {repr(outcome)[:60]}, not a foreign function or predicate, a list or None")
 
 
-def foreign_attribute(func: Callable[..., Any] | None = None, name: str | None = None) -> Any:
-    """Decorator, bare or with a `name`."""
-    if func is None:
-        return functools.partial(ForeignAttributeProcessor, name=name)
-    return ForeignAttributeProcessor(func, name)
+def foreign_attribute(*args: Any, **options: Any) -> Any:
+    """Make `func(item, *args, **kwargs)` into `@name(…)`, as `@foreign_attribute` or `@foreign_attribute(name)`."""
+    return decorated(ForeignAttributeProcessor, args, options)

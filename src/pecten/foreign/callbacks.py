@@ -3,23 +3,23 @@
 import functools
 import inspect
 import sys
-import traceback
 import types
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from pecten.errors import DataError, Diagnostic, data_error, plural, warn
+from pecten.errors import DataError, data_error
 from pecten.foreign import markers
+from pecten.foreign.answers import AnswerForm
+from pecten.foreign.calling import Caller
 from pecten.foreign.markers import FAMILIES, TAG_KINDS, GenericTypeParameter, builtin_type, type_name
 from pecten.foreign.packing import pack, rebound, unpack
-from pecten.foreign.signatures import Function, Parameter, Predicate, Variable
+from pecten.foreign.signatures import Function, Parameter, Predicate, TypeVariable
 from pecten.values import types as t
 
 _EMPTY = inspect.Parameter.empty
 _MARKERS = {name: value for name, value in vars(markers).items() if isinstance(value, typing.TypeVar)}
+_CALLING_OPTIONS = ("suppress_warning", "batched", "pure", "workers")
 _FACTS_FORM = "annotate it `-> Facts[None, Tuple[int, str]]`, with `float` in place of None if it yields tags"
 
 
@@ -78,6 +78,8 @@ class Callback:
 
     def _parameters(self) -> Iterator[tuple[inspect.Parameter, Any]]:
         """The positional parameters with their types, less any `Optional` around them."""
+        if self._description["batched"]:
+            raise self._bad("is batched, so its annotations do not show its types", "give them to the decorator")
         for parameter in self._annotated().parameters.values():
             if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
                 continue
@@ -85,16 +87,9 @@ class Callback:
                 raise self._bad(f"has no type for `{parameter.name}`", f"annotate it, as in `{parameter.name}: str`")
             yield parameter, _required(parameter.annotation)
 
-    def _report(self, problem: str, hint: str = "pass `suppress_warning=True` if this is meant") -> None:
-        if not self._description["suppress_warning"]:
-            warn(Diagnostic("callback-failed", f"the foreign {self.kind} `{self.name}` {problem}", None, hint))
-
-    def _report_error(self, error: Exception) -> None:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        self._report(f"failed, so it derives nothing: {error!r} at {frame.filename}:{frame.lineno}")
-
-    def _reject(self, reason: str) -> None:
-        self._report(f"gave a result that was dropped: {reason}", "give values of the declared types")
+    def _caller(self, form: AnswerForm | None) -> Caller:
+        options = {key: self._description[key] for key in _CALLING_OPTIONS}
+        return Caller(self.func, f"the foreign {self.kind} `{self.name}`", form, **options)
 
 
 def _required(annotation: Any) -> Any:
@@ -104,15 +99,15 @@ def _required(annotation: Any) -> Any:
     return annotation
 
 
-class _Types:
+class _TypeReader:
     """Reads the types of one signature. Each generic becomes one variable."""
 
     def __init__(self) -> None:
-        self.variables: dict[GenericTypeParameter, Variable] = {}
+        self.variables: dict[GenericTypeParameter, TypeVariable] = {}
 
-    def exact(self, given: Any) -> t.Type | Variable:
+    def exact(self, given: Any) -> t.Type | TypeVariable:
         if isinstance(given, GenericTypeParameter):
-            return self.variables.setdefault(given, Variable(FAMILIES[given.type_family]))
+            return self.variables.setdefault(given, TypeVariable(FAMILIES[given.type_family]))
         return builtin_type(given)
 
     def loose(self, given: Any) -> Parameter:
@@ -127,7 +122,7 @@ def _plain(given: Any, families: bool = False) -> Any:
 
 
 class ForeignFunction(Callback):
-    """`$name`. An exception or a result of None drops the derivation."""
+    """A Python function as `$name`. `foreign_function` makes one, and describes the options."""
 
     kind = "function"
 
@@ -140,8 +135,12 @@ class ForeignFunction(Callback):
         var_arg_type: Any = None,
         ret_type: Any = None,
         suppress_warning: bool = False,
+        *,
+        batched: bool = False,
+        pure: bool = False,
+        workers: int = 1,
     ) -> None:
-        super().__init__(func, name, suppress_warning=suppress_warning)
+        super().__init__(func, name, suppress_warning=suppress_warning, batched=batched, pure=pure, workers=workers)
         if arg_types is None and opt_arg_types is None and var_arg_type is None:
             arg_types, opt_arg_types = [], []
             for parameter, kind in self._parameters():
@@ -161,27 +160,18 @@ class ForeignFunction(Callback):
         self.member = self._signature()
 
     def _signature(self) -> Function:
-        read = _Types()
+        read = _TypeReader()
         required, optional = tuple(map(read.loose, self.arg_types)), tuple(map(read.loose, self.opt_arg_types))
         variadic = self.var_arg_type and read.loose(self.var_arg_type)
         bound, result = list(read.variables.values()), read.loose(self.ret_type)
-        if isinstance(result, int) or (isinstance(result, Variable) and result not in bound):
+        if isinstance(result, int) or (isinstance(result, TypeVariable) and result not in bound):
             hint = "return one type, such as `pecten.i32` or `pecten.f32`, or a generic that an argument has too"
             raise self._bad(f"returns `{self.ret_type}`, which could be several types", hint)
-        return Function(
-            self.name, required, result, self._guarded, optional, variadic, external=True, reject=self._reject
-        )
-
-    def _guarded(self, *values: Any) -> Any:
-        try:
-            return self.func(*values)
-        except Exception as error:
-            self._report_error(error)
-            return None
+        return Function(self.name, required, result, None, optional, variadic, self._caller(None))
 
 
 class ForeignPredicate(Callback):
-    """A generator whose parameters are the leading, bound columns, and which yields the free ones."""
+    """A Python generator as a predicate. `foreign_predicate` makes one, and describes the options."""
 
     kind = "predicate"
 
@@ -194,8 +184,12 @@ class ForeignPredicate(Callback):
         output_arg_types: Sequence[Any] | None = None,
         tag_type: Any = None,
         suppress_warning: bool = False,
+        *,
+        batched: bool = False,
+        pure: bool = False,
+        workers: int = 1,
     ) -> None:
-        super().__init__(func, name, suppress_warning=suppress_warning)
+        super().__init__(func, name, suppress_warning=suppress_warning, batched=batched, pure=pure, workers=workers)
         if input_arg_types is None:
             input_arg_types = [kind for _, kind in self._parameters()]
         if output_arg_types is None or tag_type is None:
@@ -212,48 +206,62 @@ class ForeignPredicate(Callback):
         self.tag_type = markers.none if tag_type in (None, type(None)) else type_name(tag_type)
         if self.tag_type not in (markers.none, *TAG_KINDS):
             builtin_type(self.tag_type)
+        if self.tag_type in markers.EXCLUSIVE_TAG_KINDS and not self.output_arg_types:
+            hint = "rows exclude each other only within one call, so yield the alternatives in a free column"
+            raise self._bad("has exclusive tags but no free column", hint)
         self._description |= {
             key: getattr(self, key) for key in ("type_params", "input_arg_types", "output_arg_types", "tag_type")
         }
         self.member = self._signature()
 
     def _signature(self) -> Predicate:
-        read = _Types()
+        read = _TypeReader()
         chosen = [read.exact(each) for each in self.type_params]
-        parameters = tuple(each if isinstance(each, Variable) else Variable(each.bit) for each in chosen)
+        parameters = tuple(each if isinstance(each, TypeVariable) else TypeVariable(each.bit) for each in chosen)
         inputs, outputs = tuple(map(read.exact, self.input_arg_types)), tuple(map(read.exact, self.output_arg_types))
         if any(variable not in parameters for variable in read.variables.values()):
             raise self._bad("has a generic column", "list the generic in `type_params`, and write `name<Type>(…)`")
-        tagged = self.tag_type != markers.none
+        numeric = t.BUILTIN_TYPES.get(self.tag_type)
         return Predicate(
-            self.name, inputs, outputs, self._guarded, parameters, tagged, external=True, reject=self._reject
+            self.name,
+            inputs,
+            outputs,
+            None,
+            parameters,
+            tagged=self.does_output_tag(),
+            exclusive=self.tag_type in markers.EXCLUSIVE_TAG_KINDS,
+            counts=self.tag_type == markers.natural or bool(numeric and numeric.bit & t.INTEGER),
+            caller=self._caller(AnswerForm(self.name, len(outputs), self.tag_type)),
         )
 
-    def _guarded(self, *values: Any) -> Iterator[Any]:
-        try:
-            for given in self.func(*values) or ():
-                if (row := self._checked(given)) is not None:
-                    yield row
-        except Exception as error:
-            self._report_error(error)
-            raise ValueError from error
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The answers as a list of `(tag, row)`, with None for no tag. A batched one returns what its function does."""
+        answers = self.func(*args, **kwargs)
+        if self._description["batched"]:
+            return answers
+        if answers is None:
+            return []
+        return list(answers) if self.does_output_tag() else [(None, row) for row in answers]
 
-    def _checked(self, given: Any) -> Any:
-        tag, row, width, tagged = None, given, len(self.output_arg_types), self.member.tagged
-        if not tagged and type(given) is tuple and len(given) == width:
-            return given
-        if tagged and isinstance(given, tuple | list) and len(given) == 2:
-            tag, row = given
-            tag = tag.item() if isinstance(tag, np.generic) else tag
-        elif tagged:
-            row = None
-        row = (row,) if width == 1 and not isinstance(row, tuple | list | None) else row
-        scalar = isinstance(tag, int | float | None) or (hasattr(tag, "requires_grad") and tag.numel() == 1)
-        if scalar and isinstance(row, tuple | list) and len(row) == width:
-            return (tag, tuple(row)) if tagged else tuple(row)  # The caller may change a list that it has yielded.
-        form = f"a tuple of {plural(width, 'value')}"
-        self._reject(f"{repr(given)[:60]} is not {f'`(tag, row)`, with one number and {form}' if tagged else form}")
-        return None
+    def arity(self) -> int:
+        """The number of its columns, bound and free."""
+        return len(self.all_argument_types())
+
+    def num_bounded(self) -> int:
+        """The number of its leading columns, which a rule must bind."""
+        return len(self.input_arg_types)
+
+    def pattern(self) -> str:
+        """One letter for each column: `b` if it is bound and `f` if it is free."""
+        return "b" * len(self.input_arg_types) + "f" * len(self.output_arg_types)
+
+    def all_argument_types(self) -> list[Any]:
+        """The type of each column."""
+        return self.input_arg_types + self.output_arg_types
+
+    def does_output_tag(self) -> bool:
+        """Whether it yields `(tag, row)`, and not bare rows."""
+        return self.tag_type != markers.none
 
 
 def _columns(annotation: Any) -> Sequence[Any]:
@@ -264,11 +272,39 @@ def _columns(annotation: Any) -> Sequence[Any]:
     return () if annotation is None else (annotation,)
 
 
-def foreign_function(func: Callable[..., Any] | None = None, *args: Any, **options: Any) -> Any:
-    """Decorator, bare or with the options of `ForeignFunction`."""
-    return functools.partial(ForeignFunction, **options) if func is None else ForeignFunction(func, *args, **options)
+def decorated(kind: Callable[..., Callback], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """The callback if its function is given, and otherwise a decorator that passes the arguments after it."""
+    if "func" in options or (args and callable(args[0])):
+        return kind(*args, **options)
+    return lambda func: kind(func, *args, **options)
 
 
-def foreign_predicate(func: Callable[..., Any] | None = None, *args: Any, **options: Any) -> Any:
-    """Decorator, bare or with the options of `ForeignPredicate`."""
-    return functools.partial(ForeignPredicate, **options) if func is None else ForeignPredicate(func, *args, **options)
+def foreign_function(*args: Any, **options: Any) -> Any:
+    """Make a Python function into `$name`, as `@foreign_function` or `@foreign_function(…)`.
+
+    Args:
+        name: Its name in programs, by default that of the function.
+        arg_types, opt_arg_types, var_arg_type, ret_type: Its types, by default those of the annotations.
+        suppress_warning: Do not warn when an exception or a value of the wrong type drops a derivation.
+        batched: The function takes a list of argument tuples, and returns a list with a result for each.
+        pure: The result depends on the arguments alone, so it is kept for later runs.
+        workers: How many calls may be under way at once, in threads.
+    """
+    return decorated(ForeignFunction, args, options)
+
+
+def foreign_predicate(*args: Any, **options: Any) -> Any:
+    """Make a generator into a predicate, as `@foreign_predicate` or `@foreign_predicate(…)`.
+
+    Its parameters are the leading columns, which a rule must bind. It yields the others, as rows or `(tag, row)`.
+
+    Args:
+        name: Its name in programs, by default that of the function.
+        type_params: What a program writes in `name<…>(…)`: types or generics.
+        input_arg_types, output_arg_types, tag_type: Its types, by default those of the annotations and of `Facts`.
+        suppress_warning: Do not warn when an exception or a value of the wrong type drops rows.
+        batched: The function takes a list of argument tuples, and returns a list with the rows for each.
+        pure: The rows depend on the arguments alone, so they are kept for later runs.
+        workers: How many calls may be under way at once, in threads.
+    """
+    return decorated(ForeignPredicate, args, options)

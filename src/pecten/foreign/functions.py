@@ -3,11 +3,11 @@
 import hashlib
 from typing import Any
 
-from pecten.foreign.signatures import Function, Variable
+from pecten.foreign.signatures import Function, TypeVariable
 from pecten.values import dates
 from pecten.values import types as t
 
-N, INT, F = Variable(t.NUMBER), Variable(t.INTEGER), Variable(t.FLOAT)
+N, INT, F = TypeVariable(t.NUMBER), TypeVariable(t.INTEGER), TypeVariable(t.FLOAT)
 S = t.STRING
 
 
@@ -19,6 +19,13 @@ def _power(base: int, exponent: int) -> int:
 
 def _hash(*values: Any) -> int:
     return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=8).digest())
+
+
+def dot(a: Any, b: Any) -> Any:
+    """The sum of the products of two tensors' elements. It does not broadcast."""
+    if a.shape != b.shape:
+        raise ValueError(f"the shapes {tuple(a.shape)} and {tuple(b.shape)} differ")
+    return (a * b).sum()
 
 
 FUNCTIONS = [
@@ -47,6 +54,6 @@ FUNCTIONS = [
     Function("datetime_day", (t.DATETIME,), t.U32, lambda instant: dates.to_python(instant).day),
     # The engine parses any text that stands where an entity is due.
     Function("parse_entity", (S,), t.ENTITY, str),
-    Function("dot", (t.TENSOR, t.TENSOR), t.TENSOR, lambda a, b: (a * b).sum() if a.shape == b.shape else None),
+    Function("dot", (t.TENSOR, t.TENSOR), t.TENSOR, dot),
     Function("dim", (t.TENSOR,), t.USIZE, lambda tensor: len(tensor.shape)),
 ]

@@ -18,6 +18,7 @@ SignedInteger, UnsignedInteger = map(TypeVar, ("SignedInteger", "UnsignedInteger
 none, natural, prob, exclusion, boolean = "none", "natural", "prob", "exclusion", "bool"
 exclusive_prob, diff_prob, exclusive_diff_prob = "exclusive-prob", "diff-prob", "exclusive-diff-prob"
 TAG_KINDS = (natural, prob, exclusion, boolean, exclusive_prob, diff_prob, exclusive_diff_prob)
+EXCLUSIVE_TAG_KINDS = (exclusion, exclusive_prob, exclusive_diff_prob)
 
 FAMILIES = {
     "Any": t.ANY,
@@ -60,6 +61,8 @@ def type_name(marker: object) -> str:
         marker = marker.__forward_arg__
     if isinstance(marker, str):
         return _PYTHON_NAMES.get(marker, marker)
+    if marker is any:
+        return "Any"
     if isinstance(marker, Named):
         return marker.name()
     if isinstance(marker, TypeVar) or (isinstance(marker, type) and marker.__name__ in ("Tensor", "Any")):

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pecten.foreign.signatures import Predicate, Variable
+from pecten.foreign.functions import dot
+from pecten.foreign.signatures import Predicate, TypeVariable
 from pecten.values import dates
 from pecten.values import types as t
 
-INT, F, SOFT = Variable(t.INTEGER), Variable(t.FLOAT), Variable(t.FLOAT | t.TENSOR.bit)
+INT, F, SOFT = TypeVariable(t.INTEGER), TypeVariable(t.FLOAT), TypeVariable(t.FLOAT | t.TENSOR.bit)
 S = t.STRING
 
 
@@ -22,17 +23,15 @@ def _logistic(x: float) -> float:
 def _likeness(a: Any, b: Any) -> Any:
     if isinstance(a, float):
         return 1 / math.cosh(min(abs(a - b) / 2, 700)) if a != b else 1.0
-    if a.shape != b.shape:
-        raise ValueError("the shapes differ")
-    cosine = (a * b).sum() / ((a * a).sum() * (b * b).sum()).clip(1e-16) ** 0.5
+    cosine = dot(a, b) / (dot(a, a) * dot(b, b)).clip(1e-16) ** 0.5
     return ((cosine + 1) / 2).clip(0, 1)
 
 
-def _soft(name: str, kind: Variable, probability: Callable[[Any, Any], Any]) -> Predicate:
+def _soft(name: str, kind: TypeVariable, probability: Callable[[Any, Any], Any]) -> Predicate:
     return Predicate(name, (kind, kind), (), lambda a, b: [(probability(a, b), ())], (kind,), tagged=True)
 
 
-def soft_equalities(kind: Variable) -> list[Predicate]:
+def soft_equalities(kind: TypeVariable) -> list[Predicate]:
     return [_soft("soft_eq", kind, _likeness), _soft("soft_neq", kind, lambda a, b: 1 - _likeness(a, b))]
 
 

@@ -4,8 +4,6 @@
 with `#some(x) = t(x, z, z)`.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -13,19 +11,6 @@ from pecten.compiler import ir
 from pecten.compiler.lowering.binding import bind, inputs_of
 from pecten.compiler.symbols import Symbols
 from pecten.errors import CompileError, compile_error, nearest
-
-
-def _with_equal_outputs(call: ir.Call) -> ir.Call:
-    """The call to a predicate that yields only the rows that agree wherever the outputs repeat a variable."""
-    predicate, outputs = call.predicate, call.terms[len(call.inputs) :]
-
-    def agreeing(*inputs: Any) -> Iterator[Any]:
-        for answer in predicate.call(*inputs):
-            row = answer[1] if predicate.tagged else answer
-            if all(value == row[outputs.index(term)] for value, term in zip(row, outputs)):
-                yield answer
-
-    return replace(call, predicate=replace(predicate, call=agreeing))
 
 
 class ClauseBuilder:
@@ -97,10 +82,9 @@ class ClauseBuilder:
         if len(inner) == 1 and all(map(outer, inputs_of(atom))):
             local = [term for term in atom.terms if not outer(term)]
             keys = tuple(column for column, term in enumerate(atom.terms) if outer(term))
-            if len(local) == len(set(local)):
+            # The engine keeps only those answers of a call that agree wherever it repeats a variable.
+            if len(local) == len(set(local)) or isinstance(atom, ir.Call):
                 return [*hoisted, ir.Not(atom, keys)]
-            if isinstance(atom, ir.Call):  # A helper would need demand, which a recursive rule could not give it.
-                return [*hoisted, ir.Not(_with_equal_outputs(atom), keys)]
         shared = tuple(
             dict.fromkeys(variable for part in inner for variable in ir.variables(part) if variable in known)
         )

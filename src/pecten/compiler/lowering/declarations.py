@@ -3,7 +3,7 @@
 from pecten.compiler import ir
 from pecten.compiler.symbols import Relation, Symbols, check_range, foreign_misuse
 from pecten.errors import CompileError, Diagnostic, Span, compile_error, plural, suggest
-from pecten.foreign.signatures import Predicate, Variable
+from pecten.foreign.signatures import Predicate, TypeVariable
 from pecten.syntax import nodes as n
 from pecten.values import types as t
 from pecten.values.entities import Term
@@ -80,7 +80,7 @@ def predicate_types(symbols: Symbols, predicate: Predicate, type_args: list[n.Na
         if not chosen[parameter].bit & parameter.mask:
             message = f"`{predicate.name}` is not defined for `{name.text}`"
             raise compile_error("foreign-predicate", message, name.span, f"use {t.describe(parameter.mask)}")
-    return [chosen[each] if isinstance(each, Variable) else each for each in predicate.inputs + predicate.outputs]
+    return [chosen[each] if isinstance(each, TypeVariable) else each for each in predicate.inputs + predicate.outputs]
 
 
 def _check_extern(symbols: Symbols, signature: n.Signature, kinds: list[t.Type]) -> None:

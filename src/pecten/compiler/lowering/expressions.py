@@ -7,7 +7,7 @@ from pecten.compiler import ir
 from pecten.compiler.lowering.declarations import constructor_types, unknown_constructor
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Span, compile_error, plural, suggest
-from pecten.foreign.signatures import Parameter, Variable
+from pecten.foreign.signatures import Parameter, TypeVariable
 from pecten.syntax import nodes as n
 from pecten.values import types as t
 
@@ -182,7 +182,7 @@ class ExpressionLowering:
             message = f"`${node.name}` takes at {bound} {plural(count, 'argument')}, not {len(node.args)}"
             raise compile_error("arity", message, node.span, "see the function's entry in the language reference")
         args = tuple([self.value(arg, steps) for arg in node.args])
-        shared: dict[Variable, int] = {}
+        shared: dict[TypeVariable, int] = {}
         for place, (parameter, value, arg) in enumerate(zip(parameters, args, node.args), 1):
             self._fit(value, parameter, shared, arg.span, f"argument {place} of `${node.name}`")
         if node.name in ("min", "max") and not function.external:
@@ -194,8 +194,8 @@ class ExpressionLowering:
         self._fit(out, function.result, shared, node.span, f"the result of `${node.name}`")
         return out
 
-    def _fit(self, value: int, parameter: Parameter, shared: dict[Variable, int], span: Span, subject: str) -> None:
-        if isinstance(parameter, Variable):
+    def _fit(self, value: int, parameter: Parameter, shared: dict[TypeVariable, int], span: Span, subject: str) -> None:
+        if isinstance(parameter, TypeVariable):
             self.solver.narrow(value, parameter.mask, span, subject)
             self.solver.unify(shared.setdefault(parameter, value), value, span, subject)
         else:

@@ -311,6 +311,9 @@ class _Planner:
                 self._compute(ir.Compute(_RANGES[literal.predicate], (member, high), ir.TRUE, literal.span))
             case ir.Call() if literal.predicate in _RANGES and not self.types[literal.terms[0]].interned:
                 self._range(literal)
+            case ir.Call() if literal.predicate.exclusive:
+                store = self._answers(literal, 0, self.recording)
+                self._match(store, literal.terms, literal, b.ALL_ROWS, self.recording, False)
             case ir.Call():
                 tag = (next(self._temporaries),) * literal.predicate.tagged
                 self._match(
@@ -371,7 +374,7 @@ class _Planner:
     def _negation(self, literal: ir.Not) -> None:
         atom, out = literal.atom, next(self._temporaries)
         if isinstance(atom, ir.Call):
-            tagged = atom.predicate.tagged and self.recording
+            tagged = atom.predicate.tagged and self.facts.provenance.tracking is not Tracking.NOTHING
             store: Store = self._answers(atom, 0, tagged)
         else:
             store, tagged = atom.relation, self.facts.is_tagged(atom.relation) and not atom.weightless

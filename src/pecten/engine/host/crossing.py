@@ -1,0 +1,51 @@
+"""How values and errors cross between the engine and Python code."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pecten.engine.database import Database
+from pecten.errors import PectenError, Span, data_error
+from pecten.foreign.calling import Caller
+from pecten.runtime.jit import Array, working_clock
+from pecten.values import types as t
+from pecten.values.python import from_python, to_python
+
+VALUE_BYTES = 250  # A Python object, its place in the pool, and its entry in the pool's dictionary.
+FAILURES = (ValueError, ArithmeticError)  # How a built-in says that it has no result for these numbers or texts.
+
+
+def rows_of(columns: Sequence[list[Any]], count: int) -> list[tuple[Any, ...]]:
+    """The `count` rows of some columns, even if there are no columns."""
+    return list(zip(*columns)) if columns else [()] * count
+
+
+def users_results(database: Database, caller: Caller, arguments: Array, kinds: Sequence[t.Type]) -> list[Any]:
+    """What a user's callback gives for each row of `arguments[columns, rows]`."""
+    values = [to_python(database.pool, words, kind) for words, kind in zip(arguments, kinds)]
+    budget, started = database.budget, working_clock()
+    results = caller.results(rows_of(values, arguments.shape[1]), kinds, lambda rows: budget.charge(VALUE_BYTES * rows))
+    budget.excuse(working_clock() - started)
+    return results
+
+
+def fitted(database: Database, value: Any, kind: t.Type, caller: Caller | None) -> Any:
+    """The engine's form of a value, or None if it does not fit its type. Then `caller` hears why."""
+    try:
+        return from_python(value, kind, database.entities)
+    except ValueError as error:
+        if caller:
+            caller.reject(str(error))
+        return None
+
+
+@contextmanager
+def on_tensors(span: Span) -> Iterator[None]:
+    """No operation on tensors may fail in the language's sense, so each error stops the run and names its place."""
+    try:
+        yield
+    except (MemoryError, PectenError):
+        raise
+    except Exception as error:
+        hint = "check the shapes, dtypes and devices of these tensors, and add a changed one as a fact again"
+        raise data_error("tensor-operation", f"this operation on tensors failed: {error}", hint, span) from error
