@@ -44,6 +44,11 @@ SAVED = {
     "thousands": CLEAN.replace("1200", '"1,200"').replace("1000.5", '"1,000.5"'),
     "whole floats": CLEAN.replace("1200", "1200.0"),
     "padded numbers": CLEAN.replace("1200", " 1200 "),
+    "a blank after each comma": CLEAN.replace(",", ", ").replace(",  ", ", "),
+    "lined up": 'id  | name          | weight | ok\n1   | "eel, smoked" | 2.5    | true \n1200| café | 1000.5 | false',
+    "blanks": 'id name weight ok\n1  "eel, smoked" 2.5 true \n 1200 café 1000.5 false\n',
+    "an index": ',id,name,weight,ok\n0,1,"eel, smoked",2.5,true\n1,1200,café,1000.5,false\n',
+    "hexadecimal": CLEAN.replace("1200", "0x4B0"),
 }
 
 
@@ -69,6 +74,10 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, options):
         (CLEAN + "3,cod,,true\n", "line 4, column 3", "f64"),
         (CLEAN + "3,cod,NaN,true\n", "line 4, column 3", "f64"),
         (CLEAN + "3000000000,cod,1,true\n", "line 4, column 1", "i32"),
+        (CLEAN + "0xFFFFFFFFFFFFFFFF,cod,1,true\n", "line 4, column 1", "i32"),
+        (CLEAN + "3,cod,1e999,true\n", "line 4, column 3", "f64"),
+        (CLEAN + '3,"cod" roe,1,true\n', "line 4", "quote"),
+        (CLEAN + "3,café ,1,true\n", "line 4, column 2", "blanks"),
         (CLEAN + "1.5,cod,1,true\n", "line 4, column 1", "i32"),
         (CLEAN + "3, cod, 1, true\n", "line 4, column 2", "blanks"),
         ("id;name;weight;ok\n1;a;1,234;true\n", "line 2, column 3", "decimal point"),
@@ -128,6 +137,63 @@ def test_an_ambiguous_date_needs_an_option():
     assert "line 1" in errors_of(program("Jan-24", "type r(DateTime)", ""))[0].message
 
 
+@pytest.mark.parametrize("text", ["06:30", "Jan 5 10:00"])
+def test_no_date_is_completed_from_today(text):
+    assert "line 1" in errors_of(program(text, "type r(DateTime)", ""))[0].message
+
+
+def test_far_dates():
+    assert rows("9999-12-31\n0001-01-01", "type r(DateTime)", "") == [
+        ("0001-01-01 00:00:00 UTC",),
+        ("9999-12-31 00:00:00 UTC",),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "types", "expected"),
+    [
+        ("ann, tom\ntom, lea\n", "String, String", [("ann", "tom"), ("tom", "lea")]),
+        ("a, b\nc,d\n", "String, String", [("a", " b"), ("c", "d")]),
+        ('a," b"\nb," a"\n', "String, String", [("a", " b"), ("b", " a")]),
+        ("a;1,5\nb;2,5\n", "String, f32", [("a", 1.5), ("b", 2.5)]),
+        ("1,2;3\n", "i32, String", [(1, "2;3")]),
+        ("Doe, J;Rome\n", "String, String", [("Doe, J", "Rome")]),
+        ("a,b\tc\n", "String, String", [("a,b", "c")]),
+        ("a b;c\n", "String", [("a b;c",)]),
+    ],
+)
+def test_where_cells_begin_and_end(text, types, expected):
+    assert rows(text, f"type r({types})", "") == expected
+
+
+def test_blanks_do_not_split_a_row_that_has_too_few_commas():
+    assert "2 cells instead of 3" in errors_of(program("a b c,d\n", "type r(String, String, String)", ""))[0].message
+
+
+def test_data_that_spells_the_declared_names_is_not_lost():
+    types = "type r(a: String, b: String)"
+    assert rows("from,to\na,b\nb,c\n", types) == [("a", "b"), ("b", "c")]
+    assert "header=false" in errors_of(program("a,b\nb,c\n", types, ""))[0].hint
+    assert rows("0.5,a,b\n", types, ", has_probability=true") == [("a", "b")]
+
+
+def test_souffle_facts_have_no_quotes_and_no_header():
+    text = 'a\tb\n"x"\t-y \n'
+    Path("in.facts").write_text(text)
+    Path("p.scl").write_text('@file("in.facts") type r(a: String, b: String) @file("out.facts") query r')
+    assert main(["run", "p.scl"]) == 0
+    assert sorted(Path("out.facts").read_text().splitlines()) == sorted(text.splitlines())
+
+
+@pytest.mark.parametrize("types", ["a: i32, b: String", "i32, String", "probability: i32, b: String"])
+def test_printed_results_read_back_with_their_tags_and_without_options(types, capsys):
+    Path("p.scl").write_text(f'type r({types}) rel r = {{0.25::(1, "x"), (2, "y")}}')
+    assert main(["run", "p.scl", "--format", "csv"]) == 0
+    Path("back.scl").write_text(program(capsys.readouterr().out, f"type r({types})", ""))
+    assert main(["run", "back.scl"]) == 0
+    assert capsys.readouterr().out == 'r: {0.25::(1, "x"), 1::(2, "y")}\n'
+
+
 def test_probabilities():
     text = program("0.5;1\nTRUE;2\n", "type r(i32)", ', has_probability=true, delimiter=";"')
     assert list(evaluated(text, "minmaxprob").relation("r")) == [(0.5, (1,)), (1.0, (2,))]
@@ -147,7 +213,8 @@ def test_load_csv():
 
 
 AWKWARD = (
-    r"""{"=1+1", "'=1", "+a", "-a", "@a", "\tb", " =c", "'d", "", " ", "a,b", "x;=1", "say \"hi\"", "two\nlines"}"""
+    r"""{"=1+1", "'=1", "+a", "-a", "@a", "\tb", " =c", "'d", "", " ", "a,b", "x;=1", "say \"hi\"", "two\nlines","""
+    r""" "e ", "\"f\""}"""
 )
 EVERY_TYPE = (
     """(-1, -0.1, true, '-', s"=y", t"2020-01-02 03:04:05.000000006", d"-1s", d"1mo", -5, 18446744073709551615, X)"""
@@ -155,7 +222,7 @@ EVERY_TYPE = (
 PRELUDE = """type T = Leaf(char) | Node(String, T) const X = Node("a,\\"", Leaf('\\''))\n"""
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.tsv.gz"])
 @pytest.mark.parametrize(
     ("types", "facts"),
     [
@@ -163,6 +230,7 @@ PRELUDE = """type T = Leaf(char) | Node(String, T) const X = Node("a,\\"", Leaf(
         ("String, String", f"rel s = {AWKWARD} rel r(a, b) = s(a), s(b)"),
         ("i8, f32, bool, char, Symbol, DateTime, Duration, Duration, i128, u64, T", f"rel r{EVERY_TYPE}"),
         ("i32, String", ""),
+        ("String, String", 'rel r("a", " b")'),
     ],
 )
 def test_what_is_written_reads_back(name, types, facts):
@@ -170,6 +238,12 @@ def test_what_is_written_reads_back(name, types, facts):
     assert main(["run", "write.scl"]) == 0
     ctx = evaluated(f'{PRELUDE} type r({types}) {facts} @file("{name}") type back({types})')
     assert list(ctx.relation("back")) == list(ctx.relation("r"))
+
+
+def test_a_relation_without_columns_reads_back():
+    Path("write.scl").write_text('rel r() @file("out.csv") query r')
+    assert main(["run", "write.scl"]) == 0
+    assert list(evaluated('@file("out.csv") type r()').relation("r")) == [()]
 
 
 def test_formulas_are_written_as_text():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import pecten
@@ -63,7 +64,7 @@ def test_a_bad_value_names_its_row_and_column(frame, values):
 
 
 def test_a_wrong_width_is_refused():
-    with pytest.raises(pecten.DataError, match="has 1 column, but the table has 2"):
+    with pytest.raises(pecten.DataError, match="expected 1 column, but the table has 2"):
         loaded("type r(u8)", np.ones((3, 2)))
 
 
@@ -75,3 +76,71 @@ def test_a_damaged_parquet_file_is_refused(tmp_path):
 def test_html_keeps_text_as_text_and_shows_the_first_rows():
     page = evaluated('rel r(i, "<b>") = i in 0..1000').relation("r")._repr_html_()
     assert "&lt;b&gt;" in page and "<b>" not in page and "and 950 more" in page
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        np.ma.masked_equal([1, -999], -999),
+        np.ma.masked_equal([[1], [-999]], -999),
+        np.ma.masked_array(np.array([1, 2], object), [False, True]),
+        np.ma.masked_array(np.array([(1,), (2,)], [("n", int)]), [(False,), (True,)]),
+        list(np.ma.masked_equal([1, -999], -999)),
+    ],
+)
+def test_a_masked_value_is_missing(facts):
+    with pytest.raises(pecten.DataError, match=r"(row|fact) 1, .*(masked|None)"):
+        loaded("type r(i32)", facts)
+
+
+@pytest.mark.parametrize(
+    ("kind", "facts", "expected"),
+    [
+        ("i32", np.ma.masked_equal([1, 2], 3), [1, 2]),
+        ("i32", np.array([1, 2], ">i4"), [1, 2]),
+        ("i32", pd.Series([0, 2], dtype="Sparse[int]"), [0, 2]),
+        ("i32", pl.LazyFrame({"n": [1]}), [1]),
+        ("i32", pc.run_end_encode(pa.array([1, 1, 2])), [1, 2]),
+        ("i128", pl.DataFrame({"n": [2**100]}, {"n": pl.Int128}), [2**100]),
+        ("f32", pa.array(np.array([0.5], np.float16)), [0.5]),
+        ("String", pl.Series(["b"], dtype=pl.Enum(["a", "b"])), ["b"]),
+        ("String", np.array(["a"], np.dtypes.StringDType()), ["a"]),
+        ("Duration", np.array([1], "m8[Y]"), ["R12MO P0D"]),
+        ("Duration", [pd.Timedelta(nanoseconds=5)], ["PT0.000000005S"]),
+        ("DateTime", np.array(["2020-03"], "M8[M]"), ["2020-03-01 00:00:00 UTC"]),
+        ("DateTime", [pd.Timestamp("1960-01-01 00:00:00.000000007")], ["1960-01-01 00:00:00.000000007 UTC"]),
+        (
+            "DateTime",
+            pd.DataFrame({"d": ["03/04/2024", "25/04/2024"]}),
+            [f"2024-04-{n:02} 00:00:00 UTC" for n in (3, 25)],
+        ),
+    ],
+)
+def test_unusual_columns(kind, facts, expected):
+    assert [value for (value,) in loaded(f"type r({kind})", facts)] == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "facts"),
+    [
+        ("i64", pd.Series(pd.period_range("2020", periods=1, freq="D"))),
+        ("i64", pd.Series(pd.interval_range(0, 1))),
+        ("i64", np.array([2.0**53 + 2])),
+        ("i32", np.array([1j])),
+        ("i32", pl.Series([object()])),
+        ("i32", pa.array([[1]])),
+        ("i32", pa.array([None])),
+        ("i32", pd.Series(["a", 1], dtype="category")),
+        ("f32", np.array([1e39])),
+        ("f32", [1e39]),
+        ("f32", [(1e39,)] * 300),
+        ("String", pa.array([b"a"])),
+        ("DateTime", [pd.NaT]),
+        ("DateTime", np.array([2**62], "M8[D]")),
+        ("DateTime", pa.array([dt.time(1)])),
+        ("DateTime", np.array(["03/04/2024"])),
+    ],
+)
+def test_what_cannot_be_read_rightly_is_refused(kind, facts):
+    with pytest.raises(pecten.DataError, match="`r`"):
+        loaded(f"type r({kind})", facts)

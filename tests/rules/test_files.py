@@ -1,67 +1,14 @@
-import gzip
 import json
 import zipfile
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 
 from pecten import DataError, PectenWarning, rules
-from tests.rules.oracle import ACADEMIC, family, random_triples, rows_of
+from tests.rules.oracle import ACADEMIC, family, random_triples
 
-ROWS = [("007", "r", "NA"), ("é", "s", "007")]
 SAMPLE = Path(__file__).parent / "data" / "version-1.rules"
 FITTED_SAMPLE = SAMPLE.with_name("version-1-fitted.rules")  # Of `family(couples=30)`, and calibrated.
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("a.tsv", "007\tr\tNA\né\ts\t007"),
-        ("a.txt", "\ufeff\r\n007\tr\tNA \r\n\t\t\r\n \r\né\ts\t007\r\n"),
-        ("a.txt", "007 r  NA\n é s 007 \n"),
-        ("a.tsv", '"007"\t"r"\t"NA"\n"é"\t"s"\t"007"\n'),
-        ("a.csv", 'head,relation,tail\n007,r,"NA"\n,,\né, s, 007\n'),
-        ("a.csv", ";Subject;Object;Predicate\n0;007;NA;r\n1;é;007;s\n"),
-        ("a.csv.gz", "007,r,NA,\né,s,007,\n"),
-    ],
-)
-def test_text_as_people_save_it(tmp_path, name, text):
-    (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
-    assert rows_of(tmp_path / name) == ROWS
-
-
-def test_tables(tmp_path):
-    frame = pd.DataFrame(ROWS, columns=["h", "r", "t"])
-    frame[["t", "h", "r"]].to_parquet(tmp_path / "a.parquet")
-    for source in (frame, pl.DataFrame(ROWS, orient="row"), np.array(ROWS), tmp_path / "a.parquet"):
-        assert rows_of(source) == ROWS
-    with pytest.raises(DataError, match="row 2 has no tail"):
-        rules.read_triples([ROWS[0], ("a", "b", None)])
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"a\tr\tb\n\nc\tr\n", "line 3: expected 3 fields, found 2"),
-        (b"a\tr\tb\tx\n", "line 1: expected 3 fields, found 4"),
-        (b"a\tr\tb\nc\t\td\n", "line 2: the relation is empty"),
-        (b'a,r,b\nc,r,"d\ne,r,f\n', "line 2: a field does not end"),
-        (b"a\tr\tb\n\xe9\tr\td\n", "line 2: this is not UTF-8"),
-    ],
-)
-def test_a_malformed_line_is_named(tmp_path, content, message):
-    (tmp_path / "a.tsv").write_bytes(content)
-    with pytest.raises(DataError, match=message):
-        rules.read_triples(tmp_path / "a.tsv")
-
-
-def test_an_unknown_heading_is_doubted(tmp_path):
-    (tmp_path / "a.csv").write_text("who,how,whom\n" + "".join(f"a{i},r,b\n" for i in range(200)))
-    with pytest.warns(PectenWarning, match="who, how, whom"):
-        rules.read_triples(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize("name", ["rules.txt", "rules.txt.gz"])

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pecten.errors import Span, compile_error, suggest
+from pecten.runtime.files import suffix_of
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
+TABLE_SUFFIXES = (".csv", ".tsv", ".facts", ".txt", *PARQUET_SUFFIXES)
 _OPTIONS: dict[str, tuple[str, type]] = {
     "deliminator": ("delimiter", str),
     "delimiter": ("delimiter", str),
@@ -20,10 +23,12 @@ _OPTIONS: dict[str, tuple[str, type]] = {
 
 @dataclass(frozen=True, slots=True)
 class TableFile:
+    """The path and the options of a `@file`, and the names that its relation declares for its columns."""
+
     path: str
     delimiter: str | None = None
     header: bool | None = None  # None if it is not stated.
-    has_probability: bool = False
+    has_probability: bool | None = None  # Likewise.
     fields: tuple[str, ...] | None = None
     keys: tuple[str, ...] | None = None
     day_first: bool | None = None
@@ -32,14 +37,17 @@ class TableFile:
 
     @property
     def is_parquet(self) -> bool:
-        return self.path.lower().endswith(".parquet")
+        """Whether it is a Parquet file, or a folder of them."""
+        return suffix_of(self.path) in PARQUET_SUFFIXES or self.path.endswith("/")
 
     @property
     def named_columns(self) -> tuple[str, ...]:
+        """The columns that the options ask for by name."""
         return (self.keys or ()) + (self.fields or ())
 
 
 def table_file(path: str, given: Mapping[str, Any], span: Span | None) -> TableFile:
+    """A file with the `given` options, which are checked."""
     options: dict[str, Any] = {}
     for key, value in given.items():
         if key not in _OPTIONS:

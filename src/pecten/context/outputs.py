@@ -11,6 +11,7 @@ from pecten.context.results.relation import Relation
 from pecten.engine.database import Database
 from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.io.writing import write_table
+from pecten.knowledge.tables import files_hold_tags
 from pecten.provenance.base import Tracking
 from pecten.provenance.registry import DEFAULT_PROBABILISTIC
 from pecten.runtime.files import check_outputs
@@ -19,7 +20,8 @@ from pecten.runtime.jit import Array
 
 def with_default_provenance(ctx: ScallopContext) -> ScallopContext:
     """For a user who named no provenance: probabilities count if the program has any."""
-    return ctx.clone(DEFAULT_PROBABILISTIC) if ctx.knowledge.program.has_probabilities else ctx
+    has_tags = ctx.knowledge.program.has_probabilities or files_hold_tags(ctx.knowledge)
+    return ctx.clone(DEFAULT_PROBABILISTIC) if has_tags else ctx
 
 
 def ask_for(ctx: ScallopContext, names: Iterable[str]) -> None:

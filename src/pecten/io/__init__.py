@@ -1,3 +1,3 @@
-"""Tables in and out: CSV, Parquet and data frames. Importing this package does not import PyArrow."""
+"""Tables in and out: delimited text, Parquet and data frames. Importing this package does not import PyArrow."""
 
 from pecten.io.options import CSVFileOptions

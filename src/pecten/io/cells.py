@@ -1,6 +1,7 @@
-"""Columns of CSV cells to words. Arrow converts the plain spellings; others are read once for each distinct cell."""
+"""Columns of text to values of other types. Arrow converts the plain spellings; others are read once for each cell."""
 
 import re
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,16 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pecten.io.columns import by_distinct, typed_weights, typed_words
-from pecten.io.formulas import unshielded
-from pecten.runtime.jit import Array
+from pecten.io.formulas import FORMULA
 from pecten.values import dates
 from pecten.values import types as t
 from pecten.values.entities import Entities
-from pecten.values.python import BadValue
+from pecten.values.python import LARGEST_F32, BadValue
 from pecten.values.text import parse_value
 
 TEXT = t.TEXT | t.CHAR.bit
+_HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]{1,32}")
 _GAPS = " '\u00a0\u202f\u2019"
 # For each decimal mark: a number whose digits are grouped in threes, and the table that makes a number plain.
 _NOTATIONS = {
@@ -30,38 +30,70 @@ _NOTATIONS = {
 }
 
 
-def cell_words(column: Any, kind: t.Type, entities: Entities, day_first: bool | None = None) -> Array:
-    """The words of a chunked array of strings. Raises BadValue."""
-    if not len(column):
-        return np.empty(0, np.int64)
-    for plain in _plain_types(kind):
-        try:
-            return typed_words(column.cast(plain), kind, entities)
-        except (pa.ArrowInvalid, BadValue):
-            continue
-    if kind.bit & t.TEXT:
-        if not pc.any(pc.starts_with(column, "'")).as_py():
-            return typed_words(column, kind, entities)
-        return by_distinct(column, lambda cells: entities.pool.encode(list(map(unshielded, cells)), kind))
-    return by_distinct(column, lambda cells: entities.pool.encode(_values(cells, kind, entities, day_first), kind))
+def strings(texts: list[str]) -> Any:
+    """An Arrow array, built from buffers since `pa.array` would import pandas."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(
+        pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )
 
 
-def cell_weights(column: Any, entities: Entities) -> Array:
-    """A column of numbers and booleans as floats. Raises BadValue."""
+def as_text(column: Any) -> Any:
+    """A column of any plain type as Arrow strings. Raises BadValue."""
     try:
-        return typed_weights(column.cast(pa.float64()), entities)
-    except (pa.ArrowInvalid, BadValue):
-        for word, number in (("true", "1"), ("false", "0")):
-            column = pc.replace_substring_regex(column, rf"(?i)^\s*{word}\s*$", number)
-    return cell_words(column, t.F64, entities).view(np.float64)
+        return (pa.chunked_array([column]) if isinstance(column, np.ndarray) else column).cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        raise BadValue(0, f"the column cannot be read as text: {error}") from None
 
 
-def _plain_types(kind: t.Type) -> list[Any]:
+def unshielded_column(column: Any) -> Any:
+    """Without the apostrophes that `formulas.shielded` puts before text."""
+    if not pc.any(pc.starts_with(column, "'")).as_py():
+        return column
+    return pc.replace_substring_regex(column, f"^'({FORMULA})", r"\1")
+
+
+def plainly_typed(column: Any, kind: t.Type) -> Any:
+    """The cells as numbers or dates, or None unless Arrow reads them all, and rightly."""
+    for plain in _plain_types(column, kind):
+        try:
+            typed = column.cast(plain)
+        except pa.ArrowInvalid:
+            continue
+        ends = pc.min_max(typed).as_py() if kind.bit & t.NUMBER else {}
+        if kind.bit & t.FLOAT and np.isinf([ends["min"], ends["max"]]).any():  # It may be a number that overflowed.
+            return None
+        if kind.bit & t.SIGNED and ends["min"] < 0 and _has_long_hexadecimal(column):
+            return None
+        return typed
+    return None
+
+
+def _plain_types(column: Any, kind: t.Type) -> list[Any]:
     if kind is t.DATETIME:
-        return [pa.timestamp("ns"), pa.timestamp("ns", "UTC")]
-    if kind.bit & t.NUMBER:
-        return [pa.float64() if kind.bit & t.FLOAT else pa.uint64() if kind.bit & t.UNSIGNED else pa.int64()]
+        ends = pc.min_max(column).as_py()
+        unit = "ns" if ends["min"] > "1678" and ends["max"] < "2262" else "us"  # Before Arrow 23, nanoseconds wrap.
+        return [pa.timestamp(unit), pa.timestamp(unit, "UTC")]
+    if kind.bit & t.FLOAT:
+        return [pa.float64()]
+    if kind.bit & t.INTEGER:
+        return [pa.uint64() if kind.bit & t.UNSIGNED else pa.int64()]
     return []
+
+
+def _has_long_hexadecimal(column: Any) -> bool:
+    """Arrow reads 16 hexadecimal digits as the bits of a signed number."""
+    if pc.max(pc.binary_length(column)).as_py() < len("0x") + 16:
+        return False
+    return pc.any(pc.or_(pc.starts_with(column, "0x"), pc.starts_with(column, "0X"))).as_py()
+
+
+def with_booleans_as_numbers(column: Any) -> Any:
+    """A tag may be `true` or `false`."""
+    for word, number in (("true", "1"), ("false", "0")):
+        column = pc.replace_substring_regex(column, rf"(?i)^\s*{word}\s*$", number)
+    return column
 
 
 def _each(cells: list[str], read: Callable[[str], Any], kind: t.Type) -> list[Any]:
@@ -75,8 +107,9 @@ def _each(cells: list[str], read: Callable[[str], Any], kind: t.Type) -> list[An
     return values
 
 
-def _values(cells: list[str], kind: t.Type, entities: Entities, day_first: bool | None) -> list[Any]:
-    cells = [unshielded(cell if kind is t.CHAR else cell.strip()) for cell in cells]
+def cell_values(cells: list[str], kind: t.Type, entities: Entities, day_first: bool | None) -> list[Any]:
+    """The distinct cells of one column, which settle its decimal mark and its order of dates. Raises BadValue."""
+    cells = [cell if kind is t.CHAR else cell.strip() for cell in cells]
     if kind.bit & t.NUMBER:
         return _numbers(cells, kind)
     if kind is t.DATETIME:
@@ -93,7 +126,13 @@ def _number(cell: str, kind: t.Type, mark: str) -> Any:
         cell = cell.translate(plain)
     elif mark == ",":
         cell = cell.replace(".", "?").replace(",", ".")
-    return parse_value(re.sub(r"\.00?$", "", cell) if kind.bit & t.INTEGER else cell, kind)
+    if kind.bit & t.INTEGER:
+        digits = str(int(cell, 16)) if _HEXADECIMAL.fullmatch(cell) else re.sub(r"\.00?$", "", cell)
+        return parse_value(digits, kind)
+    number = parse_value(cell, kind)
+    if abs(number) > (LARGEST_F32 if kind is t.F32 else sys.float_info.max) and "inf" not in cell.lower():
+        raise ValueError("the number is too large")
+    return number
 
 
 def _numbers(cells: list[str], kind: t.Type) -> list[Any]:
@@ -114,8 +153,8 @@ def _numbers(cells: list[str], kind: t.Type) -> list[Any]:
 
 
 def _date(cell: str, day_first: bool) -> int:
-    if len(dates.date_parts(cell[:100])) == 2 and ":" not in cell:  # A spreadsheet's `Jan-24` or `5-Jan`.
-        raise ValueError("the year or the day is missing")
+    if len(dates.date_parts(cell[:100])) in (0, 2):  # `06:30` or `5-Jan`, which would be completed from today's date.
+        raise ValueError("the date is not whole")
     return dates.parse_datetime(cell, day_first)
 
 
@@ -133,7 +172,8 @@ def _is_day_first(cells: list[str]) -> bool:
 
 
 def reads_as(cell: str, kind: t.Type, entities: Entities) -> bool:
+    """Whether one cell could be a value of this type."""
     try:
-        return bool(kind.bit & (t.STRING.bit | t.SYMBOL.bit) or _values([cell], kind, entities, False))
+        return bool(kind.bit & (t.STRING.bit | t.SYMBOL.bit) or cell_values([cell], kind, entities, False))
     except BadValue:
         return False

@@ -1,17 +1,13 @@
-"""Data frames and arrays as named columns, and the engine's words as NumPy and Arrow columns."""
+"""Data frames, series, arrays and tensors as tables. PyArrow is imported only for columns that NumPy cannot hold."""
 
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from pecten.runtime.jit import Array
-from pecten.values import types as t
-from pecten.values.pool import Pool, factorized, numbers_of
-from pecten.values.python import to_python
-from pecten.values.text import text_of
+from pecten.errors import PectenError, data_error
+from pecten.io.source import SourceTable
 
-_DECIMAL_DIGITS = 38
+_PLAIN_COLUMNS = "give columns of numbers, booleans, text, dates or durations"
 
 
 def is_table(given: Any) -> bool:
@@ -20,80 +16,113 @@ def is_table(given: Any) -> bool:
         return given.dtype != object and given.ndim in (1, 2)
     if _is_pandas(given):
         return given.ndim == 2 or given.dtype != object
-    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__") or _is_lazy(given)
 
 
 def _is_pandas(given: Any) -> bool:
     return hasattr(given, "iloc")
 
 
-def named_columns(table: Any) -> list[tuple[str | None, Any]]:
-    """Each column is a NumPy array or a chunked Arrow array."""
-    if isinstance(table, np.ndarray):
-        if table.dtype.names:
-            return [(name, table[name]) for name in table.dtype.names]
-        return [(None, column) for column in np.atleast_2d(np.asarray(table).T)]
-    if _is_pandas(table):
-        series = table.items() if table.ndim == 2 else [(table.name, table)]
-        return [(str(name), _from_series(column)) for name, column in series]
-    import pyarrow as pa
-
-    whole = pa.chunked_array(table if hasattr(table, "__arrow_c_stream__") else [pa.array(table)])
-    if not pa.types.is_struct(whole.type):
-        return [(None, _without_views(whole))]
-    return [(field.name, _without_views(column)) for field, column in zip(whole.type, whole.flatten())]
+def _is_lazy(given: Any) -> bool:
+    return hasattr(given, "collect_schema") and hasattr(given, "collect")
 
 
-def _from_series(series: Any) -> Any:
+def python_table(given: Any, origin: str, first_row: int = 1) -> SourceTable:
+    """The columns of anything that `is_table` accepts."""
+    try:
+        if isinstance(given, np.ndarray):
+            table = _numpy_table(given, origin)
+        elif _is_pandas(given):
+            table = _pandas_table(given, origin)
+        else:
+            table = arrow_table(given.collect() if _is_lazy(given) else given, origin)
+    except (PectenError, MemoryError):
+        raise
+    except Exception as error:  # Each library has errors of its own for a column that it cannot hand over.
+        raise data_error("bad-table", f"{origin}: cannot read the table: {error}", _PLAIN_COLUMNS) from error
+    table.first_row = first_row
+    return table
+
+
+def _numpy_table(array: Any, origin: str) -> SourceTable:
+    if isinstance(array, np.matrix):
+        array = np.asarray(array)
+    if array.dtype.names and array.ndim == 1:
+        return SourceTable(origin, list(array.dtype.names), [array[name] for name in array.dtype.names])
+    columns = [array] if array.ndim == 1 else list(array.T)
+    return SourceTable(origin, [""] * len(columns), columns)
+
+
+def _pandas_table(frame: Any, origin: str) -> SourceTable:
+    """The levels of the index that have names come first, as `reset_index` puts them."""
+    series = list(frame.items()) if frame.ndim == 2 else [(frame.name, frame)]
+    names = [name for name, _ in series]
+    levels = [(name, place) for place, name in enumerate(frame.index.names) if name is not None and name not in names]
+    series[:0] = [(name, frame.index.get_level_values(place)) for name, place in levels]
+    names = ["" if name is None else str(name) for name, _ in series]
+    return SourceTable(origin, names, [_pandas_column(column) for _, column in series], len(levels))
+
+
+def _pandas_column(series: Any) -> Any:
     if isinstance(series.dtype, np.dtype):
         return series.to_numpy()
     import pyarrow as pa
 
-    column = pa.array(series)
-    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    try:
+        column = pa.array(series)
+    except (pa.ArrowException, TypeError):  # Sparse columns, and categories of mixed types.
+        return np.asarray(series)
+    if isinstance(column.type, pa.BaseExtensionType):  # Periods and intervals, which Arrow stores as bare numbers.
+        return np.asarray(series, object)
+    return _plain(column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column]))
 
 
-def _without_views(column: Any) -> Any:
-    """Polars hands text over as views, for which Arrow lacks kernels."""
+def arrow_table(given: Any, origin: str) -> SourceTable:
+    """The columns of an Arrow table, stream or array, with any index that pandas stored in it."""
     import pyarrow as pa
 
-    if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
-        return column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
+    if hasattr(given, "to_arrow") and hasattr(given, "dtypes"):
+        given = _without_polars_types(given)
+    if isinstance(given, pa.Table | pa.RecordBatch):
+        table = pa.table(given)
+        return _with_index(origin, table.column_names, list(map(_plain, table.columns)), table.schema.pandas_metadata)
+    whole = pa.chunked_array(given if hasattr(given, "__arrow_c_stream__") else [pa.array(given)])
+    if not pa.types.is_struct(whole.type):
+        return SourceTable(origin, [""], [_plain(whole)])
+    return SourceTable(origin, [field.name for field in whole.type], list(map(_plain, whole.flatten())))
+
+
+def _without_polars_types(frame: Any) -> Any:
+    """Arrow has no integers of 128 bits, so they travel as text."""
+    wide = [name for name, kind in zip(frame.columns, frame.dtypes) if str(kind) in ("Int128", "UInt128")]
+    return frame.cast(dict.fromkeys(wide, str)) if wide else frame
+
+
+def _with_index(origin: str, names: list[str], columns: list[Any], about: Any) -> SourceTable:
+    """Pandas stores its index after the columns, or a range of numbers only in the metadata."""
+    index: list[tuple[str, Any]] = []
+    for level in about.get("index_columns", ()) if isinstance(about, dict) else ():
+        if isinstance(level, dict) and level.get("name") is not None and level["name"] not in names:
+            numbers = range(level["start"], level["stop"], level["step"])
+            if columns and len(numbers) == len(columns[0]):
+                index.append((str(level["name"]), np.arange(numbers.start, numbers.stop, numbers.step)))
+        elif level in names:
+            place = names.index(level)
+            index.append((names.pop(place), columns.pop(place)))
+    kept = [(name, column) for name, column in [*index, *zip(names, columns)] if not name.startswith("__index_level_")]
+    indexes = sum(not name.startswith("__index_level_") for name, _ in index)
+    return SourceTable(origin, [name for name, _ in kept], [column for _, column in kept], indexes)
+
+
+def _plain(column: Any) -> Any:
+    """Without the encodings for which Arrow lacks kernels, such as the views in which Polars hands text over."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    if pa.types.is_dictionary(column.type):
+        if pa.types.is_string_view(column.type.value_type):
+            column = column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
+        column = column.cast(column.type.value_type)
     return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
-
-
-def numpy_column(pool: Pool, words: Array, kind: t.Type) -> Array:
-    """Numbers in their own width; other values as the objects that iterating gives."""
-    if kind is t.ENTITY:
-        return words.copy()
-    if kind.interned or kind is t.CHAR:
-        distinct, places = factorized(words)
-        return np.fromiter(to_python(pool, distinct, kind), object, len(distinct))[places]
-    dtype = kind.name if kind is t.BOOL else f"{kind.name[0]}{int(kind.name[1:].replace('size', '64')) // 8}"
-    return numbers_of(words, kind).astype(dtype)
-
-
-def arrow_column(pool: Pool, words: Array, kind: t.Type) -> Any:
-    """Values that no Arrow type holds, such as a duration with months, come as text."""
-    import pyarrow as pa
-
-    if kind is t.ENTITY or not (kind.interned or kind is t.CHAR):
-        return pa.array(numpy_column(pool, words, kind))
-    if kind.bit & t.TEXT:
-        data, offsets = map(pa.py_buffer, pool.texts.gathered(words))
-        column = pa.LargeStringArray.from_buffers(len(words), offsets, data)
-        column.validate(full=True)  # Half of a surrogate pair is not UTF-8.
-        return column
-    distinct, places = factorized(words)
-    values = pool.decode(distinct, kind)
-    if kind is t.TENSOR:
-        return pa.array([tensor.reshape(-1).tolist() for tensor in values]).take(places)
-    if kind.bit & t.INTEGER and all(abs(value) < 10**_DECIMAL_DIGITS for value in values):
-        return pa.array(list(map(Decimal, values)), pa.decimal128(_DECIMAL_DIGITS)).take(places)
-    if kind is t.DATETIME or (kind is t.DURATION and not any(months for months, _ in values)):
-        ticks = values if kind is t.DATETIME else [nanoseconds for _, nanoseconds in values]
-        for unit, size in (("us", 1000), ("ns", 1)):
-            if all(tick % size == 0 and abs(tick // size) < 2**63 for tick in ticks):
-                dtype = pa.timestamp(unit, "UTC") if kind is t.DATETIME else pa.duration(unit)
-                return pa.array([tick // size for tick in ticks], dtype).take(places)
-    return pa.array([text_of(value, kind) for value in values], pa.large_string()).take(places)

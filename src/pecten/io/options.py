@@ -14,20 +14,24 @@ class CSVFileOptions:
     path: str | os.PathLike[str]
     deliminator: str | None = None
     has_header: bool | None = None
-    has_probability: bool = False
+    has_probability: bool | None = None
     keys: str | list[str] | None = None
     fields: list[str] | None = None
     day_first: bool | None = None
 
     def with_deliminator(self, deliminator: str | None) -> Self:
+        """A copy with this delimiter."""
         return replace(self, deliminator=deliminator)
 
     def with_fields(self, fields: list[str] | None) -> Self:
+        """A copy that takes these columns, in this order."""
         return replace(self, fields=fields)
 
     def with_keys(self, keys: str | list[str] | None) -> Self:
+        """A copy that gives a tuple (keys, column name, cell) for each other column of each row."""
         return replace(self, keys=keys)
 
     def checked(self) -> TableFile:
+        """The options as the compiler keeps them. Raises an error if one has a wrong value."""
         options = {name: value for name, value in vars(self).items() if name != "path" and value is not None}
         return table_file(os.fspath(self.path), options, None)

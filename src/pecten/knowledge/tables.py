@@ -1,5 +1,6 @@
 """Data frames, arrays and files as facts of a context."""
 
+import datetime as dt
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,18 +11,18 @@ import numpy as np
 from pecten.compiler.program import Program
 from pecten.engine.facts import FactBlock
 from pecten.engine.storage.table import stacked
-from pecten.errors import data_error, plural
+from pecten.errors import data_error
 from pecten.io import CSVFileOptions
 from pecten.io.columns import typed_weights, typed_words
-from pecten.io.frames import is_table, named_columns
+from pecten.io.frames import is_table, python_table
+from pecten.io.matching import is_number, match_columns, spare_first_column
+from pecten.io.source import SourceTable, python_values
 from pecten.knowledge.knowledge import Knowledge
 from pecten.provenance.base import Provenance
 from pecten.values import types as t
 from pecten.values.python import BadValue
 
-__all__ = ["is_table", "with_file", "with_table"]
-
-TAG_NAMES = ("probability", "tag")
+__all__ = ["files_hold_tags", "is_table", "with_file", "with_table"]
 
 
 def with_table(
@@ -31,67 +32,50 @@ def with_table(
     disjunctions: Iterable[Iterable[int]] | None,
     provenance: Provenance,
 ) -> Knowledge:
-    """Columns go by name if the table has every declared name, and else by position."""
+    """Add the rows of a data frame or an array. `io.matching` says which column is which."""
     reader = knowledge.reader(relation, provenance, lambda place: f"`{relation}`, row {place}")
-    columns = named_columns(table)
-    rows = len(columns[0][1]) if columns else 0
-    if not rows:
-        return knowledge
     if isinstance(table, np.ndarray) and t.TENSOR in knowledge.program.kinds_of(relation):
         return knowledge.with_rows(relation, list(table), disjunctions, provenance)
+    source = python_table(table, f"`{relation}`", first_row=0)
+    if not source.rows:
+        return knowledge
     declared = knowledge.program.symbols.relations[relation].field_names or (None,) * reader.arity
-    places, tag = _places(relation, [name for name, _ in columns], declared, reader.tagged)
-    knowledge = knowledge.pinned(relation, [_first(columns[place][1]) for place in places])
+    advice = "pass only the relation's columns"
+    if reader.tagged:
+        advice += ", with tags first or in a column called `probability`"
+    has_tags = True if reader.tagged and _starts_with_tags(source, declared, provenance) else None
+    places, tag = match_columns(source, declared, has_tags, advice, provenance.takes_objects)
+    knowledge = knowledge.pinned(relation, [source.first_value(place) for place in places])
     kinds, entities = knowledge.program.kinds_of(relation), knowledge.entities()
 
     def converted(place: int, kind: t.Type | None) -> Any:
-        name, column = columns[place]
+        column = source.columns[place]
         try:
             return typed_words(column, kind, entities) if kind else typed_weights(column, entities)
         except BadValue as error:
-            message = f"{reader.where(error.place)}, column {f'`{name}`' if name else place + 1}: {error}"
             hint = f"the columns are ({', '.join(map(str, kinds))})" if kind else "a tag is a number"
-            raise data_error("bad-fact", message, hint) from None
+            raise data_error("bad-fact", f"{source.where(error.place, place)}: {error}", error.hint or hint) from None
 
-    block = FactBlock(relation, kinds, stacked(list(map(converted, places, kinds)), rows))
+    block = FactBlock(relation, kinds, stacked(list(map(converted, places, kinds)), source.rows))
     if tag is not None and provenance.takes_objects:
-        reader.add_tags(block, _values(columns[tag][1]))
+        reader.add_tags(block, python_values(source.columns[tag]))
     elif tag is not None:
         block.weights = converted(tag, None)
-    groups = None if disjunctions is None else reader.groups([disjunctions], np.array([rows]))
+    groups = None if disjunctions is None else reader.groups([disjunctions], np.array([source.rows]))
     return knowledge.with_block(reader.finish(block, groups))
 
 
-def _places(
-    relation: str, names: list[str | None], declared: tuple[str | None, ...], tagged: bool
-) -> tuple[list[int], int | None]:
-    """The table's column for each of the relation's, and the one with the tags."""
-    tag = next((place for place, name in enumerate(names) if name in TAG_NAMES and name not in declared), None)
-    if len(names) == len(declared):
-        tag = None
-    if declared and all(name and names.count(name) == 1 for name in declared):
-        places = [names.index(name) for name in declared]
-        if tag is not None or not tagged or len(names) == len(declared):
-            return places, tag
-        if len(names) == len(declared) + 1 and 0 not in places:
-            return places, 0
-    elif len(names) == len(declared):
-        return list(range(len(names))), None
-    elif len(names) == len(declared) + 1 and (tagged or tag is not None):
-        return [place for place in range(len(names)) if place != (tag or 0)], tag or 0
-    message = f"`{relation}` has {plural(len(declared), 'column')}, but the table has {len(names)}"
-    hint = "pass only the relation's columns" + ", with tags first or in a column called `probability`" * tagged
-    raise data_error("bad-fact", message, hint)
-
-
-def _values(column: Any) -> list[Any]:
-    return column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
-
-
-def _first(column: Any) -> Any:
-    if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
-        return column[:1].astype(f"{column.dtype.kind}8[us]").item()
-    return _values(column[:1])[0]
+def _starts_with_tags(source: SourceTable, declared: tuple[str | None, ...], provenance: Provenance) -> bool:
+    """A spare first column holds tags, unless it plainly holds something else: words, dates or large integers."""
+    spare = spare_first_column(source, declared)
+    if spare is None:
+        return False
+    value = source.first_value(spare)
+    if provenance.takes_objects:
+        return True
+    if isinstance(value, int) and provenance.probabilistic:
+        return set(python_values(source.columns[spare][:1000])) <= {0, 1}
+    return is_number(value) if isinstance(value, str) else not isinstance(value, dt.date)
 
 
 def with_file(knowledge: Knowledge, relation: str, load_csv: str | os.PathLike[str] | CSVFileOptions) -> Knowledge:
@@ -103,3 +87,14 @@ def with_file(knowledge: Knowledge, relation: str, load_csv: str | os.PathLike[s
     names = symbols.relations[relation].field_names or ()
     symbols.input_files[relation] = replace(options.checked(), declared_names=names)
     return replace(knowledge, program=Program(symbols, knowledge.program.clauses))
+
+
+def files_hold_tags(knowledge: Knowledge) -> bool:
+    """Whether an input file has a column of tags now. Only the start of each is read."""
+    program = knowledge.program
+    if not program.symbols.input_files:
+        return False
+    from pecten.io.tables import holds_tags
+
+    entities = knowledge.entities(knowledge.pool.fork())
+    return any(holds_tags(file, program.kinds_of(name), entities) for name, file in program.symbols.input_files.items())

@@ -57,6 +57,8 @@ def plain_columns(rows: list[Any], kinds: Sequence[t.Type], pool: Pool) -> tuple
     for column, (kind, form, low, high) in enumerate(ranges):
         if kind is t.F32 and form == FLOAT:
             columns[column] = float_words(columns[column].view(np.float64), kind)
+            if np.isinf(columns[column].view(np.float64)).any():  # It may have been finite.
+                forms[column] = OTHER
         elif form <= UNSIGNED and not kind.low <= low <= high <= kind.high:
             forms[column] = OTHER
     return columns, np.flatnonzero(forms == OTHER).tolist()

@@ -7,12 +7,16 @@ from fractions import Fraction
 from functools import cache
 from typing import Any, TypeAlias
 
+import numpy as np
+
 Duration: TypeAlias = tuple[int, int]
 
 SECOND = 10**9
 EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _HOURS_FROM_UTC = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _HOURS_FROM_UTC |= dict.fromkeys(("UTC", "GMT", "UT", "Z"), 0)
+_NUMPY_UNITS = {"W": 604800 * SECOND, "D": 86400 * SECOND, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND}
+_NUMPY_UNITS |= {"ms": 10**6, "us": 1000, "ns": 1}
 
 # (full name, shortest prefix, months, nanoseconds); the first match wins.
 _UNITS = [
@@ -50,8 +54,37 @@ _ISO_DURATION = r"(?:R(-?\d+)MO )?(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(
 
 
 def from_python(moment: dt.datetime) -> int:
+    """The instant of a `datetime` or a pandas `Timestamp`. One without a zone is in UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)
-    return (aware - EPOCH) // dt.timedelta(microseconds=1) * 1000
+    return nanoseconds_in(aware - EPOCH)
+
+
+def nanoseconds_in(span: dt.timedelta) -> int:
+    """The length of a `timedelta` or a pandas `Timedelta`."""
+    return span // dt.timedelta(microseconds=1) * 1000 + getattr(span, "nanoseconds", 0)
+
+
+def from_numpy(ticks: list[int], dtype: Any) -> list[Any]:
+    """The dates or durations that these counts stand for in a NumPy type, which may be out of range."""
+    unit, multiple = np.datetime_data(dtype)
+    if unit in ("Y", "M"):
+        months = [tick * multiple * (12 if unit == "Y" else 1) for tick in ticks]
+        return [shift(0, each, 0) if dtype.kind == "M" else (each, 0) for each in months]
+    if unit not in _NUMPY_UNITS:
+        raise ValueError(f"`{dtype}` has no unit from years to nanoseconds")
+    size = multiple * _NUMPY_UNITS[unit]
+    return [tick * size for tick in ticks] if dtype.kind == "M" else [(0, tick * size) for tick in ticks]
+
+
+def checked(value: Any) -> Any:
+    """A date or a duration. Raises ValueError if it is out of range."""
+    if isinstance(value, tuple):
+        return checked_duration(*value)
+    try:
+        to_python(value)
+    except OverflowError:
+        raise ValueError("the date is out of range") from None
+    return value
 
 
 def to_python(instant: int) -> dt.datetime:

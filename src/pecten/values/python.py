@@ -15,6 +15,8 @@ from pecten.values.entities import Entities
 from pecten.values.pool import Pool, float_words
 from pecten.values.text import parse_value, text_of
 
+LARGEST_F32 = 2.0**128 - 2.0**103 - 2.0**75  # The largest float that does not round to an infinite `f32`.
+
 
 class BadValue(ValueError):
     """The value at `place` in a column does not fit its type."""
@@ -37,17 +39,23 @@ def types_of(value: Any) -> int:
     """The types that a Python value could have."""
     if isinstance(value, bool | np.bool_):
         return t.BOOL.bit
+    if isinstance(value, np.timedelta64):  # NumPy counts it among the integers.
+        return t.DURATION.bit
     if isinstance(value, int | np.integer):
         return t.NUMBER
     if isinstance(value, float | np.floating):
         return t.FLOAT
-    if isinstance(value, dt.date | dt.timedelta):
-        return (t.DATETIME if isinstance(value, dt.date) else t.DURATION).bit
+    if isinstance(value, dt.date | np.datetime64):
+        return t.DATETIME.bit
+    if isinstance(value, dt.timedelta):
+        return t.DURATION.bit
     return t.ANY & ~t.NUMBER & ~t.BOOL.bit if isinstance(value, str) else t.ANY
 
 
 def from_python(value: Any, kind: t.Type, entities: Entities) -> Any:
     """The engine's form of one value. Raises ValueError with the reason."""
+    if value is np.ma.masked:
+        raise ValueError("the value is masked")
     try:
         if kind.bit & t.INTEGER:
             if not kind.low <= operator.index(value) <= kind.high:
@@ -57,6 +65,8 @@ def from_python(value: Any, kind: t.Type, entities: Entities) -> Any:
             number = array("d", [value])[0]
             if number != number:
                 raise ValueError("NaN is not a value")
+            if kind is t.F32 and LARGEST_F32 < abs(number) < np.inf:
+                raise ValueError(f"{number} does not fit `{kind}`")
             return number
     except (TypeError, OverflowError):
         pass
@@ -69,13 +79,27 @@ def from_python(value: Any, kind: t.Type, entities: Entities) -> Any:
             return value
         if kind is t.BOOL and isinstance(value.item() if getattr(value, "shape", None) == () else value, bool):
             return bool(value)
+        if isinstance(value, dt.date | np.datetime64 | np.timedelta64) and value != value:
+            raise ValueError("the value is missing")
+        if isinstance(value, np.datetime64 if kind is t.DATETIME else np.timedelta64 if kind is t.DURATION else ()):
+            return dates.checked(*dates.from_numpy([int(value.astype(np.int64))], value.dtype))
         if kind is t.DATETIME and isinstance(value, dt.date):
             return dates.from_python(value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time()))
         if kind is t.DURATION and isinstance(value, dt.timedelta):
-            return 0, value // dt.timedelta(microseconds=1) * 1000
+            return 0, dates.nanoseconds_in(value)
         if isinstance(value, str) and kind is not t.BOOL:
             return parse_value(str(value), kind)
     raise ValueError(f"{repr(value)[:60]} is not of type `{kind}`")
+
+
+def checked_float_words(numbers: Array, kind: t.Type) -> Array:
+    """The words of an array of numbers. Raises BadValue for NaN, and for a number that would become infinite."""
+    words = float_words(numbers, kind)
+    if not np.isfinite(words.view(np.float64)).all():
+        for place in np.flatnonzero(np.isnan(numbers) | (np.isinf(words.view(np.float64)) & np.isfinite(numbers))):
+            is_nan = np.isnan(numbers[place])
+            raise BadValue(int(place), "NaN is not a value" if is_nan else f"{numbers[place]} does not fit `{kind}`")
+    return words
 
 
 def column_words(values: Sequence[Any], kind: t.Type, entities: Entities) -> Array:
@@ -88,9 +112,7 @@ def column_words(values: Sequence[Any], kind: t.Type, entities: Entities) -> Arr
             if not len(words) or (kind.low <= words.min() and words.max() <= kind.high):
                 return words
         elif kind.bit & t.FLOAT:
-            numbers = np.frombuffer(array("d", values))
-            if not np.isnan(numbers).any():
-                return float_words(numbers, kind)
+            return checked_float_words(np.frombuffer(array("d", values)), kind)
         elif (kind is t.STRING or kind is t.SYMBOL) and set(map(type, values)) == {str}:
             return entities.pool.encode(values, kind)
     except (TypeError, ValueError, OverflowError):

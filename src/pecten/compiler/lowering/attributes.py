@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from pecten.compiler.files import TableFile, table_file
+from pecten.compiler.files import TABLE_SUFFIXES, TableFile, table_file
 from pecten.compiler.lowering.declarations import declare_demand
 from pecten.compiler.lowering.rules import is_fact, query_name
 from pecten.compiler.symbols import Symbols
 from pecten.errors import CompileError, PectenError, compile_error, suggest
+from pecten.runtime.files import suffix_of
 from pecten.syntax import nodes as n
 
 SCHEDULERS = ("lfp", "bfs", "dfs", "astar", "a-star", "beam")
-TABLE_SUFFIXES = (".csv", ".parquet")
 
 
 def expand_foreign(symbols: Symbols, item: n.Item) -> Iterator[n.Item]:
@@ -126,8 +126,9 @@ def _file(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
 
 def _table_file(attribute: n.Attribute) -> TableFile:
     path = attribute.args[0] if len(attribute.args) == 1 else None
-    if not isinstance(path, str) or not path.lower().endswith(TABLE_SUFFIXES):
-        raise _bad(attribute, "needs one file name that ends in .csv or .parquet", 'write `@file("name.csv")`')
+    if not isinstance(path, str) or not (suffix_of(path) in TABLE_SUFFIXES or path.endswith("/")):
+        message = f"needs one file name that ends in one of {', '.join(TABLE_SUFFIXES)}"
+        raise _bad(attribute, message, 'write `@file("name.csv")`, or `@file("name/")` for a folder of Parquet files')
     return table_file(path, attribute.keywords, attribute.span)
 
 

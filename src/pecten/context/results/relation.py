@@ -9,7 +9,7 @@ import numpy as np
 
 from pecten.engine.database import Database
 from pecten.graph.recording import Inputs
-from pecten.io.frames import arrow_column, numpy_column
+from pecten.io.results import arrow_column, numpy_column
 from pecten.provenance.base import Tracking
 from pecten.runtime.jit import Array
 from pecten.values import types as t

@@ -1,195 +1,233 @@
-"""Triples from TSV, CSV or Parquet files, data frames and Python rows."""
+"""Triples from delimited text, Parquet, data frames, arrays, tensors and Python rows."""
 
-import csv
-import io
 import os
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from pecten.errors import DataError, Diagnostic, data_error, plural, warn
-from pecten.runtime.files import FilePath, suffix_of
-from pecten.runtime.reading import decoded, line_error, read_whole
+from pecten.compiler.files import PARQUET_SUFFIXES
+from pecten.errors import Diagnostic, data_error, warn
+from pecten.io import parquet
+from pecten.io.cells import strings
+from pecten.io.columns import flags_of
+from pecten.io.delimited import DelimitedText
+from pecten.io.dialects import HEAD_BYTES, HEAD_ROWS, RowShape
+from pecten.io.frames import is_table, python_table
+from pecten.io.matching import folded, is_number, is_row_number, match_columns
+from pecten.io.source import SourceTable, python_values
+from pecten.runtime.files import suffix_of
+from pecten.runtime.reading import read_whole
 
 Triples: TypeAlias = Any  # Whatever `read_triples` takes.
 
 COLUMNS = ("head", "relation", "tail")
-_HEADINGS = (
-    {"head", "subject", "source", "src", "from", "h", "s", "entity1", "e1", "node1"},
-    {"relation", "predicate", "rel", "type", "label", "edge", "property", "relationship", "r", "p"},
-    {"tail", "object", "target", "dst", "to", "t", "o", "entity2", "e2", "node2"},
+_HEADINGS = {
+    "head": "head|subject|subj|source|src|from|start|h|s|entity_?1|e1|node_?1",
+    "relation": "relation|predicate|pred|rel|type|label|edge|property|relationship|r|p",
+    "tail": "tail|object|obj|target|dst|destination|to|end|t|o|entity_?2|e2|node_?2",
+}
+# Such as `head_id`, SPARQL's `?s`, Neptune's `~from` and Neo4j's `person:START_ID(Person)`.
+_HEADING = re.compile(
+    r"(?:[#?~_]*|.*:(?=start_id|end_id|type))(?:{})(?:_?(?:id|name|entity|node|label|type))?(?:\(.*\))?".format(
+        "|".join(f"(?P<{column}>{words})" for column, words in _HEADINGS.items())
+    )
 )
-_SHAPE = "give head, relation and tail, in that order or under those headings"
-_FIRST_ROW = re.compile(r"^[^\r\n]*?[^\s,;][^\r\n]*", re.MULTILINE)
-_END = "\ud800"  # No decoded text holds it.
+_FINAL_DOT = re.compile(rb'\.(?<=[ \t>"]\.)[ \t]*(?![^\r\n])')
+_SHAPE = "give head, relation and tail, in that order or under those headings, and nothing else"
 _FEWEST_ROWS_TO_DOUBT = 100
 
 
-def read_triples(source: Triples) -> pa.Table:
-    """A table of three string columns, from a path, a data frame, an array or rows of (head, relation, tail)."""
-    if not isinstance(source, str | os.PathLike):
-        return _from_table(_as_table(source), "the triples")
-    content = read_whole(source)
-    if suffix_of(source) not in (".parquet", ".pq"):
-        return _from_text(content, source)
-    from pyarrow import parquet
+def read_triples(source: Triples, unused: Sequence[str] = ()) -> pa.Table:
+    """A table of three string columns, from a path, a data frame, an array or rows of (head, relation, tail).
 
-    try:
-        table = parquet.read_table(pa.BufferReader(content))
-    except (pa.ArrowException, OSError) as error:
-        raise data_error("bad-file", f"{source} is not a whole Parquet file: {error}", "write it again") from None
-    return _from_table(table, str(source))
+    Any further column is refused, since it may say that a triple is doubtful or false, unless it numbers the rows or
+    is named in `unused`.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return _from_table(_python_source(source), unused)
+    path = os.fspath(source)
+    if os.path.isdir(path):
+        return _from_table(parquet.parquet_folder(path), unused)
+    data = read_whole(path)
+    if parquet.is_parquet(data) or suffix_of(path) in PARQUET_SUFFIXES:
+        return _from_table(parquet.parquet_file(path, data), unused)
+    return _from_text(path, _without_final_dots(data), unused)
 
 
 def distinct_triples(source: Triples) -> list[tuple[str, str, str]]:
+    """Each triple once, in the order of the source."""
     return list(dict.fromkeys(zip(*(column.to_pylist() for column in read_triples(source).columns))))
 
 
-def _as_table(source: Any) -> pa.Table:
+def _roles(names: list[str]) -> list[str]:
+    """The names, with each known heading replaced by the one of COLUMNS that it stands for."""
+    roles = []
+    for name in names:
+        match = _HEADING.fullmatch(folded(name))
+        roles.append(str(match.lastgroup) if match else name)
+    # Beside a column `relation`, one called `label` says something else.
+    plain = set(map(folded, names))
+    return [name if role in plain and folded(name) != role else role for name, role in zip(names, roles)]
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """Short words such as `s` and `e1` name entities too, so they count only if all three columns have one."""
+    roles = _roles(cells)
+    spelt_out = {
+        role for role, cell in zip(roles, cells) if re.search("head|tail|subject|object|source|target", folded(cell))
+    }
+    return set(COLUMNS) <= set(roles) or (len(cells) > 2 and {"head", "tail"} <= spelt_out)
+
+
+def _places(table: SourceTable, unused: Sequence[str]) -> list[int]:
+    """The columns of head, relation and tail."""
+    headed = SourceTable(table.names_at, _roles(table.names), [], table.indexes)
+    headed.has_order = table.has_order
+    places = match_columns(headed, COLUMNS, False, _SHAPE).places
+    for place, name in enumerate(table.names):
+        is_spare = place < table.indexes or is_row_number(name.lstrip("~:")) or folded(name) in map(folded, unused)
+        if place not in places and not is_spare:
+            message = f"{table.names_at}: there is a column `{name}` besides head, relation and tail"
+            raise data_error("bad-triples", message, "keep the rows that are true, and leave that column out")
+    return places
+
+
+def _python_source(source: Any) -> SourceTable:
+    origin = "the triples"
+    if hasattr(source, "detach"):  # A tensor.
+        source = source.detach().cpu()
+        source = (source.double() if source.is_floating_point() else source).numpy()
+    if is_table(source):
+        return python_table(source, origin)
+    rows: list[Any]
     try:
-        if hasattr(source, "iloc"):
-            return pa.Table.from_pandas(source, preserve_index=False)
-        if hasattr(source, "__arrow_c_stream__") or isinstance(source, dict):
-            return pa.table(source)
-        rows = list(source)
-    except (pa.ArrowException, TypeError) as error:
+        if isinstance(source, Mapping):
+            names, rows = list(map(str, source)), list(zip(*source.values(), strict=True))
+        else:
+            names, rows = [""] * 3, list(source)
+    except (TypeError, ValueError) as error:
         raise data_error("bad-triples", f"cannot read triples from this: {error}", _SHAPE) from None
-    for number, row in enumerate(rows, 1):
-        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 3:
-            raise data_error("bad-triples", f"row {number} of the triples is {row!r:.80}", _SHAPE)
-    columns = [[None if row[i] is None or row[i] != row[i] else str(row[i]) for row in rows] for i in range(3)]
-    return pa.table([pa.array(column, pa.large_string()) for column in columns], COLUMNS)
+    if rows and isinstance(rows[0], Mapping):
+        keys = list(rows[0])
+        names = list(map(str, keys))
+        rows = [[row.get(key) for key in keys] if isinstance(row, Mapping) else row for row in rows]
+    elif rows and hasattr(rows[0], "_fields"):
+        names = list(rows[0]._fields)
+    if not set(map(type, rows)) <= {tuple, list} or set(map(len, rows)) - {len(names)}:
+        rows = [_python_row(row, number, len(names)) for number, row in enumerate(rows, 1)]
+    columns = [np.fromiter((row[place] for row in rows), object, len(rows)) for place in range(len(names))]
+    return SourceTable(origin, names, columns)
 
 
-def _headed(names: list[str]) -> list[int] | None:
-    """The places of head, relation and tail, if `names` are headings for them."""
-    plain = [re.sub(r"[ _](id|name|entity|label|type)$", "", name.strip().lower()) for name in names]
-    places = [[i for i, name in enumerate(plain) if name in headings] for headings in _HEADINGS]
-    return [found[0] for found in places] if all(len(found) == 1 for found in places) else None
+def _python_row(row: Any, number: int, width: int) -> Sequence[Any]:
+    cells = row.tolist() if hasattr(row, "tolist") else row
+    if isinstance(cells, str | bytes) or not isinstance(cells, Sequence) or len(cells) != width:
+        raise data_error("bad-triples", f"row {number} of the triples is {row!r:.80}", _SHAPE)
+    return cells
 
 
-def _from_table(table: pa.Table, origin: str) -> pa.Table:
-    places = _headed(table.column_names)
-    if places is None and table.num_columns != 3:
-        raise data_error("bad-triples", f"{origin}: found {plural(table.num_columns, 'column')}", _SHAPE)
-    try:
-        columns = [table.column(place).cast(pa.large_string()) for place in places or range(3)]
-    except pa.ArrowException as error:
-        raise data_error("bad-triples", f"{origin}: {error}", "names are text or numbers") from None
-    for name, column in zip(COLUMNS, columns):
-        if (row := pc.index(pc.equal(column.fill_null(""), ""), True).as_py()) >= 0:
-            raise data_error("bad-triples", f"{origin}: row {row + 1} has no {name}", "fill it in or drop the row")
+def _from_table(table: SourceTable, unused: Sequence[str]) -> pa.Table:
+    if not table.rows:
+        return pa.table([strings([]).cast(pa.large_string())] * 3, COLUMNS)
+    columns = []
+    for role, place in zip(COLUMNS, _places(table, unused)):
+        try:
+            names = _names_in(table.columns[place])
+        except (ValueError, TypeError, pa.ArrowNotImplementedError) as error:
+            raise data_error("bad-triples", f"{table.origin}: {error}", "names are text or numbers") from None
+        lengths = pc.binary_length(names)
+        if names.null_count or pc.min(lengths).as_py() == 0:
+            row = pc.index(lengths.fill_null(0), 0).as_py()
+            raise data_error("bad-triples", f"{table.where(row)} has no {role}", "fill it in or drop the row")
+        columns.append(names)
     return pa.table(columns, COLUMNS)
 
 
-def _from_text(content: bytes, path: FilePath) -> pa.Table:
-    text = decoded(path, content)
-    found = _FIRST_ROW.search(text)
-    if found is None:
-        return read_triples([])
-    first = found[0]
-    marks = ",;\t" if suffix_of(path) == ".csv" else "\t ,;"
-    widths = {mark: len(next(csv.reader([first[:100_000]], delimiter=mark))) for mark in marks}
-    mark = "\t" if "\t" in first and marks[0] == "\t" else next((m for m in marks if widths[m] >= 3), marks[0])
-    # Outside CSV a quote is part of a name, as in "Weird_Al"_Yankovic, unless the whole row is quoted.
-    quoted = mark in ",;" or all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in first.split(mark))
-    if mark == " " and not quoted:
-        text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
-        content, first = text.encode(), " ".join(first.split())
-    cells = next(_rows(first, mark, quoted))[1] or next(_rows(text[found.start() :], mark, quoted))[1] or []
-    headed = _headed(cells)
-    places = headed or [0, 1, 2]
+def _names_in(column: Any) -> Any:
+    """A column as Arrow strings, with null for what is missing."""
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "iuU" and not np.ma.is_masked(column):
+            return pa.chunked_array([np.asarray(column)]).cast(pa.large_string())
+    elif not (pa.types.is_floating(column.type) or pa.types.is_boolean(column.type)):
+        return column.cast(pa.large_string())
+    values = python_values(column)
+    if set(map(type, values)) != {str}:
+        values = list(map(_name_of, values))
+    return pa.chunked_array([values], pa.large_string())
 
-    def fault() -> DataError:
-        found = _first_fault(text, path, mark, quoted, len(cells), headed)
-        return found or data_error("bad-file", f"{path} is not a table of triples", _SHAPE)
 
-    if len(cells) < 3:
-        raise fault()
-    try:
-        table = _parse(content, mark, quoted, len(cells))
-    except pa.ArrowInvalid:
-        raise fault() from None
-    # Arrow lets a quote that is never closed swallow the rows after it.
-    breaks = quoted and any(pc.any(pc.match_substring_regex(each, "[\r\n]")).as_py() for each in table.columns)
-    if breaks and (error := _first_fault(text, path, mark, quoted, len(cells), headed)):
-        raise error
-    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
-    filled = [pc.not_equal(column, "").to_numpy() for column in columns]
-    whole = filled[places[0]] & filled[places[1]] & filled[places[2]]
-    if any((each & ~whole).any() for each in filled) or (not headed and any(each.any() for each in filled[3:])):
-        raise fault()
-    table = pa.table([columns[place] for place in places], COLUMNS)
-    table = table if whole.all() else table.filter(whole)
-    if headed:
-        names = [cells[place].strip() for place in places]
-        same = [pc.equal(column, name) for column, name in zip(table.columns, names)]
-        return table.filter(pc.invert(pc.and_(pc.and_(same[0], same[1]), same[2])))
-    _doubt_first_row(table, path)
+def _name_of(value: Any) -> str | None:
+    """The number 7 is one entity, whether it comes as an integer, a float or a tensor."""
+    if value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    value = value.item() if hasattr(value, "item") and getattr(value, "ndim", None) == 0 else value
+    if isinstance(value, float):
+        return None if value != value else str(int(value) if value.is_integer() else value)
+    if isinstance(value, bytes):
+        return value.decode()
+    return None if value is None else str(value)
+
+
+def _without_final_dots(data: bytes) -> bytes:
+    """N-Triples and its kin end each line with ` .`, which is no part of the tail unless heads end like that too."""
+    lines = [line for line in data[:HEAD_BYTES].splitlines()[:HEAD_ROWS] if line.strip()]
+    dotted = [line for line in lines if _FINAL_DOT.search(line) and not re.search(rb" \.\t", line.rstrip())]
+    return _FINAL_DOT.sub(b"", data) if dotted and 2 * len(dotted) >= len(lines) else data
+
+
+def _from_text(path: str, data: bytes, unused: Sequence[str]) -> pa.Table:
+    shape = RowShape(3, _is_heading, lambda cells: True, _SHAPE, _SHAPE)
+    text = DelimitedText(path, data, shape)
+    table = _filled_rows(text, _places(text, unused))
+    if text.header is None:
+        if len(table) > 1 and _is_heading_of_numbers(table):
+            return table[1:]
+        _doubt_first_row(table, path)
+        return table
+    # Files that were joined end to end repeat their heading.
+    heading = [strings([text.names[place]])[0] for place in _places(text, unused)]
+    same = [pc.equal(column, name) for column, name in zip(table.columns, heading)]
+    table = table.filter(pc.invert(pc.and_(pc.and_(same[0], same[1]), same[2])))
+    if len(text.names) == 3 and pc.any(pc.equal(table["relation"], heading[1])).as_py():
+        # A row like `e1 r e2` is a triple after all, if `r` is a relation of the graph.
+        return _filled_rows(DelimitedText(path, data, shape, text.dialect.delimiter, header=False), [0, 1, 2])
     return table
 
 
-def _parse(content: bytes, mark: str, quoted: bool, width: int) -> pa.Table:
-    names = list(map(str, range(width)))
-    return pyarrow.csv.read_csv(
-        pa.BufferReader(content),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 22),
-        pyarrow.csv.ParseOptions(
-            delimiter=mark,
-            quote_char='"' if quoted else False,
-            newlines_in_values=quoted,
-            invalid_row_handler=lambda row: (
-                "error" if row.text.replace(mark, "").replace('""' * quoted, "").strip() else "skip"
-            ),
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    )
+def _filled_rows(text: DelimitedText, places: list[int]) -> pa.Table:
+    """Blanks around a name are never part of it."""
+    if not text.rows:
+        return read_triples([])
+    columns = [pc.utf8_trim_whitespace(text.columns[place]).cast(pa.large_string()) for place in places]
+    table = pa.table(columns, COLUMNS)
+    if all(pc.min(pc.binary_length(column)).as_py() for column in columns):
+        return table
+    filled = np.array([flags_of(pc.binary_length(column).cast(pa.bool_())) for column in columns])
+    for row in np.flatnonzero(filled.any(0) & ~filled.all(0))[:1].tolist():
+        message = f"{text.where(row)}: the {COLUMNS[filled[:, row].argmin()]} is empty"
+        raise data_error("bad-triples", message, "fill it in or drop the row")
+    return table.filter(filled.all(0))
 
 
-def _rows(text: str, mark: str, quoted: bool) -> Iterator[tuple[int, list[str] | None]]:
-    """Each row with its first line's number; None if its quote does not end. Arrow is faster, but counts no lines."""
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    lines = chain(io.StringIO(text, newline=""), ["\n", _END])
-    reader, line = csv.reader(lines, delimiter=mark, quoting=quoting), 1
-    try:
-        for cells in reader:
-            if cells != [_END]:
-                yield line, None if cells and cells[-1].endswith(_END) else cells
-            line = reader.line_num + 1
-    except csv.Error:
-        yield line, None
+def _is_heading_of_numbers(table: pa.Table) -> bool:
+    if any(is_number(column[0].as_py()) for column in table.columns):
+        return False
+    return all(pc.all(pc.ascii_is_decimal(table[end][1:])).as_py() for end in ("head", "tail")) and not _recurs(table)
 
 
-def _first_fault(
-    text: str, path: FilePath, mark: str, quoted: bool, width: int, headed: list[int] | None
-) -> DataError | None:
-    separator = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}[mark]
-    hint = f"write head, relation and tail on each line, with {separator} between them and nothing else"
-    for line, cells in _rows(text, mark, quoted):
-        if cells is None:
-            return line_error(path, line, "a field does not end", 'close its quote; a quote within one is written ""')
-        if not "".join(cells).strip():
-            continue
-        if len(cells) != width or width < 3 or (not headed and "".join(cells[3:]).strip()):
-            expected = width if headed else 3
-            return line_error(
-                path, line, f"expected {expected} fields, found {len(cells)}: {mark.join(cells)!r:.80}", hint
-            )
-        for name, place in zip(COLUMNS, headed or range(3)):
-            if not cells[place].strip():
-                return line_error(path, line, f"the {name} is empty", hint)
-    return None
+def _recurs(table: pa.Table) -> bool:
+    """Whether a name of the first row comes again in its column."""
+    return any(pc.index(column[1:], column[0]).as_py() >= 0 for column in table.columns)
 
 
-def _doubt_first_row(table: pa.Table, path: FilePath) -> None:
-    if len(table) >= _FEWEST_ROWS_TO_DOUBT and all(
-        pc.index(column[1:], column[0]).as_py() < 0 for column in table.columns
-    ):
-        names = ", ".join(column[0].as_py() for column in table.columns)
+def _doubt_first_row(table: pa.Table, path: str) -> None:
+    if len(table) < _FEWEST_ROWS_TO_DOUBT:
+        return
+    names = ", ".join(column[0].as_py() for column in table.columns)
+    if re.fullmatch(r"[\w ,-]+", names) and not _recurs(table):
         message = f"{path}: the first row ({names}) is read as a triple, but none of its names comes again"
         warn(Diagnostic("heading", message, None, "if it is a heading, write `head`, `relation` and `tail`"))
