@@ -65,13 +65,20 @@ class Coin:
 
 @dataclass(slots=True, eq=False)
 class Choice:
-    """Alternative `index` of `count` exclusive inputs, made once for each value of `key` at one `site`."""
+    """Alternative `index` of `count` exclusive inputs, made once for each value of `key` at one `site`.
+
+    With `weights`, the f64 probability of each alternative, it is a random draw for each derivation: `key` then holds
+    all the variables of one `branch` of the body. Without them, it only forbids holding two alternatives together.
+    """
 
     site: int
     index: int
     count: int
     key: Terms
     span: Span
+    weights: Terms = ()
+    branch: int = 0
+    heads: tuple[Span, ...] = ()  # The atom of each weighted alternative.
 
 
 Literal: TypeAlias = Atom | Compute | Call | Not | Coin | Choice
@@ -160,6 +167,11 @@ def is_always_certain(relation: str) -> bool:
     return relation.startswith(("#new ", "#demand ", MADE, SAMPLES))
 
 
+def is_random(part: Part) -> bool:
+    """Whether a literal gives each derivation of its rule an input of its own."""
+    return isinstance(part, Coin) or (isinstance(part, Choice) and bool(part.weights))
+
+
 def variables(part: Part) -> Iterator[int]:
     match part:
         case Atom() | Call():
@@ -171,7 +183,7 @@ def variables(part: Part) -> Iterator[int]:
         case Coin():
             yield part.tag
         case Choice():
-            yield from part.key
+            yield from (*part.key, *part.weights)
         case Equal():
             yield from (part.left, part.right)
         case Absent():
@@ -192,7 +204,7 @@ def renamed(part: Any, rename: Callable[[int], int]) -> Any:
         case Coin():
             return replace(part, tag=rename(part.tag))
         case Choice():
-            return replace(part, key=tuple(map(rename, part.key)))
+            return replace(part, key=tuple(map(rename, part.key)), weights=tuple(map(rename, part.weights)))
         case Equal():
             return replace(part, left=rename(part.left), right=rename(part.right))
     return replace(part, parts=[renamed(inner, rename) for inner in part.parts])

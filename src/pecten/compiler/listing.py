@@ -37,6 +37,8 @@ class Lister:
                 return f"not {self.literal(literal.atom)}"
             case ir.Coin():
                 return f"coin({self.term(literal.tag)})"
+            case ir.Choice() if literal.weights:
+                return f"draw {literal.index + 1} of ({self.terms(literal.weights)}) for ({self.terms(literal.key)})"
             case ir.Choice():
                 return f"choice {literal.index + 1} of {literal.count} for ({self.terms(literal.key)})"
         text = f"{literal.operator}({self.terms(literal.args)})"

@@ -92,7 +92,9 @@ class Program:
 
     @property
     def has_probabilities(self) -> bool:
-        """Whether a fact, a rule, a predicate or an input file carries a tag."""
+        """Whether a fact, a rule, a predicate or an input file carries a tag, or something is observed."""
+        if self.symbols.observations:
+            return True
         tossed = any(_is_uncertain(literal) for clause in self.clauses for literal in clause.body)
         written = any(block.tags.count(None) < len(block.tags) for block in self.symbols.facts)
         return tossed or written or any(file.has_probability for file in self.symbols.input_files.values())
@@ -152,7 +154,7 @@ def _is_uncertain(literal: ir.Literal) -> bool:
     inner = literal.atom if isinstance(literal, ir.Not) else literal
     if isinstance(inner, ir.Call):
         return inner.predicate.tagged and not inner.predicate.counts
-    return isinstance(inner, ir.Coin)
+    return ir.is_random(inner)
 
 
 def _shapes_rules(item: n.Item) -> bool:
@@ -218,6 +220,8 @@ def _lower(symbols: Symbols, collector: FactCollector, item: n.Item) -> None:
             rules.lower_aggregate_rule(symbols, item)
         case n.Query():
             rules.lower_query(symbols, item)
+        case n.Observe():
+            symbols.observations += item.atoms
         case n.Enum():
             declarations.declare_enum(symbols, item)
         case n.Constants():

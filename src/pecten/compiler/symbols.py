@@ -50,6 +50,7 @@ class Symbols:
         self.rules: list[ir.Rule] = []
         self.aggregations: list[ir.Aggregation] = []
         self.queries: dict[str, tuple[str, Span]] = {}  # The relation that each one asks about.
+        self.observations: list[tuple[n.Atom, bool]] = []  # Each `observe`d atom, and whether it holds.
         self.hidden: set[str] = set()
         self.demands: dict[str, tuple[int, ...]] = {}
         self.hints: dict[tuple[str, str], object] = {}

@@ -162,7 +162,7 @@ class Run:
                     found.add(inner.predicate)
                 elif isinstance(inner, ir.Coin) or (isinstance(inner, ir.Call) and inner.predicate.tagged):
                     found.add(clause.head.relation)
-                elif isinstance(inner, ir.Choice) and self.provenance.exclusive:
+                elif isinstance(inner, ir.Choice) and (self.provenance.exclusive or inner.weights):
                     found.add(inner.site)
         return frozenset(found)
 

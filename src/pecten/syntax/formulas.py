@@ -9,6 +9,7 @@ from pecten.syntax.tokens import END, is_name
 from pecten.values import types as t
 
 AND = ("and", "/\\")
+NOT = ("not", "~")
 _ASSIGN = (":=", "=")
 _QUANTIFIERS = ("exists", "forall")
 
@@ -44,7 +45,7 @@ class FormulaParser(ExpressionParser):
         first, token = self.position, self.token
         if self.at_atom():
             return self.atom()
-        if self.take("not", "~"):
+        if self.take(*NOT):
             self.descend()
             operand = self._primary()
             self.depth -= 1

@@ -211,12 +211,13 @@ class FactSet(Item):
 
 @dataclass(slots=True, eq=False)
 class Rule(Item):
-    """A rule, or a fact if it has no body."""
+    """A rule, or a fact if it has no body. `weights` is empty, or has the tag of each head in braces."""
 
     tag: Expression | None
     heads: list[Atom]
     exclusive: bool
     body: Formula | None
+    weights: list[Expression | None] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
@@ -228,3 +229,10 @@ class AggregateRule(Item):
 @dataclass(slots=True, eq=False)
 class Query(Item):
     target: Name | Atom
+
+
+@dataclass(slots=True, eq=False)
+class Observe(Item):
+    """`observe a(), not b()`: each atom, and whether it holds."""
+
+    atoms: list[tuple[Atom, bool]]

@@ -8,7 +8,7 @@ from typing import Any
 from pecten.errors import CompileError, Diagnostic, Source, compile_error, suggest
 from pecten.syntax import bulk
 from pecten.syntax import nodes as n
-from pecten.syntax.formulas import AND, FormulaParser
+from pecten.syntax.formulas import AND, NOT, FormulaParser
 from pecten.syntax.tokens import END, deep_stack, is_name
 from pecten.values import types as t
 from pecten.values.text import text_of
@@ -17,6 +17,7 @@ MAX_ERRORS = 20
 BULK_CHARACTERS = 4000
 _DEFINES = ("=", ":-")
 _ITEM_WORDS = ("rel", "relation", "type", "const", "query", "import", "extern")
+_HOW_ITEMS_START = "an item starts with `rel`, `type`, `const`, `query`, `observe` or `import`"
 
 
 def parse(source: Source) -> list[n.Item]:
@@ -77,7 +78,15 @@ class _ItemParser(FormulaParser):
         return sets
 
     def _at_item(self) -> bool:
-        return self.token in _ITEM_WORDS and self.peek() not in ("(", ")", ",", ":", "=")
+        return self._at_observation() or (self.token in _ITEM_WORDS and self.peek() not in ("(", ")", ",", ":", "="))
+
+    def _at_observation(self) -> bool:
+        """`observe` is not reserved. It starts an item where no name could stand: before another name, or `not`."""
+        return self.token == "observe" and (self.peek() in NOT or is_name(self.peek()))
+
+    def _continues_list(self) -> bool:
+        """Take a comma, and say whether another element follows. A list may end in a comma."""
+        return self.take(",") and is_name(self.token) and not self._at_observation()
 
     def item(self) -> n.Item:
         attributes, first = self.attributes(), self.position
@@ -93,17 +102,27 @@ class _ItemParser(FormulaParser):
             return self._relation_types(attributes, first, extern=True)
         if self.take("const"):
             definitions = [self._constant()]
-            while self.take(",") and is_name(self.token):
+            while self._continues_list():
                 definitions.append(self._constant())
             return n.Constants(attributes, self.span(first), definitions)
         if self.take("import"):
             path = self.literal() if self.token[:1] == '"' else None
             path = path or self.unexpected("a file name in double quotes")
             return n.Import(attributes, self.span(first), path.value)
+        if self.token == "observe" and self.peek() != "(":
+            self.advance()
+            atoms = [self._observed()]
+            while self.take(",", *AND):
+                atoms.append(self._observed())
+            return n.Observe(attributes, self.span(first), atoms)
         hint = "start a rule or fact with `rel`"
         if self.peek() != "(":
-            hint = suggest(self.token, _ITEM_WORDS, "an item starts with `rel`, `type`, `const`, `query` or `import`")
+            hint = suggest(self.token, [*_ITEM_WORDS, "observe"], _HOW_ITEMS_START)
         self.unexpected("an item", hint)
+
+    def _observed(self) -> tuple[n.Atom, bool]:
+        holds = not self.take(*NOT)
+        return self.atom(), holds
 
     def attributes(self) -> list[n.Attribute]:
         found = []
@@ -170,7 +189,7 @@ class _ItemParser(FormulaParser):
 
     def _relation_types(self, attributes: list[n.Attribute], first: int, extern: bool) -> n.Item:
         relations = [self._signature()]
-        while self.take(",") and is_name(self.token):
+        while self._continues_list():
             relations.append(self._signature())
         return n.RelationTypes(attributes, self.span(first), relations, extern)
 
@@ -201,25 +220,37 @@ class _ItemParser(FormulaParser):
                 self.unexpected("`{` or an aggregate", f"a rule's head has parentheses: `{name.text}(…) = …`")
             aggregate = self.aggregate([], self.position)
             return n.AggregateRule(attributes, self.span(first), name, aggregate)
-        tag = None
-        if self.token != "{" and not self.at_atom():
-            if self.peek() == "(" and self.token.isidentifier() and self.token != "if":
-                self.name("a relation")
-            tag = self.expression()
-            self.expect("::", "a fact is written `rel name(…)`, or `rel 0.5::name(…)`")
-        heads, exclusive = self._heads()
-        body = self.formula() if self.take(*_DEFINES) else None
-        return n.Rule(attributes, self.span(first), tag, heads, exclusive, body)
-
-    def _heads(self) -> tuple[list[n.Atom], bool]:
+        tag = None if self.token == "{" else self._tag()
         if self.take("{"):
-            if self.token == "}":
-                self.unexpected("an atom")
-            return self._braced(self.atom)
-        heads = [self.atom()]
-        while self.take(*AND):
-            heads.append(self.atom())
-        return heads, False
+            heads, weights, exclusive = self._braced_heads()
+        else:
+            heads, weights, exclusive = [self.atom()], [], False
+            while self.take(*AND):
+                heads.append(self.atom())
+        body = self.formula() if self.take(*_DEFINES) else None
+        return n.Rule(attributes, self.span(first), tag, heads, exclusive, body, weights)
+
+    def _tag(self) -> n.Expression | None:
+        """The `expression::` before a head, if there is one."""
+        if self.at_atom():
+            return None
+        if self.peek() == "(" and self.token.isidentifier() and self.token != "if":
+            self.name("a relation")  # It is a reserved word, so this raises.
+        tag = self.expression()
+        self.expect("::", "a fact is written `rel name(…)`, or `rel 0.5::name(…)`")
+        return tag
+
+    def _braced_heads(self) -> tuple[list[n.Atom], list[n.Expression | None], bool]:
+        """The heads, their weights if any has one, and whether they exclude each other."""
+        if self.token == "}":
+            self.unexpected("an atom")
+        pairs, exclusive = self._braced(lambda: (self._tag(), self.atom()))
+        weights = [weight for weight, _ in pairs]
+        heads = [head for _, head in pairs]
+        if exclusive and any(weights) and not all(weights):
+            hint = "give each alternative a weight, as in `{0.3::a(x); 0.7::b(x)}`, or none of them"
+            raise compile_error("syntax", "this alternative has no weight", heads[weights.index(None)].span, hint)
+        return heads, weights if any(weights) else [], exclusive
 
     def _braced(self, element: Callable[[], Any]) -> tuple[list[Any], bool]:
         """The elements up to `}`, and whether `;` separates them."""

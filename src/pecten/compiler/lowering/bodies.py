@@ -1,6 +1,6 @@
 """Formulas to trees of flat literals, with `not` pushed inward and aggregates split off as relations."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,7 @@ class _Enclosing:
 
     formula: n.Formula
     exported: list[Any]  # Heads, or an aggregate's columns.
-    tag: n.Expression | None
+    tags: Sequence[n.Expression]
     constants: Container[str]
 
     @cached_property
@@ -33,7 +33,7 @@ class _Enclosing:
     @cached_property
     def wanted(self) -> set[str]:
         """The names that become an aggregate's group if its body binds them."""
-        from_tag = (name for name in (scopes.mentioned(self.tag) if self.tag else ()) if name not in self.bound)
+        from_tag = (name for tag in self.tags for name in scopes.mentioned(tag) if name not in self.bound)
         return scopes.only_tested(self.formula, self.constants).union(from_tag, *map(scopes.mentioned, self.exported))
 
 
@@ -42,8 +42,8 @@ class BodyLowering(ExpressionLowering):
         super().__init__(symbols)
         self._enclosing: _Enclosing | None = None
 
-    def body(self, formula: n.Formula, exported: list[Any], tag: n.Expression | None = None) -> list[ir.Part]:
-        outer, self._enclosing = self._enclosing, _Enclosing(formula, exported, tag, self.symbols.named_constants)
+    def body(self, formula: n.Formula, exported: list[Any], tags: Sequence[n.Expression] = ()) -> list[ir.Part]:
+        outer, self._enclosing = self._enclosing, _Enclosing(formula, exported, tags, self.symbols.named_constants)
         steps: list[ir.Part] = []
         self._formula(formula, steps, True)
         self._enclosing = outer
@@ -136,7 +136,7 @@ class BodyLowering(ExpressionLowering):
     def _is_lone(self, name: str) -> bool:
         """Whether a variable occurs only under `not`, and so is local to each atom."""
         assert self._enclosing is not None
-        outside = map(scopes.mentioned, filter(None, [self._enclosing.tag, *self._enclosing.exported]))
+        outside = map(scopes.mentioned, [*self._enclosing.tags, *self._enclosing.exported])
         used = [scopes.outside_negated_atoms(self._enclosing.formula), *outside, self.symbols.named_constants]
         return not any(name in names for names in used)
 

@@ -3,10 +3,11 @@
 A small body becomes its disjunctive normal form. Where that would be exponential, the disjunctions are taken
 one at a time through partial relations: `r(x) = (a(x) or b(x)), (c(x) or d(x))` becomes
 `#part(x) = a(x) or b(x)` and `r(x) = #part(x), (c(x) or d(x))`. That is sound because ⊗ distributes over ⊕.
-A rule with a probability is always expanded in full, since each of its derivations gets its own coin.
+A rule with a probability is always expanded in full, since each of its derivations gets its own coin or draw.
 """
 
 from collections import Counter
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -30,8 +31,23 @@ def clauses_of(symbols: Symbols, rule: ir.Rule, number: int) -> list[ir.Clause]:
         demanded = tuple(head.terms[column] for column in bound_columns)
         body = [ir.Atom(ir.demand_table(head.relation), demanded, head.span), *body]
     builder = ClauseBuilder(symbols, rule, number)
-    _split(builder, body)
+    draw = next((part for part in body if isinstance(part, ir.Choice) and part.weights), None)
+    if draw:
+        _add_draws(builder, body, draw)
+    else:
+        _split(builder, body)
     return builder.clauses
+
+
+def _add_draws(builder: ClauseBuilder, parts: list[ir.Part], draw: ir.Choice) -> None:
+    """All the alternatives of a head have the same parts before `draw`, so they number and key its branches alike."""
+    _check_size(builder, _count(parts))
+    for number, branch in enumerate(_normal_form(parts)):
+        place = branch.index(draw)
+        atoms = [part for part in branch[:place] if isinstance(part, ir.Atom | ir.Call)]
+        key = tuple(dict.fromkeys(term for atom in atoms for term in atom.terms))
+        branch[place] = replace(draw, key=key, branch=number)
+        builder.add(builder.rule.head, branch)
 
 
 def _count(parts: list[ir.Part]) -> int:

@@ -31,6 +31,10 @@ class ExpressionLowering:
         if literal:
             return self.symbols.constant(literal)
         self.uses[name.text] += 1
+        return self.named(name)
+
+    def named(self, name: n.Name) -> int:
+        """The variable of this name, which is made if it is new. This does not count as a use."""
         if name.text not in self.scope:
             self.scope[name.text] = self.solver.fresh()
             self.symbols.variable_names[self.scope[name.text]] = name

@@ -61,7 +61,9 @@ class FactCollector:
     def add_if_literal(self, item: n.Rule) -> bool:
         """Take a fact that needs no evaluation, and say whether it was one."""
         head, known = item.heads[0], self.symbols.named_constants
-        if item.body or len(item.heads) > 1 or head.type_args or any(a.name == "tagged" for a in item.attributes):
+        if item.body or len(item.heads) > 1 or item.weights or head.type_args:
+            return False
+        if any(attribute.name == "tagged" for attribute in item.attributes):
             return False
         for cell in [*head.args, item.tag] if item.tag else head.args:
             if not isinstance(cell, n.Literal) and not (isinstance(cell, n.Name) and cell.text in known):

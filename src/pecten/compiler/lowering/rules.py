@@ -1,5 +1,7 @@
 """Rules and queries to one flat rule for each head."""
 
+from dataclasses import replace
+
 from pecten.compiler import ir
 from pecten.compiler.lowering import scopes
 from pecten.compiler.lowering.bodies import BodyLowering
@@ -10,41 +12,64 @@ from pecten.syntax.printer import atom_text
 
 
 def lower_rule(symbols: Symbols, item: n.Rule) -> None:
+    """Add one `ir.Rule` for each head."""
     lowering, rule_tag = BodyLowering(symbols), []
     if any(attribute.name == "tagged" for attribute in item.attributes):
         symbols.rule_tags.append(symbols.internal("tag", (), item.span))
         rule_tag.append(ir.Atom(symbols.rule_tags[-1], (), item.span))
-    # An aggregate's groups depend on the head, so each head of a conjunction then needs a body of its own.
-    apart = len(item.heads) > 1 and not item.exclusive and item.body and scopes.has_aggregate(item.body)
-    for heads in [[head] for head in item.heads] if apart else [item.heads]:
-        body = lowering.body(item.body, heads, item.tag) if item.body else []
-        if item.tag:
-            tag = lowering.tag(item.tag, body)
-            body.append(ir.Coin(tag, item.tag.span))
-        _lower_heads(lowering, item, heads, [*body, *rule_tag])
+    for heads, weights in _sharing_a_body(item):
+        coins = [item.tag] if item.tag else []
+        tags = [*coins, *weights]
+        body = lowering.body(item.body, heads, tags) if item.body else []
+        for tag in coins if item.exclusive else tags:
+            value = lowering.tag(tag, body)
+            body.append(ir.Coin(value, tag.span))
+        body += rule_tag
+        choice = _choice(lowering, heads, weights, body) if item.exclusive else None
+        for index, head in enumerate(heads):
+            _lower_head(lowering, item, head, body, choice and replace(choice, index=index, span=head.span))
     for name, meant in typos([name for name, uses in lowering.uses.items() if uses == 1], lowering.scope):
         span = symbols.variable_names[lowering.scope[name]].span
         symbols.warn("near-miss", f"the variable `{name}` is used only once", span, f"did you mean `{meant}`?")
 
 
-def _lower_heads(lowering: BodyLowering, item: n.Rule, heads: list[n.Atom], body: list[ir.Part]) -> None:
-    symbols, key = lowering.symbols, list[str]()
-    site = len(symbols.rules)
+def _sharing_a_body(item: n.Rule) -> list[tuple[list[n.Atom], list[n.Expression]]]:
+    """The heads and their weights, in sets whose body is lowered once."""
+    weights = [weight for weight in item.weights if weight]
     if item.exclusive:
-        named = [set(scopes.mentioned(head)) - symbols.named_constants.keys() for head in heads]
-        key = sorted(set.intersection(*named) | (set.union(*named) & lowering.scope.keys()))
-    for index, head in enumerate(heads):
-        if head.type_args:
-            raise foreign_misuse(head.name, head.span)
-        steps = body.copy()
-        terms = [
-            lowering.value(arg, steps) if isinstance(arg, n.Wildcard) else lowering.term(arg, steps)
-            for arg in head.args
-        ]
-        if item.exclusive:
-            steps.append(ir.Choice(site, index, len(heads), tuple(lowering.scope[name] for name in key), head.span))
-        atom = lowering.relation_atom(head, tuple(terms), defining=True)
-        symbols.rules.append(ir.Rule(atom, steps, item.span, "fact" if is_fact(item, head) else "rule"))
+        return [(item.heads, weights)]
+    if weights:
+        return [([head], [weight] if weight else []) for head, weight in zip(item.heads, item.weights)]
+    if item.body and scopes.has_aggregate(item.body):  # An aggregate's groups depend on the head.
+        return [([head], []) for head in item.heads]
+    return [(item.heads, [])]
+
+
+def _choice(lowering: BodyLowering, heads: list[n.Atom], weights: list[n.Expression], body: list[ir.Part]) -> ir.Choice:
+    """The choice of the first head. The steps that compute its weights are added to `body`."""
+    symbols = lowering.symbols
+    if weights:
+        values = tuple([lowering.tag(weight, body) for weight in weights])
+        spans = tuple(head.span for head in heads)
+        # The key depends on the branch of the body, so `branches` fills it in.
+        return ir.Choice(len(symbols.rules), 0, len(heads), (), spans[0], values, heads=spans)
+    named = [set(scopes.mentioned(head)) - symbols.named_constants.keys() for head in heads]
+    shared = set.intersection(*named) | (set.union(*named) & lowering.scope.keys())
+    key = tuple([lowering.named(n.Name(name, heads[0].span)) for name in sorted(shared)])
+    return ir.Choice(len(symbols.rules), 0, len(heads), key, heads[0].span)
+
+
+def _lower_head(
+    lowering: BodyLowering, item: n.Rule, head: n.Atom, body: list[ir.Part], choice: ir.Choice | None
+) -> None:
+    if head.type_args:
+        raise foreign_misuse(head.name, head.span)
+    steps = [*body, choice] if choice else body.copy()
+    terms = [
+        lowering.value(arg, steps) if isinstance(arg, n.Wildcard) else lowering.term(arg, steps) for arg in head.args
+    ]
+    atom = lowering.relation_atom(head, tuple(terms), defining=True)
+    lowering.symbols.rules.append(ir.Rule(atom, steps, item.span, "fact" if is_fact(item, head) else "rule"))
 
 
 def is_fact(item: n.Rule, head: n.Atom) -> bool:

@@ -179,5 +179,9 @@ class ProofFinder:
                 yield Step("predicate", instance.text(literal))
             elif isinstance(literal, ir.Coin) and self.database.provenance.probabilistic:
                 yield Step("chance", "the rule fires", Place.of(literal.span), instance.value(literal.tag))
+            elif isinstance(literal, ir.Choice) and literal.weights:
+                if self.database.provenance.probabilistic:
+                    text = f"alternative {literal.index + 1} of {literal.count} is drawn"
+                    yield Step("chance", text, Place.of(literal.span), instance.value(literal.weights[literal.index]))
             elif isinstance(literal, ir.Choice):
                 yield Step("choice", f"head {literal.index + 1} of {literal.count} is chosen", Place.of(literal.span))

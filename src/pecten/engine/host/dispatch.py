@@ -39,7 +39,7 @@ class Host:
             out[:] = 0
             out[active], alive[active] = self._functions.compute(literal, call.clause, given)
         elif isinstance(literal, ir.Choice):
-            out[active] = self._draws.choose(literal, given)
+            out[active] = self._draws.choose(literal, call.step.inputs, given)
         elif isinstance(literal, ir.Coin):
             out[active] = self._draws.toss(literal, given[0].view(np.float64))
         elif store is not None:

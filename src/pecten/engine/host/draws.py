@@ -1,14 +1,18 @@
 """The inputs that rules make: a coin for a rule's probability, and a choice among the alternatives of a head."""
 
+from typing import Any
+
 import numpy as np
 
 from pecten.compiler import ir
 from pecten.engine.database import Database
 from pecten.engine.facts import bad_tag
 from pecten.engine.host.memo import ArgumentMemo
-from pecten.errors import Span
-from pecten.provenance.base import Provenance, within
+from pecten.errors import Span, data_error
+from pecten.graph.recording import Label
+from pecten.provenance.base import SUM_ROUNDING, Provenance, within
 from pecten.runtime.jit import Array
+from pecten.values.text import printed
 
 
 def checked_weights(weights: Array, provenance: Provenance, source: str, span: Span) -> Array:
@@ -33,14 +37,60 @@ class Draws:
         weights = checked_weights(weights, self.database.provenance, "the rule", coin.span)
         return self.database.new_inputs(weights, "the rule", coin.span)
 
-    def choose(self, choice: ir.Choice, keys: Array) -> Array:
-        """For each row of `keys[columns, rows]`, the node of this alternative. The first to ask makes them all."""
-        if choice.site not in self._choices:
-            self._choices[choice.site] = ArgumentMemo(len(keys), self.database.budget.charge)
-        memo = self._choices[choice.site]
-        places, fresh = memo.add(keys)
+    def choose(self, choice: ir.Choice, variables: ir.Terms, given: Array) -> Array:
+        """For each row of `given[variables, rows]`, the node of this alternative. The first to ask makes them all."""
+        site = (choice.site, choice.branch)
+        if site not in self._choices:
+            self._choices[site] = ArgumentMemo(len(given), self.database.budget.charge)
+        memo = self._choices[site]
+        places, fresh = memo.add(given)
         count = fresh.shape[1]
-        groups = np.repeat(np.arange(count), choice.count)
-        nodes = self.database.new_inputs(np.ones(len(groups)), "a choice", choice.span, groups=groups, free=True)
-        memo.store(nodes[:: choice.count], np.ones(count, np.bool_))
+        if count:
+            groups = np.repeat(np.arange(count), choice.count)
+            if choice.weights:
+                nodes = self._draw(choice, dict(zip(variables, fresh.copy())), count, groups)
+            else:
+                nodes = self.database.new_inputs(
+                    np.ones(len(groups)), "a choice", choice.span, groups=groups, free=True
+                )
+            memo.store(nodes[:: choice.count], np.ones(count, np.bool_))
         return memo.results[0, places] + choice.index
+
+    def _draw(self, choice: ir.Choice, columns: dict[int, Array], count: int, groups: Array) -> Array:
+        """The nodes of `count` new draws, each with one input for every alternative."""
+        database, provenance = self.database, self.database.provenance
+        words = np.empty((count, choice.count), np.int64)
+        for index, weight in enumerate(choice.weights):
+            words[:, index] = columns[weight] if weight in columns else database.constant(weight)
+        span = choice.heads[0].to(choice.heads[-1])
+        weights = checked_weights(words.view(np.float64), provenance, "these alternatives", span)
+        labels = _DrawLabels(database, choice, columns)
+        totals = weights.sum(axis=1)
+        if provenance.probabilistic and totals.max() > 1 + SUM_ROUNDING:
+            message = f"the weights of these alternatives sum to {totals.max():.6g}{labels.binding(totals.argmax())}"
+            raise data_error("bad-group", message, "they are probabilities of one draw, so sum to at most 1", span)
+        recording = database.recording
+        variables = recording.inputs.add(weights.ravel(), labels.label, groups if provenance.exclusive else None)
+        return recording.nodes(len(variables), variables)
+
+
+class _DrawLabels:
+    """Names the inputs of some draws by their heads and by the values of the body's variables."""
+
+    def __init__(self, database: Database, choice: ir.Choice, columns: dict[int, Array]) -> None:
+        # The graph holds its labels, so holding the database here would tie the two in a cycle.
+        self.plan, self.pool = database.plan, database.pool
+        self.heads, self.columns = choice.heads, columns
+
+    def label(self, place: int) -> Label:
+        draw, index = divmod(place, len(self.heads))
+        head = self.heads[index]
+        return Label(f"the draw of {' '.join(head.text.split())}{self.binding(draw)}", head)
+
+    def binding(self, draw: Any) -> str:
+        names, values = self.plan.symbols.variable_names, []
+        for variable, words in self.columns.items():
+            if variable in names:
+                kind = self.plan.types[variable]
+                values.append(f"{names[variable].text} = {printed(self.pool.value(words[draw], kind), kind)}")
+        return f" with {', '.join(values)}" if values else ""

@@ -81,9 +81,11 @@ class _Planner:
         self._tests: deque[Any] = deque()
         self._assignments: deque[ir.Compute] = deque()
         for literal in clause.body:
-            if isinstance(literal, ir.Choice) and not facts.provenance.exclusive:
-                continue
             mentioned = list(ir.variables(literal))
+            if isinstance(literal, ir.Choice):
+                if not (self.recording and (facts.provenance.exclusive or literal.weights)):
+                    continue
+                mentioned = [variable for variable in mentioned if variable not in self.constants]
             self._wanted.update(mentioned)
             if isinstance(literal, ir.Coin | ir.Choice):
                 self._tosses.append((literal, tuple(mentioned)))
@@ -94,7 +96,7 @@ class _Planner:
         self._generators = [each for each in self._pending if isinstance(each, ir.Atom | ir.Call)]
         # Each derivation must then stay a row of its own.
         self._counts_rows = self.recording and any(
-            isinstance(each, ir.Coin) or (isinstance(each, ir.Call) and each.predicate.tagged) for each in clause.body
+            ir.is_random(each) or (isinstance(each, ir.Call) and each.predicate.tagged) for each in clause.body
         )
         self._plan(first)
 
