@@ -41,6 +41,18 @@ def test_through_a_terminal(tmp_path):
         terminal.expect_exact("again: {(1)}")
 
 
+def test_an_observation_holds_until_it_is_undone(monkeypatch, capsys):
+    lines = ["rel a = {0.5::1; 0.5::2} rel observe(7)", "observe not a(", "1)", "a(2)", ":undo", "a(2)", "observe"]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\n".join(lines).encode())))
+    assert main(["repl"]) == 0
+    assert capsys.readouterr().out.splitlines() == [
+        "a(2): {1::(2)}",
+        "Undone.",
+        "a(2): {0.5::(2)}",
+        "observe: {1::(7)}",
+    ]
+
+
 def test_through_a_pipe(monkeypatch, capsys):
     lines = ["rel a = {1,", "2}", "rel b(x) = a(x)", "and x > 1", "query b", "rel a(3) = not b(3)", "query nope"]
     lines += ["rel 0.5::a(4)", "b", ":undo", "b", ":relations"]

@@ -65,6 +65,31 @@ def test_observations(run):
     assert float(run(WET, "--observe", "wet()", "--observe", "not hose()").out[7:-6]) == pytest.approx(1)
 
 
+LAWN = 'rel cause = {0.125::"rain", 0.25::"hose"} rel wet() = cause(_) observe wet() query cause'
+
+
+def test_an_observation_in_the_file(run):
+    assert run("rel a = {0.25::1; 0.25::2; 0.5::3} observe not a(3)").out == "a: {0.5::(1), 0.5::(2), 0::(3)}\n"
+    assert "cannot condition" in run(LAWN, "-p", "unit", status=1).err
+
+
+def test_the_best_world(run):
+    assert run(LAWN, "--best").out == '// the most probable world, with probability 0.636364\ncause: {("hose")}\n'
+    assert run(LAWN, "--best", "--observe", 'not cause("hose")', "--format", "csv").out == "world,column_0\nbest,rain\n"
+    assert "e-603\n" in run("rel 0.5::a(i) = i in 0..2000", "--best").out
+    assert "no worlds" in run("rel a(1)", "--best", "-p", "tropical", status=1).err
+
+
+def test_sampled_worlds_follow_the_posterior_and_the_seed(run):
+    text = run(LAWN, "--best", "--samples", "400", "--format", "json").out
+    found = json.loads(text)
+    causes = [world["relations"]["cause"]["rows"] for world in found["samples"]]
+    assert found["best"]["probability"] == pytest.approx(7 / 11) and len(causes) == 400 and all(causes)
+    assert causes.count([["hose"]]) / 400 == pytest.approx(7 / 11, abs=0.08)
+    drawn = [run(LAWN, "--samples", "30", "--seed", seed, "--format", "csv").out for seed in "112"]
+    assert drawn[0] == drawn[1] != drawn[2] and drawn[0].count("world") == 1
+
+
 def test_the_goal_ends_a_recursion(run):
     assert run(COUNTING + " @goal rel done() = n(5) query done", "--stop-at-goal").out == "done: {()}\n"
 

@@ -87,9 +87,8 @@ def test_other_provenances_refuse_evidence():
     with pytest.raises(pecten.PectenError, match="`addmultprob` cannot condition"):
         context(LAWN, "addmultprob", observe=["wet()"])
     ctx = context(LAWN, observe=["wet()"]).clone("topkproofs")
-    ctx.run()
     with pytest.raises(pecten.PectenError, match="`topkproofs` cannot condition"):
-        ctx.relation("rain")
+        ctx.run()
 
 
 @pytest.mark.parametrize("budget", [-1, float("nan"), "many"])

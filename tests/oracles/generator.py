@@ -24,7 +24,7 @@ class Shape:
 
     uncertain: int = 0  # The most tagged facts.
     groups: bool = False
-    coins: bool = False
+    coins: bool = False  # Rules with a probability, and weighted alternatives.
     choices: bool = False  # Disjunctive heads and `disjunct`.
     recursion: bool = True
     negation: bool = True
@@ -186,12 +186,15 @@ class _Generator:
         if recursive and (bodies.computes or any(isinstance(term, Op) for term in head.terms)):
             bodies.unsupplied |= {(each, column) for each in own for column in range(9)}
         rule = self._tagged(Rule(head, tuple(body)), scope)
-        if not aggregating and rng.random() < (0.4 if shape.choices else 0.05):
+        several = 0.4 if shape.choices else 0.2 if shape.coins else 0.05
+        if not aggregating and not rule.weights and rng.random() < several:
             others = [
                 rng.choice([each for each in own if each in self.program.columns]) for _ in range(rng.randint(1, 2))
             ]
             rule = rule._replace(other_heads=tuple(self._head(each, scope, [], [], recursive) for each in others))
             bodies.unsupplied |= {(each, column) for each in own for column in range(9)}
+            if shape.coins and rng.random() < 0.6:
+                return self._weighted(rule, scope)
             return rule._replace(exclusive=shape.choices)
         return rule
 
@@ -243,12 +246,35 @@ class _Generator:
         rng = self.rng
         if not self.shape.coins or rng.random() > 0.3:
             return rule
+        if rng.random() < 0.35:
+            return self._weighted(rule._replace(other_heads=(self._shuffled(rule.head),)), scope)
         floats = [name for name, kind in scope.items() if kind == "f64"]
         if floats and not any(isinstance(each, Either | Aggregate) for each in nodes(rule)):
             soft = Atom(f"{rng.choice([*SOFT_PREDICATES])}<f64>", (rng.choice(floats), Const(0.75, "f64")))
             return rule._replace(body=(*rule.body, soft))
-        chances = [Const(round(rng.uniform(0.1, 0.9), 4), "f64") for _ in range(2)]
+        return rule._replace(probability=self._chance(scope))
+
+    def _chance(self, scope, most=1):
+        rng = self.rng
+        chances = [Const(round(rng.uniform(0.1, 0.9) * most, 4), "f64") for _ in range(2)]
         if scope and rng.random() < 0.3:
             chances[0] = Op("as", (Const(str(chances[0].value), "String"),), "f64", ("String",))
-            return rule._replace(probability=Op("if", (self.make.condition(rng.choice([*scope]), scope), *chances)))
-        return rule._replace(probability=chances[0])
+            return Op("if", (self.make.condition(rng.choice([*scope]), scope), *chances))
+        return chances[0]
+
+    def _weighted(self, rule, scope):
+        """Mostly alternatives, whose weights sometimes sum to 1. The others have an independent coin for each head."""
+        count = len(rule.heads)
+        weights = [self._chance(scope, 1 / count) for _ in rule.heads]
+        if self.rng.random() < 0.3:
+            weights = [Const(each, "f64") for each in ((0.75, 0.25), (0.25, 0.625, 0.125))[count - 2]]
+        self.bodies.unsupplied |= {(head.relation, column) for head in rule.heads for column in range(9)}
+        return rule._replace(weights=tuple(weights), exclusive=self.rng.random() < 0.9)
+
+    def _shuffled(self, head):
+        """The head with two columns of one type swapped, if it has such. Aggregates keep their groups that way."""
+        terms, kinds = list(head.terms), self.program.columns[head.relation]
+        pairs = [(a, b) for b in range(len(kinds)) for a in range(b) if kinds[a] == kinds[b]]
+        for a, b in self.rng.sample(pairs, min(len(pairs), 1)):
+            terms[a], terms[b] = terms[b], terms[a]
+        return head._replace(terms=tuple(terms))

@@ -175,6 +175,7 @@ class Rule(NamedTuple):
     probability: object = None  # A float or an expression.
     other_heads: tuple = ()
     exclusive: bool = False
+    weights: tuple = ()  # One for each head. With `exclusive`, they are the alternatives of one draw.
 
     @property
     def heads(self):
@@ -186,7 +187,8 @@ class Rule(NamedTuple):
         if plain and isinstance(first, Aggregate) and first.results == self.head.terms:
             return f"rel {self.head.relation} = {first.call}"
         tag = "" if self.probability is None else f"{self.probability}::"
-        head = f"{{{listed(self.heads, '; ' if self.exclusive else ', ')}}}" if self.other_heads else self.head
+        heads = [f"{weight}::{head}" for weight, head in zip(self.weights, self.heads)] or self.heads
+        head = f"{{{listed(heads, '; ' if self.exclusive else ', ')}}}" if self.other_heads else self.head
         return f"rel {tag}{head}{' = ' * bool(self.body)}{listed(self.body, ' and ')}"
 
 

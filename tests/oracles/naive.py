@@ -13,12 +13,12 @@ __all__ = ["ADD_MULT", "BOOLEAN", "MAX_MULT", "MIN_MAX", "Run", "evaluate"]
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
-def evaluate(program, algebra=BOOLEAN, fact_tag=None, coin=None, most=None):
+def evaluate(program, algebra=BOOLEAN, fact_tag=None, draw=None, most=None):
     """{relation: {row: tag}}, without tags of zero. Recursion ends only if `algebra.add` is idempotent.
 
-    `fact_tag(number, fact)` and `coin(derivation, probability)` replace the algebra's own inputs.
+    `fact_tag(number, fact)` and `draw(derivation, probabilities)` replace the algebra's own inputs.
     """
-    run = Run(program, algebra, fact_tag, coin, most)
+    run = Run(program, algebra, fact_tag, draw, most)
     for layer in program.layers:
         run.add_layer(layer)
     for query in program.queries:
@@ -102,13 +102,16 @@ def _subterms(term):
 class Run:
     """`most` limits the rounds of a recursion, and in proportion the sizes of joins and aggregates."""
 
-    def __init__(self, program, algebra, fact_tag=None, coin=None, most=None):
+    def __init__(self, program, algebra, fact_tag=None, draw=None, most=None):
         self.program, self.algebra, self.most = program, algebra, most or 10**9
-        self._coin = coin or (lambda name, probability: algebra.exclusive(name, [probability])[0])
+        self._draw = draw or algebra.exclusive
         tags = [(fact_tag or self._fact_tag)(number, fact) for number, fact in enumerate(program.facts)]
         self._facts = [(fact.relation, fact.row, tag) for fact, tag in zip(program.facts, tags)]
         self.relations = self._merged(program.columns, self._facts)
         self._read, self._aggregated = set(), {}
+
+    def _coin(self, name, probability):
+        return self._draw(name, [probability])[0]
 
     def _fact_tag(self, number, fact):
         if fact.probability is None:
@@ -148,7 +151,12 @@ class Run:
                     row, tags = tuple([value(term, known) for term in head.terms]), [tag]
                     for number, chance in enumerate(self._chances(rule, soft, known)):
                         tags.append(self._coin((id(rule), index, number, trail), chance))
-                    if rule.exclusive:
+                    if rule.weights and rule.exclusive:
+                        weights = [float(value(weight, known)) for weight in rule.weights]
+                        tags.append(self._draw((id(rule), trail), weights)[index])
+                    elif rule.weights:
+                        tags.append(self._coin((id(rule), index, trail), float(value(rule.weights[index], known))))
+                    elif rule.exclusive:
                         key = (id(rule), *[known[name] for name in variables_of(rule.heads)])
                         tags.append(algebra.alternatives(key, len(rule.heads))[index])
                     found.append((head.relation, row, algebra.product(tags)))

@@ -116,8 +116,10 @@ def _problog_clause(rule, body):
             columns = ["_" if each == "_" else f"C{place}" for place, each in enumerate(literal.terms)]
             helpers.append(f"{_call(name, [x for x in columns if x != '_'])} :- {_call(literal.relation, columns)}.")
             goals.append("\\+" + _call(name, [term(each) for each in literal.terms if each != "_"]))
-    head = _call(rule.head.relation, [term(each) for each in rule.head.terms])
-    return [f"{f'{rule.probability}::' * bool(rule.probability)}{head} :- {', '.join(goals)}.", *helpers]
+    heads = [_call(head.relation, [term(each) for each in head.terms]) for head in rule.heads]
+    weights = rule.weights or [rule.probability]
+    alternatives = [f"{weight}::{head}" if weight else head for weight, head in zip(weights, heads)]
+    return [f"{'; '.join(alternatives)} :- {', '.join(goals)}.", *helpers]
 
 
 def by_problog(program):

@@ -101,7 +101,11 @@ class _Generator:
             bound += body[-1].keys
         terms = needed + [self._value(bound) for _ in range(arity - len(needed))]
         probability = round(rng.uniform(0.1, 0.9), 2) if self.coins and rng.random() < 0.25 else None
-        return Rule(Atom(name, tuple(rng.sample(terms, arity))), tuple(body), probability)
+        head = Atom(name, tuple(rng.sample(terms, arity)))
+        if probability and arity > 1:
+            weights = (probability, round((1 - probability) * rng.choice([0.5, 1]), 3))
+            return Rule(head, tuple(body), None, (Atom(name, head.terms[::-1]),), True, weights)
+        return Rule(head, tuple(body), probability)
 
     def _aggregate(self, lower, implicit):
         rng, arities = self.rng, self.result.arities

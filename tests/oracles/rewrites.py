@@ -30,7 +30,8 @@ def _has_own_type(term):
 
 
 def _tosses(rule):
-    return rule.probability is not None or any(isinstance(x, Atom) and x.relation[:4] == "soft" for x in rule.body)
+    soft = any(isinstance(each, Atom) and each.relation[:4] == "soft" for each in rule.body)
+    return rule.probability is not None or bool(rule.weights) or soft
 
 
 def reordered(program, rng):

@@ -14,7 +14,7 @@ class _Undecided(Exception):
 
 
 def worlds(program, most=1024):
-    """Each world as (probability, {relation: set of rows}). A rule's coins are tossed as derivations ask for them."""
+    """Each world as (probability, {relation: set of rows}). Coins and draws are made as derivations ask for them."""
     pending, count = [({}, 1.0)], 0
     while pending:
         decided, probability = pending.pop()
@@ -50,11 +50,12 @@ def _evaluate(program, decided):
         if fact.probability is None:
             return 1
         if fact.group is None:
-            return coin(number, fact.probability)
+            return draw(number, [fact.probability])[0]
         members = {place: each.probability for place, each in enumerate(program.facts) if each.group == fact.group}
         return int(pick(("group", fact.group), members) == number)
 
-    def coin(name, probability):
-        return int(pick(name, {True: probability}) is True)
+    def draw(name, probabilities):
+        outcome = pick(name, dict(enumerate(probabilities)))
+        return [int(outcome == place) for place in range(len(probabilities))]
 
-    return naive.evaluate(program, naive.BOOLEAN, fact_tag, coin)
+    return naive.evaluate(program, naive.BOOLEAN, fact_tag, draw)

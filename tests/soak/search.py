@@ -54,7 +54,7 @@ def _without_each(items):
 
 def _simpler_rules(rule):
     yield from [rule._replace(probability=None)] * (rule.probability is not None)
-    yield from (rule._replace(other_heads=()) for _ in rule.other_heads[:1])
+    yield from (rule._replace(other_heads=(), weights=()) for _ in rule.other_heads[:1])
     # Whether a quantifier's groups are bound outside it decides what it means.
     keyed = any(isinstance(each, Aggregate) and each.keys and each.results is None for each in rule.body)
     yield from (rule._replace(body=body) for body in _without_each(rule.body) if body and not keyed)

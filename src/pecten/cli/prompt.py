@@ -85,7 +85,7 @@ def _words(session: Session) -> Iterator[str]:
     yield from (name for name in session.ctx.relations(include_hidden=True) if name.isidentifier())
     yield from (*symbols.named_constants, *symbols.constructors, *symbols.type_names, *symbols.library.predicates)
     yield from (f"${name}" for name in symbols.library.functions)
-    yield from (*sorted(RESERVED), *AGGREGATORS, *COMMANDS)
+    yield from (*sorted(RESERVED), "observe", *AGGREGATORS, *COMMANDS)
 
 
 def _terminal(session: Session) -> Callable[[], str]:

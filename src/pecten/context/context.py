@@ -34,6 +34,7 @@ from pecten.foreign.attributes import ForeignAttributeProcessor
 from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate
 from pecten.foreign.markers import type_name
 from pecten.foreign.packing import pack, unpack
+from pecten.knowledge.atoms import written_observations
 from pecten.knowledge.facts import converted
 from pecten.knowledge.knowledge import Knowledge
 from pecten.knowledge.tables import is_table, with_file, with_table
@@ -142,7 +143,10 @@ class ScallopContext(Inference, Settings, Debugging):
     def _adopt(self, program: Program, entry: Entry) -> None:
         for warning in program.symbols.warnings[len(self._knowledge.program.symbols.warnings) :]:
             warn(warning)
+        observed = written_observations(program, self._knowledge.program)
         self._knowledge, self._history = replace(self._knowledge, program=program), (entry, self._history)
+        if observed:
+            self._set_options(observations=(*self._knowledge.options.observations, *observed))
 
     def _record(self, entry: Entry) -> None:
         self._adopt(applied(self._knowledge.program, entry), entry)

@@ -8,16 +8,20 @@ from pecten.context.context import ScallopContext
 from pecten.context.results.relation import Relation
 from pecten.errors import CompileError, Source
 from pecten.syntax import nodes as n
-from pecten.syntax.parser import parse
+from pecten.syntax.parser import at_observation, parse
 from pecten.syntax.tokens import Cursor, is_name
 
 _CONTINUING = ("and", "or", ",", "|", "/\\", "\\/", "implies", "=>", "=", ":-")
 
 
+def _starts_with_name(cursor: Cursor) -> bool:
+    return is_name(cursor.token) and not at_observation(cursor)
+
+
 def as_items(text: str) -> str:
     """A lone name or atom stands for its query."""
     try:
-        lone = is_name(Cursor(Source("", text)).token) and len(parse(Source("", f"query {text}"))) == 1
+        lone = _starts_with_name(Cursor(Source("", text))) and len(parse(Source("", f"query {text}"))) == 1
     except CompileError:
         return text
     return f"query {text}" if lone else text
@@ -26,7 +30,7 @@ def as_items(text: str) -> str:
 def is_unfinished(text: str) -> bool:
     cursor = Cursor(Source("", text))
     try:
-        parse(Source("", f"query {text}" if is_name(cursor.token) else text))
+        parse(Source("", f"query {text}" if _starts_with_name(cursor) else text))
     except CompileError as error:
         return error.diagnostics[0].code == "incomplete"
     return [token for token in cursor.tokens if token][-1:] == [","]

@@ -1,6 +1,6 @@
 """Atoms that users name in text: observations, and what is to be explained."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pecten.compiler.lowering import scopes
 from pecten.compiler.program import Program
@@ -10,9 +10,47 @@ from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse_atom
 
 
-def ground_atom(program: Program, text: str) -> n.Atom:
-    """An atom of a known relation, whose arguments are constants or `_`."""
-    atom, symbols = parse_atom(Source("<atom>", text)), program.symbols
+def with_atoms(program: Program, atoms: Mapping[str, Observation]) -> Program:
+    """For each name, the rule `name() = atom` or `name() = not atom`. No type changes by it."""
+    return _with_rules(program, {name: (_parsed(each), each.holds) for name, each in atoms.items()})
+
+
+def check_atom(program: Program, atom: Observation) -> None:
+    """Raise whatever `with_atoms` would lead to."""
+    _check(program, [(_parsed(atom), atom.holds)])
+
+
+def written_observations(program: Program, earlier: Program) -> tuple[Observation, ...]:
+    """Those that the text of `program` has added to `earlier`, once they are checked."""
+    atoms = program.symbols.observations[len(earlier.symbols.observations) :]
+    if atoms:
+        _check(program, atoms)
+    return tuple(Observation(atom.span.text, holds) for atom, holds in atoms)
+
+
+def _parsed(observation: Observation) -> n.Atom:
+    return parse_atom(Source("<atom>", observation.atom))
+
+
+def _check(program: Program, atoms: Sequence[tuple[n.Atom, bool]]) -> None:
+    """The program's own facts and rules are not checked again."""
+    trial = _with_rules(program, {f"#trial {number}": each for number, each in enumerate(atoms)})
+    trial.symbols.facts = []
+    _ = Program(trial.symbols, trial.clauses[len(program.clauses) :]).types
+
+
+def _with_rules(program: Program, atoms: Mapping[str, tuple[n.Atom, bool]]) -> Program:
+    rules: list[n.Item] = []
+    for name, (atom, holds) in atoms.items():
+        _check_ground(program, atom)
+        program, head = program.pinned(atom.name), n.Atom(name, [], [], atom.span)
+        rules.append(n.Rule([], atom.span, None, [head], False, atom if holds else n.Not(atom, atom.span)))
+    return program.extended(rules)
+
+
+def _check_ground(program: Program, atom: n.Atom) -> None:
+    """Its relation must be known, and its arguments constants or `_`."""
+    symbols = program.symbols
     if atom.name not in symbols.relations:
         hint = suggest(atom.name, symbols.user_relations(), "add the program that defines it first")
         raise compile_error("unknown-relation", f"unknown relation `{atom.name}`", atom.span, hint)
@@ -20,21 +58,3 @@ def ground_atom(program: Program, text: str) -> n.Atom:
         if name not in symbols.named_constants:
             hint = f'write a string as "{name}", and `_` for any value'
             raise compile_error("unbound", f"`{name}` is not a constant", atom.span, hint)
-    return atom
-
-
-def with_atoms(program: Program, atoms: Mapping[str, Observation]) -> Program:
-    """For each name, the rule `name() = atom` or `name() = not atom`. No type changes by it."""
-    rules: list[n.Item] = []
-    for name, stated in atoms.items():
-        atom = ground_atom(program, stated.atom)
-        program, head = program.pinned(atom.name), n.Atom(name, [], [], atom.span)
-        rules.append(n.Rule([], atom.span, None, [head], False, atom if stated.holds else n.Not(atom, atom.span)))
-    return program.extended(rules)
-
-
-def check_atom(program: Program, atom: Observation) -> None:
-    """Raise whatever `with_atoms` would lead to, without checking the program's own facts and rules again."""
-    trial = with_atoms(program, {"#trial": atom})
-    trial.symbols.facts = []
-    _ = Program(trial.symbols, trial.clauses[len(program.clauses) :]).types

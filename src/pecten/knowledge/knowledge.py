@@ -120,6 +120,8 @@ class Knowledge:
 
     def facts(self, plan: Plan, provenance: Provenance, pool: Pool) -> list[FactBlock]:
         """The facts of the text, of files and from Python, with the values that tensor tags have now."""
+        if self.options.observations and not provenance.takes_evidence:
+            raise provenance.evidence_error()
         entities = self.entities(pool)
         blocks = list(text_blocks(self.program, entities))
         for block in blocks:

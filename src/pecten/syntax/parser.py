@@ -9,7 +9,7 @@ from pecten.errors import CompileError, Diagnostic, Source, compile_error, sugge
 from pecten.syntax import bulk
 from pecten.syntax import nodes as n
 from pecten.syntax.formulas import AND, NOT, FormulaParser
-from pecten.syntax.tokens import END, deep_stack, is_name
+from pecten.syntax.tokens import END, Cursor, deep_stack, is_name
 from pecten.values import types as t
 from pecten.values.text import text_of
 
@@ -50,6 +50,11 @@ def parse_atom(source: Source) -> n.Atom:
     return atom
 
 
+def at_observation(cursor: Cursor) -> bool:
+    """`observe` is not reserved. It starts an item where no name could stand: before another name, or before `not`."""
+    return cursor.token == "observe" and (cursor.peek() in NOT or is_name(cursor.peek()))
+
+
 class _ItemParser(FormulaParser):
     def program(self) -> list[n.Item]:
         items, errors = list[n.Item](), list[Diagnostic]()
@@ -78,15 +83,11 @@ class _ItemParser(FormulaParser):
         return sets
 
     def _at_item(self) -> bool:
-        return self._at_observation() or (self.token in _ITEM_WORDS and self.peek() not in ("(", ")", ",", ":", "="))
-
-    def _at_observation(self) -> bool:
-        """`observe` is not reserved. It starts an item where no name could stand: before another name, or `not`."""
-        return self.token == "observe" and (self.peek() in NOT or is_name(self.peek()))
+        return at_observation(self) or (self.token in _ITEM_WORDS and self.peek() not in ("(", ")", ",", ":", "="))
 
     def _continues_list(self) -> bool:
         """Take a comma, and say whether another element follows. A list may end in a comma."""
-        return self.take(",") and is_name(self.token) and not self._at_observation()
+        return self.take(",") and is_name(self.token) and not at_observation(self)
 
     def item(self) -> n.Item:
         attributes, first = self.attributes(), self.position

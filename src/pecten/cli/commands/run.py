@@ -10,8 +10,9 @@ from pecten.cli.programs import flag
 from pecten.context import outputs
 from pecten.context.context import ScallopContext
 from pecten.context.results.printing import FORMATS
+from pecten.context.results.world_printing import printed_worlds
 from pecten.errors import Diagnostic, warn
-from pecten.provenance.registry import DEFAULT_PROBABILISTIC
+from pecten.provenance.registry import DEFAULT_PROBABILISTIC, provenance_named
 from pecten.version import __version__
 
 
@@ -22,6 +23,8 @@ from pecten.version import __version__
 @flag("--do-not-remove-unused-relations", "evaluate_all", help="Evaluate what no query needs.")
 @programs.format_option
 @click.option("--observe", metavar="ATOM", multiple=True, help='Condition on "wet()" or "not wet()". Repeatable.')
+@flag("--best", help="Print the outputs in the most probable world, in place of their probabilities.")
+@click.option("--samples", type=click.IntRange(0), metavar="N", help="Print them in N worlds, drawn by probability.")
 @flag("--report-failures", help="Say which expressions failed, and so dropped derivations.")
 @programs.loading_options
 @flag("--dump-loaded-plugins", help="List the plugins.")
@@ -47,10 +50,22 @@ def command(arguments: tuple[str, ...], **settings: Any) -> None:
         ctx.observe(observation)
     aside = settings["form"] in ("json", "csv")
     programs.print_forms(ctx, settings, aside)
+    if settings["best"] or settings["samples"] is not None:
+        _print_worlds(ctx, names, settings)
+        return
     ctx.run()
     _report(ctx, settings, aside)
     relations = outputs.deliver(ctx, names)
     sys.stdout.writelines(FORMATS[settings["form"]](relations))
+    sys.stdout.flush()
+
+
+def _print_worlds(ctx: ScallopContext, names: list[str], settings: dict[str, Any]) -> None:
+    if settings["provenance"] and not provenance_named(settings["provenance"]).probabilistic:
+        raise click.UsageError(f"`{settings['provenance']}` has no probabilities, so no worlds\nhelp: leave out `-p`")
+    best = ctx.most_probable_world() if settings["best"] else None
+    samples = None if settings["samples"] is None else ctx.sample_worlds(settings["samples"])
+    sys.stdout.writelines(printed_worlds(best, samples, names, settings["form"]))
     sys.stdout.flush()
 
 

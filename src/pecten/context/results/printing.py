@@ -84,15 +84,26 @@ def json_format(relations: Iterable["Relation"]) -> Iterator[str]:
     yield "\n}\n"
 
 
-def csv_format(relations: Sequence["Relation"]) -> Iterator[str]:
-    """One relation has a header. The rows of several start with their relation's name instead."""
+def csv_format(relations: Sequence["Relation"], world: str | None = None, header: bool = True) -> Iterator[str]:
+    """One relation has a header. The rows of several start with their relation's name instead.
+
+    With a `world`, its name comes first in every row.
+    """
     for relation in relations:
         tags = relation.tag_columns()
+        names = [*tags, *relation.column_names]
         columns = [_tag_column(each, float_text, lambda tag: csv_cell(_plain(tag), ",")) for each in tags.values()]
         columns += csv_columns(relation.words, relation.types, relation.entities, ",")
         if len(relations) > 1:
-            columns.insert(0, TextColumn([csv_cell(relation.name, ",")], np.zeros(len(relation), np.int64)))
-        yield from csv_rows(columns, len(relation), ",", [*tags, *relation.column_names] * (len(relations) == 1))
+            columns.insert(0, _constant_column(relation.name, len(relation)))
+        if world is not None:
+            columns.insert(0, _constant_column(world, len(relation)))
+            names.insert(0, "world")
+        yield from csv_rows(columns, len(relation), ",", names if header and len(relations) == 1 else ())
+
+
+def _constant_column(text: str, rows: int) -> TextColumn:
+    return TextColumn([csv_cell(text, ",")], np.zeros(rows, np.int64))
 
 
 def _readable(value: Any, kind: t.Type) -> str:

@@ -11,6 +11,7 @@ from pecten.engine.database import Database
 from pecten.graph.recording import Inputs
 from pecten.io.results import arrow_column, numpy_column
 from pecten.provenance.base import Tracking
+from pecten.provenance.registry import UNIT
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.bulk import python_rows
@@ -19,8 +20,8 @@ from pecten.values.bulk import python_rows
 class Relation:
     """Tuples in ascending order; each comes as `(tag, tuple)` if the provenance gives tags."""
 
-    def __init__(self, database: Database, name: str) -> None:
-        self.name, self.provenance, self.pool = name, database.provenance, database.pool
+    def __init__(self, database: Database, name: str, tagged: bool = True) -> None:
+        self.name, self.provenance, self.pool = name, database.provenance if tagged else UNIT, database.pool
         self.entities = database.entities
         self.complete = not database.unfinished  # False if an iteration limit cut the run short.
         relation, table = database.plan.symbols.relations[name], database.tables[name]
@@ -56,7 +57,7 @@ class Relation:
         starts = np.searchsorted(self._sorted_rows()[:, 0], np.arange(samples + 1)).tolist()
         return [self.part(slice(*ends)) for ends in pairwise(starts)]
 
-    def part(self, rows: slice) -> "Relation":
+    def part(self, rows: slice | Array) -> "Relation":
         chosen, part = self.words.T[rows], copy.copy(self)
         part._rows, part._keyed = chosen, 0
         tags = (self._values, self._tensor, self._proofs)

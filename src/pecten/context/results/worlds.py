@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pecten.context.results.relation import Relation
 from pecten.engine.database import Database
 from pecten.errors import data_error, suggest
 from pecten.graph.recording import TRUE
@@ -15,7 +16,6 @@ from pecten.provenance.exact.ladder import Exact
 from pecten.provenance.exact.worlds import Worlds
 from pecten.provenance.registry import IN_ONE_WORLD
 from pecten.runtime.jit import Array
-from pecten.values.bulk import python_rows
 
 
 def holding_in(database: Database, nodes: Array, worlds: Array) -> Array:
@@ -56,18 +56,17 @@ class _Drawn:
 
     def __init__(self, posterior: Posterior, masks: Array) -> None:
         self.posterior, self.masks = posterior, masks
-        self._relations: dict[str, tuple[list[tuple[Any, ...]], Array]] = {}
+        self._relations: dict[str, tuple[Relation, Array]] = {}
 
-    def relation(self, name: str) -> tuple[list[tuple[Any, ...]], Array]:
+    def relation(self, name: str) -> tuple[Relation, Array]:
+        """The tuples that may hold, and which do as [worlds, tuples]."""
         database = self.posterior.database
         if name not in database.tables:
             hint = suggest(str(name), database.plan.symbols.user_relations(), f"add `query {name}`")
             raise data_error("not-computed", f"`{name}` has not been computed", hint)
         if name not in self._relations:
-            order = database.order_of(name)
-            columns, kinds = database.tables[name].columns[:, order], database.plan.kinds[name]
-            tuples = list(python_rows(database.pool, columns, kinds, len(order)))
-            self._relations[name] = tuples, holding_in(database, database.nodes_of(name)[order], self.masks)
+            nodes = database.nodes_of(name)[database.order_of(name)]
+            self._relations[name] = Relation(database, name, tagged=False), holding_in(database, nodes, self.masks)
         return self._relations[name]
 
 
@@ -79,7 +78,7 @@ class World:
 
     @property
     def facts(self) -> list[str]:
-        """The uncertain facts that hold, and the probabilistic rules that fire."""
+        """The uncertain facts that hold, and the outcomes of the rules' coins and draws, whether or not they fire."""
         label = self._drawn.posterior.inputs.label
         return [label(variable).text for variable in np.flatnonzero(self._drawn.masks[self._number]).tolist()]
 
@@ -95,8 +94,12 @@ class World:
 
     def relation(self, name: str) -> list[tuple[Any, ...]]:
         """The tuples that hold in this world."""
-        tuples, holds = self._drawn.relation(name)
-        return [tuples[row] for row in np.flatnonzero(holds[self._number]).tolist()]
+        return list(self.table(name))
+
+    def table(self, name: str) -> Relation:
+        """The same tuples as a `Relation` without tags, which can be printed or turned into a data frame."""
+        possible, holds = self._drawn.relation(name)
+        return possible.part(np.flatnonzero(holds[self._number]))
 
     def __repr__(self) -> str:
         return f"<world of probability {self.probability:.6g}: {{{', '.join(self.facts)}}}>"
