@@ -132,7 +132,7 @@ def beside_agrum(path, evidence):
 
 def through_the_command(path, instance):
     options = [f"--evidence={name}={state}" for name, state in instance.get("evidence", {}).items()]
-    options += ["--projection=ind"] * (instance.get("dialect") == "ind") + ["--marginals"] * ("posteriors" in instance)
+    options += ["--marginals"] * ("posteriors" in instance)
     command = [sys.executable, "-m", "pecten", "count", path, "--format=json", *options]
     output, seconds = timed(lambda: subprocess.check_output(command))
     answer, expected = json.loads(output), instance["value"]
@@ -156,7 +156,7 @@ def main():
         options.folder / i["file"]: i for i in json.loads((options.folder / "expected.json").read_text())["instances"]
     }
     if options.suite == "formulas":
-        cnfs = {path: "ind" if i["dialect"] == "ind" else "show" for path, i in instances.items() if i["task"] != "bn"}
+        cnfs = {path: "auto" for path, i in instances.items() if i["task"] != "bn"}
         beside_ganak(((path.name.split(".")[0], load(path, lines)) for path, lines in cnfs.items()), options.limit)
     elif options.suite == "networks":
         print("| Network | One query | pyAgrum | Ratio | 1,000 | pyAgrum | Ratio |\n|---|---|---|---|---|---|---|")

@@ -7,7 +7,7 @@ import pytest
 from pecten.cli import main
 from tests.counting.test_formats import BIF
 
-CNF = "p cnf 3 2\nc ind 1 0\n1 2 0\n-1 3 0\n"
+CNF = "p cnf 3 2\n1 2 0\n-1 3 0\n"
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_the_competitions_lines(count):
 
 
 def test_json(count):
-    assert count(CNF, "--format", "json", "--projection", "ind")["value"] == "2"
+    assert count(CNF + "c ind 1 0\n", "--format", "json")["value"] == "2"
     assert count("p cnf 1 1\n0\n", "--format", "json")["log10"] is None
     answer = count(CNF, "--format", "json", "--marginals", "--evidence", "1=true", "--best", "--samples", "2")
     assert (answer["value"], answer["marginals"]) == ("2", {"1": 1, "2": 0.5, "3": 1})

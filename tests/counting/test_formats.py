@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+from contextlib import nullcontext
 from fractions import Fraction
 from pathlib import Path
 from random import Random
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from pecten.counting import Formula, load, load_evidence
-from pecten.errors import DataError
+from pecten.errors import DataError, PectenWarning
 from tests.counting.brute_force import models, random_rows, random_show, random_weights, total
 
 SAMPLE = Path(__file__).with_name("version-1.circuit")
@@ -79,7 +80,7 @@ def test_every_dialect_equals_enumeration(dialect, read):
         variables = random.randint(1, 9)
         rows = random_rows(random, variables) + [[]] * (seed == 7)
         text, weights, show = written(dialect, random, variables, rows)
-        count = read(text, projection="ind" if dialect == "ind" else "show").count()
+        count = read(text, projection="show" if dialect == "hint" else "auto").count()
         expected = total(models(rows, variables, dialect == "dnf", show), weights)
         assert float(count) == pytest.approx(expected, rel=1e-10, abs=0), text
 
@@ -92,6 +93,68 @@ def test_files_as_people_save_them(read):
     variants += ["p cnf 3 2\n1\n2 0 -1 3 0 c why\n", "p cnf 3 2\n" + text]
     variants += [text.replace(" ", "\xa0") + "\u3000\n"]
     assert [read(variant).count().value for variant in variants] == [4] * len(variants)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("p cnf 4 1\nc ind 1 0\nc ind 2\n1 2 0\n", 3),
+        ("p cnf 4 1\nc ind variables are not listed\nc MUST MULTIPLY BY 1 0\n1 2 0\n", 12),
+        ("c t mc\np cnf 4 1\nc ind 1 2 0\n1 2 0\n", 12),
+        ("c t pmc\np cnf 4 1\nc ind 1 2 0\n1 2 0\n", 3),
+        ("p cnf 4 1\nc ind 1 2 0\nc p show 1 0\n1 2 0\n", 2),
+        ("c t pmc\np cnf 3 1 2\nc p show 1 2\n1 2 0\n", 3),
+    ],
+)
+def test_the_file_decides_the_projection(read, text, expected):
+    assert read(text).count().value == expected
+
+
+def test_a_projection_on_nothing_asks_for_satisfiability(read):
+    with pytest.warns(PectenWarning, match="no variables are shown"):
+        assert read("c t pmc\np cnf 3 1\n1 2 0\n").count().value == 1
+
+
+def test_bif_as_tools_write_it(read):
+    text = """network n {}/* café */
+    variable age group{//2 values
+      type discrete[2]{(0, 18]// young
+      ,(18, 99]/* old */};/**/property p = a//b;}
+    variable site { type discrete [ 2 ] { http://a, b }; };
+    variable c { type discrete [ 2 ] { y, n }; }
+    probability ( age group ) { table// first
+      0.25,/* second */0.75; }
+    probability ( site ) { table 1, 0; }
+    probability ( c | age group, site )//rows
+    { ( (0, 18], http://a ) 1, 0;// one
+      default 0, 1; }"""
+    found = read(text.encode("cp1252")).posteriors()
+    assert found["age group"] == {"(0, 18]": 0.25, "(18, 99]": 0.75}
+    assert (found["site"]["http://a"], found["c"]["y"]) == (1, 0.25)
+    with pytest.raises(DataError, match="line 1: this is not UTF-8"):
+        read(BIF.replace("y", "é", 2).replace("tépe", "type").encode("cp1252"))
+
+
+UAI_WRITERS = {
+    "the format": "BAYES\n3\n3 2 2\n3\n1 0 # a\n1 1 # b\n3 0 1 2 # c\n3 .5 .3 .2\n2 .4 .6\n12 {}\n",
+    "pyAgrum": "BAYES\n3\n3 2 2 \n3\n1 0   # a\n1 1   # b\n3 0 1 2   # c\n\n3\n .5 .3 .2\n2\n .4 .6\n12\n {}\n",
+    "pgmpy": "BAYES\n3\n3 2 2\n3\n1 0\n1 1\n3 0 1 2\n\n3\n0.5 0.3 0.2\n2\n0.4 0.6\n12\n{}",
+    "pyAgrum's Markov": "MARKOV\n3 # nbr Nodes\n3 2 2 \n1 # nbr Factors \n3 0 1 2 \n\n12 # {{0, 2, 1}}\n {}\n",
+}
+
+
+@pytest.mark.parametrize(("writer", "axes"), zip(UAI_WRITERS, [(0, 1, 2), (1, 0, 2), (2, 1, 0), (1, 2, 0)]))
+def test_uai_tables_in_each_writers_order(read, writer, axes):
+    table = np.random.default_rng(0).dirichlet([1, 1], (3, 2))
+    network = read(UAI_WRITERS[writer].format(" ".join(map(str, table.transpose(axes).ravel()))))
+    assert network.factors[-1][1] == pytest.approx(table)
+
+
+def test_a_uai_file_that_could_be_in_either_order_is_refused(read):
+    text = "BAYES\n2\n3 3\n2\n1 0\n2 0 1\n\n3\n1.0 0.0 0.0\n9\n0.0 1.0 0.0 0.0 0.0 1.0 1.0 0.0 0.0"
+    with pytest.raises(DataError, match="BIF"):
+        read(text)
+    assert read(text + "\n").posteriors()["1"]["1"] == 1
 
 
 def test_the_headers_of_cachets_encoders(read):
@@ -125,6 +188,8 @@ def test_the_headers_of_cachets_encoders(read):
         (wide_bif(33, "x"), 35, "may have 32 variables"),
         (wide_bif(30, "x, y"), 32, "100,000,000 entries"),
         ("p cnf 2 1\n1 0\nc p show 1", 3, "must end with 0"),
+        ("p cnf 3 1 2\n1 0\nc p show 1 0\n", 3, "2 shown variables"),
+        ("p cnf 2 1\n1 0\nc MUST MULTIPLY BY 2**5\n", 3, "factor"),
         ("p cnf 2 1\nw 1 0.5\nw 1 0.6\n1 0\n", 3, "already has"),
         ("p cnf 1 0\n".encode("utf-16"), 1, "not UTF-8"),
         (BIF[:-3], 6, "ends inside a block"),
@@ -188,7 +253,8 @@ def test_circuits_survive_both_formats(tmp_path):
         rows, show, weights = random_rows(random, 8), random_show(random, 8), random_weights(random, 8)
         compiled = (Formula.dnf if seed % 2 else Formula.cnf)(rows, 8, weights, show).compile()
         compiled.save(tmp_path / "whole")
-        compiled.save(tmp_path / "c2d.nnf")
+        with pytest.warns(PectenWarning, match="no weights") if weights else nullcontext():
+            compiled.save(tmp_path / "c2d.nnf")
         assert load(tmp_path / "whole").count() == compiled.count()
         assert load(tmp_path / "c2d.nnf").count().value == len(models(rows, 8, seed % 2 == 1, show))
 

@@ -12,10 +12,10 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.option(
     "--projection",
-    type=click.Choice(["show", "ind", "none"]),
-    default="show",
+    type=click.Choice(["auto", "show", "ind", "none"]),
+    default="auto",
     show_default=True,
-    help="Project on `c p show` and `vp` lines, on `c ind` lines as well, or on nothing.",
+    help="Project as the file says; only on `c p show` and `vp` lines; on `c ind` lines as well; or on nothing.",
 )
 @click.option("--evidence", multiple=True, metavar="VARIABLE=STATE", help="Observe a variable; 3=true in a formula.")
 @click.option("--evidence-file", type=click.Path(dir_okay=False), help="Read evidence in the UAI format.")

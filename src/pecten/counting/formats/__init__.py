@@ -5,23 +5,24 @@ import re
 
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats import bif, dimacs, nnf, saved, uai
-from pecten.counting.formats.text import MOST_BYTES, decoded
+from pecten.counting.formats.text import MOST_BYTES, source_of
 from pecten.counting.formula import Formula
 from pecten.counting.network import Network
-from pecten.errors import data_error
+from pecten.errors import Diagnostic, data_error, warn
 from pecten.runtime.archives import is_archive
 from pecten.runtime.files import FilePath, output_file, suffix_of
 from pecten.runtime.reading import read_whole
 
-PROJECTIONS = ("show", "ind", "none")
+PROJECTIONS = ("auto", "show", "ind", "none")
 _FIRST_WORD = re.compile(r"^[^\S\n]*([^c#\s]\S*)", re.MULTILINE)
 
 
-def load(path: FilePath, projection: str = "show", variables: int | None = None) -> Formula | Network | CompiledFormula:
+def load(path: FilePath, projection: str = "auto", variables: int | None = None) -> Formula | Network | CompiledFormula:
     """Read a formula (DIMACS), a network (BIF, UAI) or a circuit (c2d, d4, saved), plain or compressed.
 
     `projection` says which lines of a formula project it: `c p show` and `vp` ("show"), those and `c ind` ("ind"),
-    or "none". `variables` is the number of variables of a d4 circuit, which does not state it.
+    or "none". By default `c ind` lines count unless the file has the others, or states a task without projection.
+    `variables` is the number of variables of a d4 circuit, which does not state it.
     """
     if projection not in PROJECTIONS:
         raise data_error("bad-option", f"unknown projection {projection!r}", f"use one of {', '.join(PROJECTIONS)}")
@@ -29,7 +30,7 @@ def load(path: FilePath, projection: str = "show", variables: int | None = None)
     if is_archive(data):
         loaded: Formula | Network | CompiledFormula = saved.read_saved(str(path), data)
     else:
-        source = decoded(str(path), data)
+        source = source_of(path, data)
         first = match[1] if (match := _FIRST_WORD.search(source.text)) else ""
         if first in ("o", "a", "t", "f"):
             loaded = nnf.read_d4(source, variables)
@@ -41,7 +42,7 @@ def load(path: FilePath, projection: str = "show", variables: int | None = None)
             loaded = bif.read_bif(source)
         else:
             loaded = dimacs.read_dimacs(source, projection)
-    if projection != "show" and not isinstance(loaded, Formula):
+    if projection not in ("auto", "show") and not isinstance(loaded, Formula):
         raise data_error("bad-option", f"{path} is not a formula, so it has no projection to choose")
     if variables is not None and (isinstance(loaded, Network) or loaded.variables != variables):
         raise data_error("bad-option", f"{path} states its own variables", "give their number only for a d4 circuit")
@@ -51,6 +52,9 @@ def load(path: FilePath, projection: str = "show", variables: int | None = None)
 def save(compiled: CompiledFormula, path: FilePath) -> None:
     """Write a circuit: in c2d's format if the name ends in `.nnf`, and otherwise whole."""
     if suffix_of(path) == ".nnf":
+        if compiled.weights:
+            message = f"c2d's format has no weights, so {path} holds only the circuit"
+            warn(Diagnostic("weights-left-out", message, None, "a name that does not end in `.nnf` keeps them"))
         with output_file(path) as file:
             nnf.write_c2d(compiled, file)
     else:

@@ -53,8 +53,8 @@ def _scan(text: Array) -> tuple[Array, Array, Array, int]:
 class _Directives:
     """The lines that are not clauses."""
 
-    def __init__(self, source: Source, offsets: list[int], use_ind: bool) -> None:
-        self.source, self.use_ind = source, use_ind
+    def __init__(self, source: Source, offsets: list[int]) -> None:
+        self.source = source
         text = source.text + "\n"
 
         def words_at(offset: int) -> list[str]:
@@ -64,7 +64,9 @@ class _Directives:
         self._read_header([line for line in lines if line[1][0] == "p"])
         self.weights: Weights = {}
         self.shown: list[int] | None = None
-        self.task, self.dialect, self.has_ind = "", "", False
+        self.ind_lines: list[tuple[int, list[str]]] = []
+        self.task = ""
+        self.dialect = ""  # Of the weights.
         for offset in offsets:
             self._read(offset, words_at(offset))
 
@@ -77,11 +79,13 @@ class _Directives:
         for offset, other in headers:
             if other != words:
                 raise malformed(source, offset, "a second header differs from the first", "keep one formula in a file")
-        if len(words) < 4 or words[1] not in KINDS or len(words) > 4 + (words[1] in KINDS[2:5]):
+        if len(words) < 4 or words[1] not in KINDS or len(words) > (4 if words[1] in ("wcnf", "dnf") else 5):
             hint = "write `p cnf VARIABLES CLAUSES` or `p dnf VARIABLES TERMS`; MaxSAT files are not counted"
             raise malformed(source, self.header, "this is not the header of a formula to count", hint)
         self.kind = words[1]
         self.variables, self.rows = (whole_number(source, self.header, word) for word in words[2:4])
+        # The competitions may add the number of shown variables.
+        self.promised_shown = whole_number(source, self.header, words[4]) if words[4:] and self.kind == "cnf" else 0
         if min(self.variables, self.rows) < 0:
             raise malformed(source, self.header, "the header has a negative number")
         if self.variables > MOST_VARIABLES:
@@ -97,10 +101,11 @@ class _Directives:
             self._show(offset, words[3:])
         elif words[0] == "vp":
             self._show(offset, words[1:])
-        elif words[:2] == ["c", "ind"]:
-            self.has_ind = True
-            if self.use_ind:
-                self._show(offset, words[2:])
+        elif words[:2] == ["c", "ind"] and words[2:] and words[2].lstrip("-").isdecimal():
+            self.ind_lines.append((offset, words[2:]))
+        elif words[:4] == ["c", "MUST", "MULTIPLY", "BY"] and words[4:5] not in (["1"], ["2**0"], ["1/1"]):
+            message = "a preprocessor has taken a factor out of this formula's count"
+            raise malformed(self.source, offset, message, "count the original, or remove this line and multiply")
         elif words[:2] == ["c", "t"] and len(words) == 3 and words[2].endswith("mc"):
             if words[2] not in TASKS:
                 raise malformed(self.source, offset, f"unknown task `{words[2]}`", f"use one of {', '.join(TASKS)}")
@@ -137,19 +142,43 @@ class _Directives:
             raise malformed(self.source, offset, f"literal {literal} already has the weight {self.weights[literal]}")
 
     def _show(self, offset: int, words: list[str]) -> None:
-        if words[-1:] != ["0"]:
-            raise malformed(self.source, offset, "a list of variables must end with 0")
-        variables = [self._literal(offset, word) for word in words[:-1]]
+        if words[-1:] == ["0"]:
+            words = words[:-1]
+        elif self.source.text.find("\n", offset) < 0:
+            raise truncated(self.source, "a list of variables must end with 0, or with a line break")
+        variables = [self._literal(offset, word) for word in words]
         if min(variables, default=1) < 0:
             raise malformed(self.source, offset, "a projection lists variables, not negative literals")
         self.shown = self.shown or []
         self.shown += variables
+
+    def project(self, projection: str) -> None:
+        """Settle `shown`, which is None for a count over all variables."""
+        is_projected_task = "p" in self.task + self.kind or self.promised_shown > 0
+        if projection == "ind" and not self.ind_lines:
+            raise malformed(self.source, self.header, "there is no `c ind` line to project on", "leave the option out")
+        # In a competition's file of a task without projection, `c ind` is a hint for the solver.
+        ind_decides = projection == "auto" and self.shown is None and (is_projected_task or not self.task)
+        if projection == "ind" or ind_decides:
+            for offset, words in self.ind_lines:
+                self._show(offset, words)
+        if projection == "none":
+            self.shown = None
+        elif len(self.shown or ()) < self.promised_shown:
+            message = f"the header promises {plural(self.promised_shown, 'shown variable')}, but the file has fewer"
+            raise truncated(self.source, message)
+        elif self.shown is None and is_projected_task:
+            self.shown = []
+            message = "the task is a projected one, but no variables are shown, so the count is 1 or 0"
+            hint = "list them in a line `c p show ... 0`"
+            warn(Diagnostic("nothing-shown", message, word_at(self.source, self.header), hint))
 
     def is_cachet(self) -> bool:
         """Cachet weighs variables; a `w` line for a negative literal belongs to the 2020 competition."""
         return self.dialect == "w" and "w" not in self.kind and min(self.weights) > 0
 
     def all_weights(self) -> Weights | None:
+        """The weights with the dialect's defaults, or None for an unweighted count."""
         given = self.weights
         if self.is_cachet():
             check_declared(self.source, self.header, self.variables, "variables")
@@ -172,12 +201,13 @@ def _plain(source: Source) -> Source:
 
 
 def read_dimacs(source: Source, projection: str) -> Formula:
+    """The formula in a file's text. `projection` is as for `load`."""
     source = _plain(source)
     numbers, offsets, lines, fault = _scan(np.frombuffer(source.text.encode("ascii", "replace"), np.uint8))
     if fault >= 0:
         message = f"expected a literal, but found `{word_at(source, fault).text[:40]}`"
         raise malformed(source, fault, message, "a clause is whole numbers and a closing 0; a comment begins with `c`")
-    found = _Directives(source, lines.tolist(), projection == "ind")
+    found = _Directives(source, lines.tolist())
     variables = found.variables
     if len(numbers) and offsets[0] < found.header:
         raise malformed(source, int(offsets[0]), "a clause comes before the header")
@@ -190,14 +220,10 @@ def read_dimacs(source: Source, projection: str) -> Formula:
     starts = np.concatenate([[0], ends - np.arange(len(ends))], dtype=np.int32)
     rows = Clauses(variables, starts, leaves_of(numbers[numbers != 0], variables))
     _check_length(source, found, rows, offsets[ends])
+    found.project(projection)
     _check_closing_weights(source, found)
-    if projection == "ind" and not found.has_ind:
-        raise malformed(source, found.header, "there is no `c ind` line to project on", "leave the projection out")
     shown = None
-    if projection != "none" and (found.shown is not None or "p" in found.task + found.kind):
-        if found.shown is None:
-            hint = "list the variables in a line `c p show ... 0`, or project on `c ind` lines with --projection ind"
-            raise malformed(source, found.header, "the task is a projected one, but no variables are shown", hint)
+    if found.shown is not None:
         shown = np.bincount(leaves_of(found.shown, variables) >> 1, minlength=variables) > 0
     return Formula(rows, found.kind == "dnf", found.all_weights(), shown)
 
@@ -213,7 +239,7 @@ def _check_closing_weights(source: Source, found: _Directives) -> None:
         return
     if is_open and len(words) == 3 and (len(listed) >= LONG_LIST or (_is_weight(before) and len(before.split()) == 4)):
         raise malformed(source, len(source.text), "the file may end inside a weight", hint)
-    if len(listed) < LONG_LIST:
+    if len(listed) < LONG_LIST or found.shown == []:
         return
     counted = np.arange(1, found.variables + 1) if found.shown is None else np.unique(found.shown)
     pairs = np.stack([counted[: len(listed)], -counted[: len(listed)]], 1)

@@ -21,7 +21,9 @@ NEVER, ALWAYS = (FALSE, 0, 0), (TRUE, 0, 0)
 DRAWS, MOST_DRAWN_LEAVES = 256, 10_000_000
 
 
-class _Builder:
+class _SmoothingBuilder:
+    """Builds a circuit node by node, so that the parts of each disjunction have the same variables."""
+
     def __init__(self, source: Source, variables: int) -> None:
         if not 0 <= variables <= MOST_VARIABLES:
             raise malformed(source, 0, f"a circuit has 0 to {MOST_VARIABLES:,} variables, not {variables:,}")
@@ -127,11 +129,12 @@ def _lines(source: Source) -> Iterator[tuple[int, str, list[int]]]:
 
 
 def read_c2d(source: Source) -> CompiledFormula:
+    """The circuit in a file of c2d, whose last node is the root."""
     lines = _lines(source)
     offset, _, header = next(lines)
     if len(header) != 3 or header[0] < 1:
         raise malformed(source, offset, "expected the header `nnf NODES EDGES VARIABLES`")
-    builder, nodes = _Builder(source, header[2]), list[Node]()
+    builder, nodes = _SmoothingBuilder(source, header[2]), list[Node]()
     for offset, kind, numbers in lines:
         if len(nodes) == header[0]:
             raise malformed(source, offset, f"the header promises only {header[0]:,} nodes")
@@ -181,7 +184,7 @@ def read_d4(source: Source, variables: int | None) -> CompiledFormula:
         order = list(TopologicalSorter(children).static_order())
     except CycleError as error:
         raise malformed(source, kinds[error.args[1][0]][0], "this node is its own descendant") from None
-    builder, nodes = _Builder(source, largest if variables is None else variables), dict[int, Node]()
+    builder, nodes = _SmoothingBuilder(source, largest if variables is None else variables), dict[int, Node]()
     for node in order:
         offset, kind = kinds[node]
         parts = [
