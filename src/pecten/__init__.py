@@ -61,6 +61,7 @@ from pecten.foreign.markers import (
 from pecten.knowledge.mappings import InputMapping
 from pecten.plugins.plugin import Plugin
 from pecten.plugins.registry import PluginRegistry
+from pecten.plugins.scallopy_alias import install_as_scallopy
 from pecten.provenance.objects.algebra import ScallopProvenance
 from pecten.provenance.semiring.semiring import Semiring
 from pecten.runtime.stopwatch import Stopwatch
@@ -110,8 +111,8 @@ __all__ = [
     "PluginRegistry", "Provenance", "ScallopContext", "ScallopProvenance", "Semiring", "SignedInteger", "Stopwatch",
     "String", "Symbol", "Tensor", "UnsignedInteger", "boolean", "char", "diff_prob", "exclusion", "exclusive_diff_prob",
     "exclusive_prob", "f32", "f64", "ff", "foreign_attribute", "foreign_function", "foreign_predicate", "fp", "i8",
-    "i16", "i32", "i64", "i128", "isize", "natural", "none", "prob", "torch_tensor_enabled", "u8", "u16", "u32", "u64",
-    "u128", "usize",
+    "i16", "i32", "i64", "i128", "install_as_scallopy", "isize", "natural", "none", "prob", "torch_tensor_enabled",
+    "u8", "u16", "u32", "u64", "u128", "usize",
 ]  # fmt: skip
 if torch_tensor_enabled():
     __all__ += ["ForwardFunction", "Module", "ScallopForwardFunction"]

@@ -100,6 +100,7 @@ def test_the_goal_ends_a_recursion(run):
         ("rel a(x)", "", 1, "p.scl:1:5"),
         (GRAPH, "-q egde", 1, "did you mean `edge`?"),
         (GRAPH, "--iter-limt 3", 1, "did you mean `--iter-limit`?"),
+        (WET, "--evidence wet=true", 1, "--observe"),
         (GRAPH, "-p topk", 1, "unknown provenance"),
         (COUNTING, "--growth-seconds 0.05", 1, "`n` is still growing"),
         (COUNTING + ", x < 100", "--iter-limit 5", 0, "before the fixpoint"),

@@ -151,7 +151,7 @@ ERRORS = [
     ("bad-attribute", '@scheduler("x")', '@scheduler("x") type a(i32)'),
     ("bad-attribute", '@scheduler("beam", beam_size = "3")', '@scheduler("beam", beam_size = "3") type a(i32)'),
     ("bad-attribute", '@storage("sorted")', '@storage("sorted") type a(i32) @storage("sorted") rel a(1)'),
-    ("bad-attribute", '@file("a.txt")', 'rel a(1) @file("a.txt") query a'),
+    ("bad-attribute", '@file("a.pdf")', 'rel a(1) @file("a.pdf") query a'),
     ("bad-attribute", '@file("a.csv", heder = true)', '@file("a.csv", heder = true) type a(i32)'),
     ("bad-attribute", '@file("a.csv", deliminator = ";;")', '@file("a.csv", deliminator = ";;") type a(i32)'),
     ("unknown-relation", "b", "rel a(1) query b"),

@@ -9,6 +9,7 @@ from random import Random
 import numpy as np
 import pytest
 
+import pecten
 from pecten.counting import Formula, load, load_evidence
 from pecten.errors import DataError, PectenWarning
 from tests.counting.brute_force import models, random_rows, random_show, random_weights, total
@@ -275,3 +276,18 @@ def test_evidence_files(tmp_path):
     for text in ("2 0 1 3 0\n", "1\n2 0 1 3 0\n"):
         (tmp_path / "evidence").write_text(text)
         assert load_evidence(tmp_path / "evidence") == {"0": "1", "3": "0"}
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('% Hugin\nnet\n{\n}\nnode rain { states = ("yes" "no"); }', "NET.*pyAgrum"),
+        ('<?xml version="1.0"?>\n<!-- BIF -->\n<BIF VERSION="0.3"><NETWORK/></BIF>', "XMLBIF.*pyAgrum"),
+        ('<?xml version="1.0"?>\n<smile version="1.0"></smile>', "XDSL.*pyAgrum"),
+        ("c ids of sdd nodes start at 0\nc\nsdd 1\nL 0 0 1\n", "SDD.*CNF"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named_with_a_way_to_convert_it(text, named, tmp_path):
+    (tmp_path / "model").write_text(text)
+    with pytest.raises(pecten.DataError, match=f"(?s){named}"):
+        pecten.counting.load(tmp_path / "model")

@@ -257,3 +257,13 @@ def test_no_stdlib_leaves_out_the_tensor_predicates():
     ctx.load_stdlib()
     ctx.add_rule(rule)
     assert rows(ctx, "near") == [()]
+
+
+def test_a_predicate_describes_itself_and_can_be_called():
+    @foreign_predicate("twice", input_arg_types=[str], output_arg_types=[str, int], tag_type=None)
+    def doubled(text):
+        yield text * 2, 2
+
+    assert (doubled.name, doubled.arity(), doubled.num_bounded(), doubled.pattern()) == ("twice", 3, 1, "bff")
+    assert doubled.all_argument_types() == ["String", "String", "i32"] and not doubled.does_output_tag()
+    assert doubled("a") == [(None, ("aa", 2))]

@@ -1,6 +1,7 @@
 """The skeleton and the example plugin, each found through its own entry point."""
 
 import pickle
+import sys
 import tomllib
 from pathlib import Path
 
@@ -43,6 +44,43 @@ def test_create_plugin_overwrites_nothing(name, message, tmp_path, monkeypatch, 
     Path("kept").mkdir()
     assert main(["create-plugin", name]) == 1 and message in capsys.readouterr().err
     assert [path.name for path in tmp_path.rglob("*")] == ["kept"]
+
+
+SCALLOP_PLUGIN = """
+import scallopy
+from scallopy.attribute import ForeignAttributeProcessor
+
+
+def guess(item, answer):
+    declaration = item.relation_decl(0)
+    asked, given = (binding.ty for binding in declaration.arg_bindings)
+
+    @scallopy.foreign_predicate(declaration.name.name, input_arg_types=[asked], output_arg_types=[given], tag_type=None)
+    def invoke(question):
+        yield (given.parse_value(answer),)
+
+    return invoke
+
+
+class GuessPlugin(scallopy.Plugin):
+    def load_into_ctx(self, ctx: scallopy.Context):
+        ctx.register_foreign_attribute(ForeignAttributeProcessor("guess", guess))
+"""
+
+
+def test_a_plugin_for_scallop_runs_as_it_is(tmp_path, monkeypatch, install, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delitem(sys.modules, "scallopy", raising=False)
+    Path("src").mkdir()
+    Path("src/scallop_guess.py").write_text(SCALLOP_PLUGIN)
+    entry = 'entry-points."scallop.plugin".guess = "scallop_guess:GuessPlugin"'
+    Path("pyproject.toml").write_text(f'[project]\nname = "scallop-guess"\n{entry}')
+    Path("p.scl").write_text('@guess("3.0") type legs(bound String, i32)\nrel out(n) = legs("stool", n)')
+    install(tmp_path)
+    with pytest.warns(pecten.PectenWarning, match="install_as_scallopy"):
+        pecten.PluginRegistry(load_from_entry_points=True)
+    assert main(["run", "p.scl"]) == 0
+    assert capsys.readouterr().out == "out: {(3)}\n"
 
 
 def example_context(install):

@@ -12,6 +12,7 @@ from pecten.context.context import ScallopContext
 from pecten.context.results.printing import FORMATS
 from pecten.errors import suggest
 from pecten.plugins.registry import PluginRegistry
+from pecten.plugins.scallopy_alias import install_as_scallopy
 from pecten.provenance.registry import DEFAULT_K
 
 # Arguments that no option takes are left for the plugins.
@@ -89,6 +90,8 @@ class _PluginParser(argparse.ArgumentParser):
 
 def plugins_of(settings: dict[str, Any]) -> PluginRegistry:
     wanted = not settings["no_plugin"]
+    if wanted:
+        install_as_scallopy()  # Scallop's own plugins import that name.
     return PluginRegistry(load_stdlib=wanted, load_from_entry_points=wanted)
 
 
@@ -124,6 +127,8 @@ def _refuse(unread: list[str]) -> None:
     if unread:
         known = [name for parameter in click.get_current_context().command.params for name in parameter.opts]
         hint = suggest(unread[0], known, "see `--help`") if unread[0][:1] == "-" else "give one file; `-m` adds others"
+        if unread[0].startswith("--evidence"):
+            hint = 'a program is conditioned on atoms: `--observe "wet()"`, or `--observe "not wet()"`'
         raise click.UsageError(f"unexpected argument `{unread[0]}`\nhelp: {hint}")
 
 

@@ -42,6 +42,8 @@ def checked_aggregator(node: n.Aggregate) -> tuple[Aggregator, dict[str, Any]]:
     aggregator = AGGREGATORS.get(name)
     if aggregator is None:
         hint = suggest(name, AGGREGATORS, f"the aggregates are {', '.join(AGGREGATORS)}")
+        if node.results == [] and not node.binders:
+            hint = "if this is a rule, its head needs parentheses even without columns, as in `rel wet() = …`"
         raise compile_error("unknown-aggregate", f"unknown aggregate `{name}`", span, hint)
     problem = None
     if node.bang and not aggregator.worlds:

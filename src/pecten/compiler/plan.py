@@ -11,6 +11,7 @@ from pecten.compiler.passes.typos import typos
 from pecten.compiler.program import Program
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Diagnostic, suggest
+from pecten.syntax.habits import PROLOG_PREDICATES
 from pecten.syntax.parser import MAX_ERRORS
 from pecten.values import types as t
 
@@ -75,6 +76,7 @@ def _doubts(program: Program, evaluated: Collection[str], supplied: Collection[s
     undefined = [name for name in names if not symbols.relations[name].defined and name not in supplied]
     for number, name in enumerate(name for name in undefined if name in evaluated):
         hint = suggest(name, names if number < MAX_ERRORS else (), "declare it with `type`, or give it facts or rules")
+        hint = PROLOG_PREDICATES.get(name, hint)
         message = f"`{name}` is never declared or defined, so it is empty"
         yield Diagnostic("undefined", message, symbols.relations[name].span, hint)
     for name, (_, span) in symbols.queries.items():

@@ -11,6 +11,7 @@ from pecten.compiler.lowering import declarations, rules
 from pecten.compiler.lowering.attributes import apply_attributes, expand_foreign
 from pecten.compiler.lowering.branches import clauses_of
 from pecten.compiler.lowering.facts import FactCollector
+from pecten.compiler.lowering.unquoted import warn_of_unquoted_names
 from pecten.compiler.symbols import Symbols, check_range
 from pecten.errors import CompileError, Diagnostic, compile_error, suggest
 from pecten.foreign.library import Library
@@ -144,6 +145,7 @@ class Program:
         if errors:
             errors += _late_errors(Program(symbols, clauses), errors)
             raise CompileError(*sorted(errors, key=lambda error: error.span.start if error.span else 0))
+        warn_of_unquoted_names(symbols, symbols.rules[len(self.symbols.rules) :])
         return Program(symbols, clauses, self._checked if first or not self.clauses else None)
 
 

@@ -13,6 +13,15 @@ from pecten.syntax import nodes as n
 from pecten.values import types as t
 from pecten.values.entities import Term
 
+# What other languages call the types.
+_FAMILIAR_TYPES = {
+    **dict.fromkeys(("int", "integer", "number"), "i32"),
+    **dict.fromkeys(("str", "symbol", "atom"), "String"),
+    "unsigned": "u32",
+    "float": "f32",
+    "double": "f64",
+}
+
 
 class Relation(NamedTuple):
     columns: ir.Terms | None  # Type variables; None while only `{}` has been given.
@@ -79,7 +88,7 @@ class Symbols:
 
     def type_named(self, name: n.Name) -> t.Type:
         if name.text not in self.type_names:
-            familiar = {"int": "i32", "float": "f32", "str": "String", "double": "f64"}.get(name.text.lower())
+            familiar = _FAMILIAR_TYPES.get(name.text.lower())
             hint = suggest(name.text, self.type_names, "declare it with `type`")
             hint = f"did you mean `{familiar}`?" if familiar else hint
             raise compile_error("unknown-type", f"unknown type `{name.text}`", name.span, hint)

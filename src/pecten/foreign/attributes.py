@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pecten.errors import DataError
-from pecten.foreign.ast import Item
+from pecten.foreign.ast import AstItem
 from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate, decorated
 from pecten.foreign.signatures import Function, Predicate
 from pecten.syntax import nodes as n
@@ -27,7 +27,7 @@ class ForeignAttributeProcessor(Callback):
     def process(self, item: n.Item, attribute: n.Attribute) -> list[n.Item | Function | Predicate]:
         """Whatever takes the place of `item`."""
         try:
-            outcomes = list(_flattened(self.func(Item(item), *attribute.args, **attribute.keywords)))
+            outcomes = list(_flattened(self.func(AstItem(item), *attribute.args, **attribute.keywords)))
         except DataError as error:  # The compiler gives other errors the attribute's place.
             raise ValueError(str(error)) from error
         return outcomes or [item]
@@ -39,7 +39,7 @@ def _flattened(outcome: Any) -> Iterator[n.Item | Function | Predicate]:
             yield from _flattened(each)
     elif isinstance(outcome, ForeignFunction | ForeignPredicate):
         yield outcome.member
-    elif isinstance(outcome, Item):
+    elif isinstance(outcome, AstItem):
         yield outcome.node
     elif outcome is not None:
         raise TypeError(f"it returned {repr(outcome)[:60]}, not a foreign function or predicate, a list or None")

@@ -32,7 +32,7 @@ PYTHON_TYPES = {int: "i32", float: "f32", str: "String", builtins.bool: "bool"}
 _PYTHON_NAMES = {kind.__name__: name for kind, name in PYTHON_TYPES.items()}
 
 
-class Named:
+class NamedType:
     """A type that knows its name in the language."""
 
     def name(self) -> str:
@@ -63,7 +63,7 @@ def type_name(marker: object) -> str:
         return _PYTHON_NAMES.get(marker, marker)
     if marker is any:
         return "Any"
-    if isinstance(marker, Named):
+    if isinstance(marker, NamedType):
         return marker.name()
     if isinstance(marker, TypeVar) or (isinstance(marker, type) and marker.__name__ in ("Tensor", "Any")):
         return marker.__name__

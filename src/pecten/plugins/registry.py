@@ -57,7 +57,10 @@ class PluginRegistry:
                     self.load_plugin(found if isinstance(found, Plugin) else found())
                 except Exception as error:
                     message = f"cannot load the plugin `{entry.name}` from {entry.value}: {error!r}"
-                    warn(Diagnostic("bad-plugin", message, None, "repair or uninstall its package"))
+                    hint = "repair or uninstall its package"
+                    if isinstance(error, ModuleNotFoundError) and error.name == "scallopy":
+                        hint = "it was written for Scallop; call `pecten.install_as_scallopy()` before loading it"
+                    warn(Diagnostic("bad-plugin", message, None, hint))
 
     def remove_all_plugins(self) -> None:
         self.plugins.clear()

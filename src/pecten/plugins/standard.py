@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pecten.context.context import ScallopContext
-from pecten.foreign.ast import Item
+from pecten.foreign.ast import AstItem
 from pecten.foreign.attributes import ForeignAttributeProcessor
 from pecten.foreign.callbacks import ForeignFunction
 from pecten.foreign.markers import builtin_type
@@ -33,7 +33,7 @@ class CmdArgPlugin(Plugin):
         """The arguments that no `@cmd_arg` has taken."""
         return _parse(self.arguments, sorted(self.read))[1] if self.read else self.arguments
 
-    def _fill(self, item: Item, short: str, long: str | None = None, default: Any = None) -> list[Item]:
+    def _fill(self, item: AstItem, short: str, long: str | None = None, default: Any = None) -> list[AstItem]:
         declarations = item.relation_decls()
         if len(declarations) != 1 or len(declarations[0].arg_bindings) != 1:
             raise ValueError("it must stand before one relation with one column")
@@ -46,7 +46,7 @@ class CmdArgPlugin(Plugin):
         if text is None and default is None:
             return [item]
         value = n.Literal(parse_value(text_of(default, kind) if text is None else text, kind), kind.bit, span)
-        return [item, Item(n.FactSet([], span, n.Name(declarations[0].name.name, span), [[value]], [None], False))]
+        return [item, AstItem(n.FactSet([], span, n.Name(declarations[0].name.name, span), [[value]], [None], False))]
 
 
 def _parse(arguments: list[str], options: list[str]) -> tuple[str | None, list[str]]:
@@ -73,7 +73,7 @@ class PyEvalPlugin(Plugin):
         ctx.register_foreign_attribute(ForeignAttributeProcessor(partial(_evaluator, self.allowed), "py_eval"))
 
 
-def _evaluator(allowed: bool, item: Item, *, suppress_warning: bool = False) -> ForeignFunction:
+def _evaluator(allowed: bool, item: AstItem, *, suppress_warning: bool = False) -> ForeignFunction:
     if not allowed:
         raise ValueError(
             "it would run the program's text as Python; if you trust the program and its data, "

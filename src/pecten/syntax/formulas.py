@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from pecten.errors import compile_error
 from pecten.syntax import nodes as n
 from pecten.syntax.expressions import LEVELS, ExpressionParser
+from pecten.syntax.habits import without_columns
 from pecten.syntax.tokens import END, is_name
 from pecten.values import types as t
 
@@ -50,6 +52,8 @@ class FormulaParser(ExpressionParser):
             operand = self._primary()
             self.depth -= 1
             return n.Not(operand, self.span(first))
+        if token == "!" and is_name(self.peek()) and self.peek(2) == "(":
+            self.unexpected("an atom or a condition", f"an atom is negated with a word: `not {self.peek()}(…)`")
         if token in _QUANTIFIERS:
             return self.aggregate(None, first)
         if self.take("case"):
@@ -101,7 +105,11 @@ class FormulaParser(ExpressionParser):
     def atom(self) -> n.Atom:
         first, name = self.position, self.name("a relation").text
         type_args = self.listed(self.type_name, ">") if self.take("<") else []
-        self.expect("(")
+        if self.token != "(":
+            message = f"the relation `{name}` needs parentheses"
+            code = "incomplete" if self.token == END else "syntax"
+            raise compile_error(code, message, self.span(first), without_columns(name))
+        self.advance()
         return n.Atom(name, type_args, self.listed(self.term, ")"), self.span(first))
 
     def _in_range(self, first: int) -> n.InRange:

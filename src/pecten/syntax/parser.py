@@ -117,7 +117,7 @@ class _ItemParser(FormulaParser):
                 atoms.append(self._observed())
             return n.Observe(attributes, self.span(first), atoms)
         hint = "start a rule or fact with `rel`"
-        if self.peek() != "(":
+        if self.peek() not in ("(", "::", ":-", "."):
             hint = suggest(self.token, [*_ITEM_WORDS, "observe"], _HOW_ITEMS_START)
         self.unexpected("an item", hint)
 
@@ -217,8 +217,8 @@ class _ItemParser(FormulaParser):
                 return replace(whole, attributes=attributes, span=self.span(first))
             if self.take("{"):
                 return self._fact_set(attributes, first, name)
-            if not self.at_aggregate():
-                self.unexpected("`{` or an aggregate", f"a rule's head has parentheses: `{name.text}(…) = …`")
+            if not self.at_aggregate() or self.peek(2) == ")":
+                self.unexpected("`{` or an aggregate", f"a rule's head has parentheses: `{name.text}() = …`")
             aggregate = self.aggregate([], self.position)
             return n.AggregateRule(attributes, self.span(first), name, aggregate)
         tag = None if self.token == "{" else self._tag()
@@ -237,6 +237,12 @@ class _ItemParser(FormulaParser):
             return None
         if self.peek() == "(" and self.token.isidentifier() and self.token != "if":
             self.name("a relation")  # It is a reserved word, so this raises.
+        if (
+            is_name(self.token)
+            and (self.peek() in (END, ".", ";", ",", "}") or self.peek().isidentifier())
+            and self.peek() != "as"
+        ):
+            return None  # It is a relation without its parentheses, as the atom's parser will say.
         tag = self.expression()
         self.expect("::", "a fact is written `rel name(…)`, or `rel 0.5::name(…)`")
         return tag

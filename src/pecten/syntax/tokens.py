@@ -10,6 +10,7 @@ from itertools import accumulate, chain
 from typing import NoReturn, TypeVar
 
 from pecten.errors import Source, Span, compile_error
+from pecten.syntax.habits import translation
 from pecten.syntax.nodes import Name
 from pecten.values.types import BUILTIN_TYPES
 
@@ -38,17 +39,6 @@ _TOKEN = r"""((?:\s+|//[^\r\n]*|/\*.*?\*/)*+)
     | '(?:[^'\\\n]++|\\.)*+'
     | :[-=:] | <: | -> | => | \.\.=? | /\\ | \\/ | && | \|\| | [=!<>]= | &str\b
     | /\*.* | ["'].* | . | \Z )"""
-_SLIPS = {
-    ".": "items end without a full stop, and a float has digits on both sides of its point",
-    "#": "comments start with `//`",
-    "%": "comments start with `//`",
-    "=": "write `==` to compare or assign",
-    "if": "put a conditional that is part of a larger expression in parentheses",
-    ";": "items end without `;`, and alternatives in a body are joined by `or`",
-    "\\": "negation is written `not`",
-    "&": "write `and` between literals",
-    "_": "a name starts with a letter, and `_` alone matches anything",
-} | dict.fromkeys("\u201c\u201d\u2018\u2019", "use straight quotes")
 _BRIEF_CHARACTERS = 1 << 21
 _STACK_LOCK = threading.RLock()
 
@@ -131,7 +121,8 @@ class Cursor:
         if token.startswith("/*") or (token[0] in "\"'" and (len(token) == 1 or token[-1] != token[0])):
             closing = "*/" if token[0] == "/" else token[0]
             raise compile_error("incomplete", "this is never closed", self.here(), f"end it with `{closing}`")
-        remedy = _SLIPS.get("_" if token[0] == "_" else token) or hint or f"write {wanted} here"
+        previous = self.tokens[self.position - 1] if self.position else END
+        remedy = translation(previous, self.source.text, self.here().start) or hint or f"write {wanted} here"
         raise compile_error("syntax", f"expected {wanted}, found `{token[:40]}`", self.here(), remedy)
 
     def name(self, wanted: str = "a name") -> Name:

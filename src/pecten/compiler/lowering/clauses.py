@@ -9,8 +9,10 @@ from typing import Any
 
 from pecten.compiler import ir
 from pecten.compiler.lowering.binding import bind, inputs_of
+from pecten.compiler.lowering.unquoted import looks_unquoted, quoting
 from pecten.compiler.symbols import Symbols
 from pecten.errors import CompileError, compile_error, nearest
+from pecten.syntax.habits import without_columns
 
 
 class ClauseBuilder:
@@ -109,6 +111,10 @@ class ClauseBuilder:
         close = nearest(name, [names[other].text for other in bound if other in names]) if len(name) > 2 else None
         if self.rule.role == "fact":
             hint = f'a fact holds constants only; write "{name}" for text, or add a body that binds `{name}`'
+        elif isinstance(part, ir.Compute) and part.span.text == name:
+            hint = without_columns(name)
+        elif looks_unquoted(name, (names[other].text for other in bound if other in names)):
+            hint = quoting(name)
         elif close:
             hint = f"did you mean `{close}`?"
         elif self.rule.role == "aggregate":

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from pecten.compiler import ir
+from pecten.compiler.aggregators import AGGREGATORS
 from pecten.compiler.lowering.declarations import constructor_types, unknown_constructor
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Span, compile_error, plural, suggest
@@ -57,6 +58,9 @@ class ExpressionLowering:
             self._subtraction = "-"
 
     def pattern(self, entity: int, node: n.Application, steps: list[Any], matching: bool = True) -> None:
+        if node.name not in self.symbols.constructors and node.name in AGGREGATORS:
+            hint = f"compute it in the body, as in `rel r(key, n) = n := {node.name}(x: a(key, x))`"
+            raise compile_error("bad-aggregate", f"the aggregate `{node.name}` cannot be an argument", node.span, hint)
         terms = (entity, *[self.term(arg, steps, matching) for arg in node.args])
         if node.name in self.symbols.constructors:
             self._check_fields(node, terms[1:])

@@ -33,6 +33,7 @@ class Stratum:
 class _Edge(NamedTuple):
     through: str  # "", "`not`" or "an aggregate".
     span: Span
+    operator: str = ""  # That of the aggregate.
 
 
 def stratify(
@@ -50,7 +51,7 @@ def stratify(
                 reads[atom.relation] = _Edge("" if atom is literal else "`not`", atom.span)
     for aggregation in aggregations:
         for name in filter(None, (aggregation.rows, aggregation.domain)):
-            edges[aggregation.result][name] = _Edge("an aggregate", aggregation.span)
+            edges[aggregation.result][name] = _Edge("an aggregate", aggregation.span, aggregation.operator)
     if goal:
         _merge_goal(edges, goal)
     by_result = {aggregation.result: aggregation for aggregation in aggregations}
@@ -131,6 +132,10 @@ def _cycle(edges: Mapping[str, Mapping[str, _Edge]], head: str, target: str) -> 
     edge = edges[head][target]
     message = f"{spoken(subject)} depends on itself through {edge.through}"
     hint = "a relation must be complete before it is negated or aggregated; break the cycle with a separate relation"
+    if edge.operator in ("min", "argmin"):
+        hint = "for least costs, make each cost a tag, `rel w::step(a, b) = edge(a, b, w)`, and run with `-p tropical`"
+    elif edge.operator in ("max", "argmax"):
+        hint = "for best paths, make each weight a tag, and run with `-p maxmultprob` or `-p minmaxprob`"
     return Diagnostic("not-stratified", message, edge.span, hint, notes)
 
 

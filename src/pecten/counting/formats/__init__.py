@@ -6,6 +6,7 @@ import re
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats import bif, dimacs, nnf, saved, uai
 from pecten.counting.formats.text import MOST_BYTES, source_of
+from pecten.counting.formats.unsupported import refuse_other_formats
 from pecten.counting.formula import Formula
 from pecten.counting.network import Network
 from pecten.errors import Diagnostic, data_error, warn
@@ -31,6 +32,7 @@ def load(path: FilePath, projection: str = "auto", variables: int | None = None)
         loaded: Formula | Network | CompiledFormula = saved.read_saved(str(path), data)
     else:
         source = source_of(path, data)
+        refuse_other_formats(str(path), source.text)
         first = match[1] if (match := _FIRST_WORD.search(source.text)) else ""
         if first in ("o", "a", "t", "f"):
             loaded = nnf.read_d4(source, variables)
