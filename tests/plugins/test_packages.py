@@ -98,7 +98,11 @@ def test_the_example_checks_declarations_before_it_loads_a_model(install):
 
 
 def test_the_example_routes_tickets_with_a_real_model(install):
-    pytest.importorskip("sentence_transformers")
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "config.json")
+    except OSError:
+        pytest.skip("the pretrained encoder cannot be downloaded")
     ctx = example_context(install)
     ctx.import_file(EXAMPLE / "tickets.scl")
     assert list(tags(ctx, "route")) == [(1, "accounts"), (2, "security"), (3, "depot"), (4, "depot")]
@@ -107,5 +111,8 @@ def test_the_example_routes_tickets_with_a_real_model(install):
     ctx.add_program("""
         @embed type $vector(String) -> Tensor
         rel close() = ticket(3, s), ticket(4, t), soft_eq<Tensor>($vector(s), $vector(t))
-        query close""")
+        rel labelled() = topic("What is this?", _)
+        query close
+        query labelled""")
+    assert tags(ctx, "labelled")[()] == pytest.approx(1)
     assert tags(pickle.loads(pickle.dumps(ctx)), "close")[()] == pytest.approx((cosine + 1) / 2, abs=1e-5)
