@@ -32,8 +32,6 @@ class PectenMagics(magic.Magics):
                 warnings.showwarning = lambda message, *_, **__: print(f"[Warning] {message}", file=sys.stderr)
                 ctx = base.clone(arguments.provenance, arguments.top_k)
                 queried = ctx.add_item(cell)
-                if arguments.provenance is None and ctx.provenance == "unit":
-                    ctx = outputs.with_default_provenance(ctx)
                 new = [name for name in ctx.relations() if not base.has_relation(name)]
                 names = sorted(set(queried or new or ctx.output_relations()))
                 if arguments.out or not queried:

@@ -200,7 +200,7 @@ def test_only_public_classes_are_named():
 
 @pytest.mark.parametrize("kind", [pecten.Context, pecten.Module])
 def test_a_newer_or_damaged_state_is_refused(kind):
-    for state, message in [({"format": 2, "written_by": "9.0"}, r"format 2, from pecten 9\.0"), ({}, "damaged")]:
+    for state, message in [({"format": 99, "written_by": "9.0"}, r"format 99, from pecten 9\.0"), ({}, "damaged")]:
         with pytest.raises(pecten.DataError, match=message):
             kind.__new__(kind).__setstate__(state)
 

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 import pytest
 
 import pecten
-from pecten.context.updates import updated
+from pecten.context.runs import Runner
 from pecten.engine.run import Engine
 from pecten.provenance.registry import provenance_named
 from tests.engine.thresholds import as_if_large
@@ -16,7 +16,9 @@ from tests.oracles.running import seeds
 def started(ctx):
     knowledge, unit = ctx.knowledge, provenance_named("unit")
     plan, pool = knowledge.plan(), knowledge.pool.fork()
-    return Engine(plan, unit, knowledge.options).evaluated(knowledge.facts(plan, unit, pool), pool)
+    run = Engine(plan, unit, knowledge.options).start(knowledge.facts(plan, unit, pool), pool)
+    run.finish()
+    return run
 
 
 def stored(run, name):
@@ -41,7 +43,7 @@ def test_facts_added_in_steps_give_the_fresh_result(at_each_size):
             before = ctx.knowledge
             for fact in step:
                 ctx.add_facts(fact.relation, [fact.row])
-            assert updated(run, before, ctx.knowledge)
+            assert Runner(run.engine).update(run, before, ctx.knowledge)
             program.facts += step
             expected = naive.evaluate(program)
             assert {name: stored(run, name) for name in expected} == {
@@ -56,7 +58,7 @@ def test_a_failed_update_leaves_the_earlier_result():
     run, before = started(ctx), ctx.knowledge
     ctx.add_facts("step", [1])
     with pytest.raises(pecten.LimitError):
-        updated(run, before, ctx.knowledge)
+        Runner(run.engine).update(run, before, ctx.knowledge)
     assert (stored(run, "n"), stored(run, "step")) == ([(0,)], [])
 
 

@@ -64,7 +64,7 @@ def test_new_text_and_tags_meet_the_text_that_an_earlier_run_made():
     base = taxonomy("minmaxprob")
     first = extended(base, seen=[(0.5, (1, "cat"))])
     second = extended(base, seen=[(0.1, (2, "elk")), (0.25, (3, "oak"))])
-    assert second.database.tables["above"] is first._database.tables["above"]
+    assert "above" in second.database.reused
     assert list(first.relation("named")) == [(0.5, (1, "pets"))]
     assert list(second.relation("named")) == [(0.25, (3, "trees"))]
     assert [row for _, row in second.relation("seen")] == [(2, "elk"), (3, "oak")]
@@ -77,7 +77,7 @@ def test_a_changed_base_is_computed_once_more_and_then_kept():
     base.add_facts("is_a", [("elk", "deer")])
     runs = [extended(base, seen=[(number, "elk")]) for number in range(4)]
     assert [list(ctx.relation("named")) for ctx in runs] == [[(number, "deers")] for number in range(4)]
-    assert runs[3].database.tables["above"] is runs[2]._database.tables["above"]
+    assert ["above" in ctx.database.reused for ctx in runs] == [False, False, True, True]
 
 
 def test_each_run_reports_an_overflow():
@@ -101,7 +101,7 @@ def test_a_shared_table_is_not_held_to_the_limits_of_the_run_that_made_it():
     base.add_program("type e(i32, i32), q(i32)\nrel n(b) = q(a), e(a, b)\nrel n(x + 1) = n(x), x * x < 9")
     base.add_facts("e", [(i, i % 3) for i in range(100_000)])
     first = extended(base)
-    first.database.budget.limits = replace(first._database.budget.limits, growth_bytes=0)
+    first.database.budget.limits = replace(first.database.budget.limits, growth_bytes=0)
     first.database.tables["e"].index((1,))
     assert list(extended(base, q=[(2,)]).relation("n")) == [(2,), (3,)]
 

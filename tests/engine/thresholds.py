@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import numba
 
-from pecten.engine import sifting, workers
+from pecten.engine import workers
 from pecten.engine.plan import assembler, planner
 from pecten.runtime import threads
 from pecten.values import bulk, texts
@@ -15,8 +15,6 @@ LOWERED = [
     (assembler, "CHUNK", 16),
     (workers, "WORTH_SHARING", 0),
     (planner, "LEAST_TO_INTERSECT", (0, 0)),
-    (sifting, "LEAST_RATIO", 0),
-    (sifting, "MOST_SIFTS", 3),
     (threads, "ROWS_A_PART", 4),
     (threads, "MOST_ROWS_A_PART", 64),
     (bulk, "MANY", 1),

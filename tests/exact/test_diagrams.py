@@ -10,8 +10,8 @@ from pecten.counting.bdd import builder, compiler, network, orders
 from pecten.counting.bdd.export import to_circuit
 from pecten.counting.bdd.regions import with_linear_regions
 from pecten.graph import recording
-from pecten.graph.graph import arrange
-from pecten.graph.recording import NOT, TRUE, Recording
+from pecten.graph.nodes import NOT, TRUE
+from pecten.graph.recording import Recording
 from pecten.provenance.estimate import bounds
 from pecten.provenance.exact.circuits import Compiled, network_of
 from pecten.provenance.registry import best_proofs
@@ -45,7 +45,7 @@ def random_graph(seed, variables=11):
         record.derive(np.array([rng.choice(cycle[:3])]), *rng.sample([*conditions, TRUE, TRUE], 2))
     top = gate(recording.OR, [(gate(NOT, [[cycle[0]]]), cycle[1]), (cycle[2], conditions[0])])
     roots = [top, *rng.sample(cycle, 3)] if seed % 7 < 4 else rng.sample(cycle, 4)
-    return arrange(record.kinds, record.derivations, np.array(roots)), record.inputs
+    return record.graph(np.array(roots), [slice(None)])
 
 
 def enumerated(graph, inputs):
@@ -68,10 +68,6 @@ def enumerated(graph, inputs):
             holds[first] = ~holds[first]
         first = end
     return holds[graph.roots] @ every[:, :, 1].prod(1)
-
-
-def test_graphs_and_networks_number_their_kinds_alike():
-    assert (recording.NOT, recording.STORED) == (network.NOT, network.SATISFIABLE)
 
 
 def test_every_order_gives_the_enumerated_probabilities(monkeypatch):

@@ -116,7 +116,7 @@ def test_what_is_no_probability_is_refused(weights):
 
 
 def test_tags_that_no_provenance_reads_are_warned_of():
-    ctx = pecten.ScallopContext()
+    ctx = pecten.ScallopContext("unit")
     with pytest.warns(pecten.PectenWarning):
         ctx.add_program("rel 0.0::a()")
         ctx.run()
@@ -192,7 +192,7 @@ def test_linear_and_non_linear_recursion_agree():
 
 def edges_of_circuit(ctx, relation):
     database = ctx.knowledge.run(ctx.provenance_with(None))
-    compiled = Compiled(database.graph(database.nodes_of(relation)), database.recording.inputs, 10**7)
+    compiled = Compiled(*database.graph(database.nodes_of(relation)), 10**7)
     assert compiled.finished.all()
     return compiled.choices.circuit.edges
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import pecten
+from pecten.batch import grounder
 from pecten.engine.run import Run
-from pecten.nn import steps
-from pecten.tensors.autograd import MANY_SCALARS
+from pecten.tensors.tags import MANY_SCALARS
 from pecten.values.entities import Entities
 from tests.context.helpers import same
 from tests.nn.device.helpers import as_lists, layer_of
@@ -143,13 +143,11 @@ def test_a_batch_that_is_shared_among_threads_gives_the_same(provenance, monkeyp
         return out, torch.autograd.grad(out.square().sum(), (x, y, z, trust))
 
     expected = call(x)
-    monkeypatch.setattr(steps, "thread_count", lambda: 3)
-    monkeypatch.setattr(
-        steps.Step, "note_work", lambda step, runs: vars(step).update(derivations_a_sample=1e6, runs=len(runs))
-    )
+    monkeypatch.setattr(grounder, "thread_count", lambda: 3)
+    monkeypatch.setattr(grounder, "WORTH_A_THREAD", 1)
     for _ in range(2):
         torch.testing.assert_close(call(x), expected)
-    assert [step.runs for step in layer._steps.values()] == [3]
+    assert layer.counts.runs == 1 + 3 + 3
     with pytest.raises(pecten.DataError, match="sample 4, fact 0"):
         call(x + 2 * (torch.arange(5) == 4)[:, None])
 
@@ -190,4 +188,4 @@ def test_a_long_recursion_is_grounded_once_if_it_ends_without_discarding(ends):
     )
     x = torch.full((1, 300), 0.99, dtype=torch.float64).index_fill(1, torch.tensor(299), 0)
     same(layer(survives=x), [0.99**299])
-    assert [step.grounding is not None for step in layer._steps.values()] == [ends]
+    assert (layer.counts.groundings, layer.counts.runs) == ((1, 0) if ends else (0, 1))

@@ -7,8 +7,8 @@ import random
 import numpy as np
 import pytest
 
-from pecten.graph.graph import arrange
-from pecten.graph.recording import NOT, OR, PRODUCT, TRUE, Inputs
+from pecten.graph.nodes import NOT, OR, PRODUCT, TRUE
+from pecten.graph.recording import Recording
 from pecten.provenance.proofs.goals import aimed
 from pecten.provenance.proofs.store import WINDOW, positioned
 from pecten.provenance.registry import PROVENANCES
@@ -89,9 +89,11 @@ def random_problem(rng, far):
         rules += [(rng.choice(ring), rng.choice(ring + usable), rng.choice([*usable, *ring, TRUE])) for _ in ring]
         usable.append(node(OR, *((rng.choice(ring + facts), rng.choice(usable)) for _ in range(rng.randint(1, 7)))))
     roots += [usable[-1], *rng.sample(usable, rng.randrange(2))]
-    inputs = Inputs()
-    inputs.add(np.array(weights), str, np.array(groups))
-    return arrange(np.array(kinds, np.int32), np.array(rules, np.int32), np.array(roots)), inputs
+    recording = Recording()
+    recording.inputs.add(np.array(weights), str, np.array(groups))
+    recording.nodes(len(kinds) - 2, np.array(kinds[2:]))
+    recording.derive(*np.array(rules).T)
+    return recording.graph(np.array(roots), [slice(None)])
 
 
 @pytest.mark.parametrize("far", [False, True])
@@ -101,7 +103,7 @@ def test_the_kernel_keeps_the_proofs_that_the_definition_does(k, far):
     for seed in seeds(25):
         graph, inputs = random_problem(random.Random(f"{seed} {k}"), far)
         expected = SlowSearch(inputs.groups.tolist(), inputs.weights.tolist()).roots(graph, k)
-        found = PROVENANCES["topkproofs"]("topkproofs", k).proofs(graph, inputs, inputs.weights[None])
+        found = PROVENANCES["topkproofs"]("topkproofs", k).proofs(graph, inputs.weights[None])
         assert found[0] == expected, seed
         aims += aimed(graph, *positioned(graph.kinds, inputs.groups, inputs.free)[:2])[0] is not graph
     assert aims

@@ -97,7 +97,7 @@ def plugins_of(settings: dict[str, Any]) -> PluginRegistry:
 
 def load(file: str | None, others: list[str], settings: dict[str, Any]) -> ScallopContext:
     """A context with the plugins, the modules and the file in it."""
-    ctx = ScallopContext(settings.get("provenance") or "unit", k=settings.get("top_k", DEFAULT_K))
+    ctx = ScallopContext(settings.get("provenance"), k=settings.get("top_k", DEFAULT_K))
     plugins, parser = plugins_of(settings), _PluginParser(add_help=False, allow_abbrev=False)
     plugins.setup_argument_parser(parser)
     parsed, unknown = parser.parse_known_args(others)

@@ -26,22 +26,8 @@ class Plan:
     warnings: list[Diagnostic]
     keyed: set[str] = field(default_factory=set)  # The relations whose first column is the sample.
 
-    @property
-    def holds_tensors(self) -> bool:
-        return any(t.TENSOR in kinds for kinds in self.kinds.values())
-
     def is_external(self, step: ir.Compute) -> bool:
         return step.operator[0] == "$" and self.symbols.library.functions[step.operator[1:]].external
-
-    def calls_users_code(self, stratum: Stratum) -> bool:
-        """Such a stratum may give another result next time, so its result is never kept."""
-        for literal in (literal for clause in stratum.clauses for literal in clause.body):
-            inner = literal.atom if isinstance(literal, ir.Not) else literal
-            if isinstance(inner, ir.Call) and inner.predicate.external:
-                return True
-            if isinstance(inner, ir.Compute) and self.is_external(inner):
-                return True
-        return False
 
 
 def default_outputs(symbols: Symbols) -> list[str]:

@@ -91,7 +91,7 @@ class Program:
         self._checked = _Checked(types, len(self.symbols.constants), len(self.symbols.facts), len(self.clauses))
         return types
 
-    @property
+    @cached_property
     def has_probabilities(self) -> bool:
         """Whether a fact, a rule, a predicate or an input file carries a tag, or something is observed."""
         if self.symbols.observations:

@@ -7,40 +7,50 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pecten.batch.inputs import batch_size
+from pecten.batch.lists import ListReader
+from pecten.batch.runner import BatchRunner
+from pecten.compiler.effects import VOLATILE, Effect
 from pecten.compiler.imports import file_items, with_imports
 from pecten.compiler.lowering.rules import query_name
-from pecten.compiler.passes.strata import spoken
 from pecten.compiler.plan import Plan, default_outputs
 from pecten.compiler.program import Program
-from pecten.context.batches import BatchRunner, batch_size
 from pecten.context.debugging import Debugging
 from pecten.context.inference import Inference
 from pecten.context.results.relation import Relation
+from pecten.context.results.tags import TagStore
+from pecten.context.runs import Runner
 from pecten.context.saving.history import Entry, History, applied, entries, text_entry, with_items
 from pecten.context.saving.pickling import check_format, knowledge_state, restored_knowledge, stamped
 from pecten.context.settings import Settings
-from pecten.context.updates import evaluated, updated
 from pecten.engine.database import Database
 from pecten.engine.facts import FactBlock
 from pecten.engine.run import Engine, Run
-from pecten.errors import Diagnostic, Source, data_error, plural, warn
+from pecten.errors import Source, data_error, plural, warn
 from pecten.foreign.attributes import ForeignAttributeProcessor
 from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate
 from pecten.foreign.markers import type_name
 from pecten.foreign.packing import pack, unpack
 from pecten.knowledge.atoms import written_observations
 from pecten.knowledge.facts import converted
-from pecten.knowledge.knowledge import Knowledge
-from pecten.knowledge.tables import is_table, with_file, with_table
-from pecten.provenance.base import Provenance
+from pecten.knowledge.knowledge import Knowledge, with_origins
+from pecten.knowledge.tables import files_hold_tags, is_table, with_file, with_table
+from pecten.provenance.base import Provenance, Tracking
 from pecten.provenance.objects.algebra import ObjectProvenance
-from pecten.provenance.registry import DEFAULT_K, custom_provenance, provenance_named
+from pecten.provenance.registry import (
+    ANY_TAGS,
+    DEFAULT_DIFFERENTIABLE,
+    DEFAULT_K,
+    custom_provenance,
+    default_name,
+    provenance_named,
+)
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse
 from pecten.values import types as t
@@ -50,23 +60,30 @@ if TYPE_CHECKING:
     from pecten.nn.module import Module
 
 _custom = custom_provenance
-_REBUILT = ("custom_provenance", "_provenance", "_traces", "_knowledge", "_history")
-_RESULTS = ("_database", "_computed_from", "_run", "_planned", "_lent_pool")
+_REBUILT = ("custom_provenance", "_resolved", "_tags_in_files", "_traces", "_knowledge", "_history")
+_RESULTS = ("_results", "_computed_from", "_run", "_planned", "_lent_pool")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*|&str")
 
 
 class ScallopContext(Inference, Settings, Debugging):
-    """A call that raises leaves the context as it was."""
+    """A program with its facts: add them, call `run()`, and read the results with `relation(name)`.
+
+    With no `provenance` named, it is `unit` until something has a probability, and `auto` from then on.
+    `k` is the number of proofs that the top-k provenances keep. A call that raises leaves the context as it was.
+    """
 
     _history: History
     _computed_from: Knowledge | None
     _run: Run | None  # The latest run, if later facts may update it in place.
     _lent_pool: Pool | None = None  # In a copy, the pool of the original.
-    _planned: list[tuple[tuple[Any, ...], Engine | None]]
+    _planned: list[tuple[tuple[Any, ...], Runner | None]]
+    _results: TagStore | None
+    _tags_in_files: tuple[Program, bool] | None = None
+    _resolved: tuple[str, Provenance] | None = None  # The provenance that was last in force, with its name.
 
     def __init__(
         self,
-        provenance: str = "unit",
+        provenance: str | None = None,
         custom_provenance: Any = None,
         k: int = DEFAULT_K,
         wmc_with_disjunctions: bool = False,
@@ -76,15 +93,15 @@ class ScallopContext(Inference, Settings, Debugging):
         no_stdlib: bool = False,
         monitors: Sequence[str] | None = (),
     ) -> None:
-        if not isinstance(provenance, str) and custom_provenance is None:
+        if not isinstance(provenance, str | None) and custom_provenance is None:
             custom_provenance = provenance
         if provenance == "custom" and custom_provenance is None:
             raise data_error("provenance", "`custom` needs a definition", "pass it as `custom_provenance`")
         k = DEFAULT_K if k is None else k
-        self.provenance = provenance if custom_provenance is None else "custom"
+        self._named = provenance if custom_provenance is None else "custom"
         self.custom_provenance, self.k, self.train_k, self.test_k = custom_provenance, k, train_k, test_k
         self._knowledge, self._history = Knowledge(), None
-        self._database, self._computed_from, self._run, self._planned = None, None, None, [((), None)]
+        self._results, self._computed_from, self._run, self._planned = None, None, None, [((), None)]
         self._traces = frozenset(monitors or ())
         if fork_from is not None:
             vars(self).update(vars(copy.copy(fork_from)))
@@ -93,7 +110,7 @@ class ScallopContext(Inference, Settings, Debugging):
         for count in (self.train_k, self.test_k):
             if count is not None:
                 self.provenance_with(count)
-        self._provenance = self.provenance_with(self.k)
+        _ = self._provenance  # An unknown name is refused now.
 
     def __copy__(self) -> Self:
         other, self._run = type(self).__new__(type(self)), None  # They share its results from now on.
@@ -103,9 +120,11 @@ class ScallopContext(Inference, Settings, Debugging):
     def __getstate__(self) -> dict[str, Any]:
         """Results are left out: `run()` computes them again."""
         custom = self.custom_provenance
+        attributes = {name: value for name, value in vars(self).items() if name not in _REBUILT + _RESULTS}
+        attributes["provenance"] = attributes.pop("_named")
         return stamped(
             {
-                "attributes": {name: value for name, value in vars(self).items() if name not in _REBUILT + _RESULTS},
+                "attributes": attributes,
                 "custom_provenance": None if custom is None else pack(custom),
                 "traces": sorted(self._traces),
                 "history": entries(self._history),
@@ -116,14 +135,47 @@ class ScallopContext(Inference, Settings, Debugging):
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state)
         vars(self).update(state["attributes"])
+        self._named = vars(self).pop("provenance")
         self.custom_provenance = state["custom_provenance"] and unpack(state["custom_provenance"])
         self._knowledge, self._history = restored_knowledge(state["history"], state), None
-        self._provenance, self._traces = self.provenance_with(None), frozenset(state["traces"])
-        self._database, self._computed_from, self._run, self._planned = None, None, None, [((), None)]
+        self._traces = frozenset(state["traces"])
+        self._results, self._computed_from, self._run, self._planned = None, None, None, [((), None)]
         for entry in state["history"]:
             self._history = (entry, self._history)
 
-    def provenance_with(self, k: int | None) -> Provenance:
+    @property
+    def provenance(self) -> str:
+        """The name of the provenance. If none was named, it follows from the tags that the context has so far."""
+        if self._named is not None:
+            return self._named
+        return default_name(self._knowledge.has_probabilities or self._files_hold_tags(), self._knowledge.learns)
+
+    def _files_hold_tags(self) -> bool:
+        """The files are looked at once for each program and run."""
+        program = self._knowledge.program
+        if self._tags_in_files is None or self._tags_in_files[0] is not program:
+            self._tags_in_files = program, files_hold_tags(self._knowledge)
+        return self._tags_in_files[1]
+
+    @property
+    def _names_provenance(self) -> bool:  # type: ignore[override]
+        return self._named is not None
+
+    @property
+    def _provenance(self) -> Provenance:
+        name, resolved = self.provenance, self._resolved
+        if resolved is None or resolved[0] != name:
+            resolved = self._resolved = name, self.provenance_with(None)
+        return resolved[1]
+
+    def _provenance_for_facts(self) -> Provenance:
+        """With none named, a fact may bring the first probability."""
+        return self._provenance if self._named else ANY_TAGS
+
+    def provenance_with(self, k: int | None, for_layer: bool = False) -> Provenance:
+        """The provenance itself, keeping `k` proofs if that is given."""
+        if for_layer and self._named is None:
+            return provenance_named(DEFAULT_DIFFERENTIABLE, self.k if k is None else k)
         if self.custom_provenance is not None:
             custom, early_discard = _custom(self.custom_provenance), self._knowledge.options.early_discard
             return replace(custom, discards=early_discard) if isinstance(custom, ObjectProvenance) else custom
@@ -131,14 +183,22 @@ class ScallopContext(Inference, Settings, Debugging):
 
     @property
     def knowledge(self) -> Knowledge:
+        """Everything that the context has been told, as one value that never changes."""
         return self._knowledge
 
     @property
     def database(self) -> Database:
         """The state of the latest run."""
-        if self._database is None:
+        return self.results.database
+
+    @property
+    def results(self) -> TagStore:
+        """The tags of the latest run. If the context has been told more since, this runs it again first."""
+        if self._results is None:
             raise data_error("not-computed", "nothing has been computed", "call `run()` first")
-        return self._database
+        if self._computed_from is not self._knowledge:
+            self.run()
+        return self._results
 
     def _adopt(self, program: Program, entry: Entry) -> None:
         for warning in program.symbols.warnings[len(self._knowledge.program.symbols.warnings) :]:
@@ -169,9 +229,11 @@ class ScallopContext(Inference, Settings, Debugging):
         self._adopt(program, text_entry(items, imported - before.symbols.imported))
 
     def import_file(self, file_name: str | os.PathLike[str]) -> None:
+        """Add the program in a `.scl` file, and the files that it imports."""
         self._add_text(partial(file_items, Path(file_name)))
 
     def add_program(self, program: str) -> None:
+        """Add program text. Its errors are raised here."""
         self.add_item(program)
 
     def add_item(self, item: str) -> list[str]:
@@ -186,10 +248,11 @@ class ScallopContext(Inference, Settings, Debugging):
             self._record(("rule", _text(rule, "rule"), tag is not None, demand))
             if tag is not None:
                 coin = self._knowledge.program.symbols.rule_tags[-1]
-                reader = self._knowledge.reader(coin, self._provenance, lambda _: f"the rule `{rule.strip()[:60]}`")
-                block = FactBlock(coin, (), np.empty((0, 1), np.int64))
-                reader.add_tags(block, [tag])
-                self._knowledge = self._knowledge.with_block(reader.finish(block, None))
+                reader = self._knowledge.reader(
+                    coin, self._provenance_for_facts(), lambda _: f"the rule `{rule.strip()[:60]}`"
+                )
+                block, _ = reader.with_tags(FactBlock(coin, (), np.empty((0, 1), np.int64)), [tag])
+                self._knowledge = self._knowledge.with_block(with_origins(reader.finish(block, None)))
 
     def add_relation(
         self,
@@ -228,13 +291,13 @@ class ScallopContext(Inference, Settings, Debugging):
             elems = elems if holds_tensors else elems.tolist()  # type: ignore[attr-defined]
         if not isinstance(elems, list):
             if is_table(elems):
-                self._knowledge = with_table(knowledge, relation, elems, disjunctions, self._provenance)
+                self._knowledge = with_table(knowledge, relation, elems, disjunctions, self._provenance_for_facts())
                 return
             if isinstance(elems, str | bytes | Mapping) or not isinstance(elems, Iterable):
                 message = f"the facts of `{relation}` are a {type(elems).__name__}, not a list"
                 raise data_error("bad-fact", message, "give a list of tuples, or of `(tag, tuple)` pairs")
             elems = list(elems)
-        self._knowledge = knowledge.with_rows(relation, elems, disjunctions, self._provenance)
+        self._knowledge = knowledge.with_rows(relation, elems, disjunctions, self._provenance_for_facts())
 
     def _register(self, callback: Any, kind: type[Callback]) -> None:
         if not isinstance(callback, kind):
@@ -243,12 +306,15 @@ class ScallopContext(Inference, Settings, Debugging):
         self._record(("callback", callback))
 
     def register_foreign_function(self, foreign_function: ForeignFunction) -> None:
+        """Let later program text call a function that is decorated with `@foreign_function`."""
         self._register(foreign_function, ForeignFunction)
 
     def register_foreign_predicate(self, foreign_predicate: ForeignPredicate) -> None:
+        """Let later program text use a generator that is decorated with `@foreign_predicate`."""
         self._register(foreign_predicate, ForeignPredicate)
 
     def register_foreign_attribute(self, foreign_attribute: ForeignAttributeProcessor) -> None:
+        """Let later program text use an attribute that is decorated with `@foreign_attribute`."""
         self._register(foreign_attribute, ForeignAttributeProcessor)
 
     def load_stdlib(self) -> None:
@@ -256,55 +322,56 @@ class ScallopContext(Inference, Settings, Debugging):
         self._record(("stdlib", True))
 
     def compile(self) -> Plan:
+        """Check and plan the whole program, without running it."""
         plan = self._knowledge.plan()
         self._trace_program(plan)
         return plan
 
     def run(self) -> None:
-        knowledge, before, run = self._knowledge, self._computed_from, self._run
-        if self._database is not None and self._may_change(self._database):
+        """Evaluate the program. The result is what a fresh run would give, often at the cost of what has changed."""
+        self._tags_in_files = None
+        knowledge, before, run, runner = self._knowledge, self._computed_from, self._run, self._runner()
+        if self._results is not None and self._may_change(runner):
             before = None
         if before is knowledge:
             return
-        if run is None or not updated(run, before, knowledge):
-            run = evaluated(self._engine(), knowledge)
+        if run is None or before is None or not runner.update(run, before, knowledge):
+            run = runner.run(knowledge)
         database = run.database
         if run is self._run:  # It has changed in place, so if a warning raises, nothing may build on it.
             self._run = self._computed_from = None
-        report(database)
+        database.report()
         if knowledge.program.symbols.constructors:
             # The numbers of the run's entities must stay theirs, so that they can come back as facts.
             pool = database.pool.without_tensors(len(knowledge.pool.values))
             knowledge, run = replace(knowledge, pool=pool), None
-        self._knowledge, self._run, self._database, self._computed_from = knowledge, run, database, knowledge
-        self._trace_results(database)
+        self._knowledge, self._run, self._results, self._computed_from = knowledge, run, TagStore(database), knowledge
+        self._trace_results(self._results)
 
-    def _engine(self) -> Engine:
+    def _runner(self) -> Runner:
         """Clones share the latest one, so that a base context that is cloned for each input is planned once."""
         knowledge = self._knowledge
         key = (knowledge.program, knowledge.options, knowledge.stop_at_goal, self._provenance, self._traces)
-        planned_for, engine = self._planned[0]
-        if engine is None or not all(map(operator.is_, key, planned_for)):
-            engine = Engine(self.compile(), self._provenance, knowledge.options)
-            self._planned[0] = key, engine
-        return engine
+        planned_for, runner = self._planned[0]
+        if runner is None or not all(map(operator.is_, key, planned_for)):
+            runner = Runner(Engine(self.compile(), self._provenance, knowledge.options))
+            self._planned[0] = key, runner
+        return runner
 
-    def _may_change(self, database: Database) -> bool:
-        """Whether another run could differ, because of a file, or of a tensor that an optimiser has updated."""
-        plan = database.plan
-        if plan.symbols.input_files or plan.holds_tensors:
-            return True
-        if self._provenance.differentiable and any(map(plan.calls_users_code, plan.strata)):
+    def _may_change(self, runner: Runner) -> bool:
+        """Whether another run on the same facts could differ. An optimiser may have updated a tensor tag."""
+        if runner.engine.effects.anywhere & (VOLATILE | Effect.FILES):
             return True
         return self._provenance.takes_tags and any(block.objects is not None for block in self._knowledge.blocks)
 
     def relation(self, relation: str) -> Relation:
+        """The tuples of a relation in ascending order, each with its tag if the provenance gives tags."""
         self._knowledge.arity(relation)
-        if self._database is None or not self.relation_is_computed(relation):
-            queried = self._computed_from is self._knowledge and self._knowledge.program.symbols.queries
+        if self._results is None or relation not in self.database.tables:
+            queried = self._results is not None and self._knowledge.program.symbols.queries
             hint = f"no query needs it; add `query {relation}` and call `run()`" if queried else "call `run()` first"
             raise data_error("not-computed", f"`{relation}` has not been computed", hint)
-        return Relation(self._database, relation)
+        return Relation(self.results, relation)
 
     def run_batch(self, inputs: Mapping[str, Sequence[Any]], output_relation: Any, parallel: bool = False) -> list[Any]:
         """Evaluate each sample of `{relation: [facts for each sample]}` on top of this context, in a single run.
@@ -321,13 +388,20 @@ class ScallopContext(Inference, Settings, Debugging):
         for name in [*inputs, *names]:
             knowledge.arity(name)
         plan = knowledge.plan([*sorted(names), *inputs], inputs)
-        runner = BatchRunner(knowledge, plan, self._provenance, knowledge.pool.fork(), inputs)
-        started = runner.start(
-            samples, lambda pool: [runner.read_lists(*each, None, pool)[0] for each in inputs.items()]
-        )
-        database = started.finish()
-        report(database)
-        read = {name: Relation(database, name).by_sample(samples) for name in names}
+        pool, reader = knowledge.pool.fork(), ListReader(knowledge, self._provenance_for_facts(), for_layer=False)
+        blocks = [reader.read(name, lists, None, pool)[0] for name, lists in inputs.items()]
+        provenance = self._provenance
+        if self._named is None:
+            whole = reduce(Knowledge.with_block, blocks, knowledge)
+            provenance = provenance_named(
+                default_name(whole.has_probabilities or self._files_hold_tags(), whole.learns)
+            )
+        runner = BatchRunner(knowledge, plan, provenance, pool, inputs)
+        store = TagStore(runner.finish(runner.start(samples), blocks))
+        store.database.report()
+        if provenance.tracking is not Tracking.NOTHING:
+            store.evaluate_together(sorted(names & store.database.plan.keyed))
+        read = {name: Relation(store, name).by_sample(samples) for name in names}
         return [
             read[each][i] if isinstance(each, str) else [read[name][i] for name in each]
             for i, each in enumerate(chosen)
@@ -358,9 +432,10 @@ class ScallopContext(Inference, Settings, Debugging):
         if monitors is not None:
             other._traces = frozenset(monitors)
         if provenance is not None or k is not None:
-            other.provenance, other.k = provenance or self.provenance, self.k if k is None else k
+            other._named, other.k = provenance or self._named, self.k if k is None else k
             other.custom_provenance = self.custom_provenance if other.provenance == "custom" else None
-            other._provenance, other._database, other._computed_from = other.provenance_with(k), None, None
+            other._resolved, other._results, other._computed_from = None, None, None
+            _ = other._provenance  # An unknown name is refused now.
         if provenance is not None:
             other._knowledge = replace(self._knowledge, added=None)
             for block in self._knowledge.blocks:
@@ -368,16 +443,20 @@ class ScallopContext(Inference, Settings, Debugging):
         return other
 
     def has_relation(self, relation: str) -> bool:
+        """Whether the program mentions this relation."""
         return relation in self._knowledge.program.symbols.relations
 
     def relation_is_computed(self, relation: str) -> bool:
-        return self._database is not None and relation in self._database.tables
+        """Whether the latest run evaluated this relation."""
+        return self._results is not None and relation in self._results.database.tables
 
     def relations(self, include_hidden: bool = False) -> list[str]:
+        """The names of the relations, with the `@hidden` ones only on request."""
         symbols = self._knowledge.program.symbols
         return [name for name in symbols.user_relations() if include_hidden or name not in symbols.hidden]
 
     def num_relations(self, include_hidden: bool = False) -> int:
+        """How many names `relations` gives."""
         return len(self.relations(include_hidden))
 
     def output_relations(self) -> list[str]:
@@ -385,6 +464,7 @@ class ScallopContext(Inference, Settings, Debugging):
         return default_outputs(self._knowledge.program.symbols)
 
     def relation_field_names(self, relation: str) -> list[str | None] | None:
+        """The declared name of each column, or None for one that has no name."""
         self._knowledge.arity(relation)
         names = self._knowledge.program.symbols.relations[relation].field_names
         return None if names is None else list(names)
@@ -392,15 +472,18 @@ class ScallopContext(Inference, Settings, Debugging):
     def set_early_discard(self, early_discard: bool = True) -> None:
         """Whether a derived tuple whose tag is zero is dropped at once."""
         self._set_options(early_discard=bool(early_discard))
-        self._provenance = self.provenance_with(None)
+        self._resolved = None
 
     def requires_tag(self) -> bool:
+        """Whether facts may come as `(tag, row)` under this provenance."""
         return self._provenance.takes_tags
 
     def is_probabilistic(self) -> bool:
+        """Whether tags are probabilities as plain numbers, which is not so under a differentiable provenance."""
         return self._provenance.probabilistic and not self._provenance.differentiable
 
     def supports_disjunctions(self) -> bool:
+        """Whether the provenance honours exclusive groups."""
         return self._provenance.exclusive
 
 
@@ -409,13 +492,3 @@ def _text(given: Any, what: str) -> str:
         message = f"a {what} must be text, not a {type(given).__name__}"
         raise data_error("bad-input", message, "use `import_file` for a path, and one call for each string")
     return given
-
-
-def report(database: Database) -> None:
-    """Warn of whatever made a run's result less than the program's meaning."""
-    for warning in database.warnings.values():
-        warn(warning)
-    if database.unfinished:
-        names = ", ".join(sorted({spoken(name) for name in database.unfinished}))
-        message = f"the iteration limit of {database.options.iteration_limit} stopped {names} before the fixpoint"
-        warn(Diagnostic("iteration-limit", message, None, "the result may lack tuples; raise or remove the limit"))

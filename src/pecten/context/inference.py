@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pecten.context.results.relation import Relation
+from pecten.context.results.tags import TagStore
 from pecten.context.results.worlds import Posterior, World
 from pecten.context.settings import Settings
 from pecten.counting.approximate.karp_luby import check_tolerance
-from pecten.engine.database import Database, Observation
+from pecten.engine.database import Observation
 from pecten.errors import data_error
 from pecten.knowledge.atoms import check_atom
 from pecten.provenance.base import Provenance
@@ -47,12 +48,15 @@ class Approximation(NamedTuple):
 
 
 class Inference(Settings):
-    _provenance: Provenance
-    _database: Database | None
+    _names_provenance: bool
+
+    @property
+    def _provenance(self) -> Provenance:
+        raise NotImplementedError
 
     def observe(self, atom: str, holds: bool = True) -> None:
         """Condition every later result on an atom such as `wet()` or `not edge(1, _)`."""
-        if not self._provenance.takes_evidence:
+        if self._names_provenance and not self._provenance.takes_evidence:
             raise self._provenance.evidence_error()
         _check_text(atom)
         negation = re.match(r"\s*(not\b|~)", atom)
@@ -61,6 +65,7 @@ class Inference(Settings):
         self._set_options(observations=(*self._knowledge.options.observations, observation))
 
     def clear_observations(self) -> None:
+        """Forget every observation."""
         self._set_options(observations=())
 
     def set_budget(self, steps: float | None) -> None:
@@ -100,7 +105,8 @@ class Inference(Settings):
             message = f"the tags of `{self._provenance.name}` are not probabilities"
             raise data_error("provenance", message, "ask this of a provenance such as `topkproofs`")
         own, bounds = (
-            Relation(self._knowledge.run(each, [relation]), relation) for each in (self._provenance, IN_BOUNDS)
+            Relation(TagStore(self._knowledge.run(each, [relation])), relation)
+            for each in (self._provenance, IN_BOUNDS)
         )
         values = {row: float(np.mean(tag)) for row, tag in zip(own.tuples(), own.plain_tags or ())}
         pairs = dict(zip(bounds.tuples(), bounds.plain_tags or ()))

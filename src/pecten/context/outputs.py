@@ -11,17 +11,9 @@ from pecten.context.results.relation import Relation
 from pecten.engine.database import Database
 from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.io.writing import write_table
-from pecten.knowledge.tables import files_hold_tags
 from pecten.provenance.base import Tracking
-from pecten.provenance.registry import DEFAULT_PROBABILISTIC
 from pecten.runtime.files import check_outputs
 from pecten.runtime.jit import Array
-
-
-def with_default_provenance(ctx: ScallopContext) -> ScallopContext:
-    """For a user who named no provenance: probabilities count if the program has any."""
-    has_tags = ctx.knowledge.program.has_probabilities or files_hold_tags(ctx.knowledge)
-    return ctx.clone(DEFAULT_PROBABILISTIC) if has_tags else ctx
 
 
 def ask_for(ctx: ScallopContext, names: Iterable[str]) -> None:
@@ -51,6 +43,8 @@ def deliver(ctx: ScallopContext, names: Sequence[str]) -> list[Relation]:
     """After a run, write the relations that have a `@file`, and return the others."""
     check_files(ctx, names)
     files = ctx.knowledge.program.symbols.output_files
+    if ctx.database.provenance.tracking is not Tracking.NOTHING:
+        ctx.results.evaluate_together([name for name in names if ctx.relation_is_computed(name)])
     relations = [ctx.relation(name) for name in names]
     for relation in relations:
         _report_method(relation)
@@ -95,5 +89,5 @@ def inputs_text(database: Database) -> str:
     """The numbered inputs that tags are computed from."""
     if database.provenance.tracking is Tracking.NOTHING:
         return f"`{database.provenance.name}` has no tags"
-    inputs = database.recording.inputs
+    inputs = database.recording.inputs.select_all()
     return "\n".join(f"{i}: {weight:g}::{inputs.label(i).text}" for i, weight in enumerate(inputs.weights.tolist()))

@@ -39,8 +39,8 @@ def is_unfinished(text: str) -> bool:
 class Session:
     """An entry that does not compile changes nothing."""
 
-    def __init__(self, ctx: ScallopContext, chooses_provenance: bool) -> None:
-        self.ctx, self._chooses_provenance = ctx, chooses_provenance
+    def __init__(self, ctx: ScallopContext) -> None:
+        self.ctx = ctx
         self._earlier: list[ScallopContext] = []
         self._last = ("", 0)  # The latest entry, and how many were kept before it.
 
@@ -59,7 +59,6 @@ class Session:
             self._earlier[kept:], self.ctx = [base], asking if rest == text else _quietly_extended(base, rest)
         if not names:
             return []
-        asking = outputs.with_default_provenance(asking) if self._chooses_provenance else asking
         asking.run()
         return outputs.deliver(asking, sorted(names))
 

@@ -18,6 +18,7 @@ class Settings:
     _knowledge: Knowledge
 
     def set_non_probabilistic(self, relation: str | Iterable[str], non_probabilistic: bool = True) -> None:
+        """Have one or several relations take plain tuples, without tags."""
         names, before = {relation} if isinstance(relation, str) else set(relation), self._knowledge.non_probabilistic
         for name in names:
             self._knowledge.arity(name)
@@ -26,9 +27,11 @@ class Settings:
         )
 
     def relation_is_non_probabilistic(self, relation: str) -> bool:
+        """Whether a relation takes plain tuples, without tags."""
         return relation in self._knowledge.non_probabilistic
 
     def set_input_mapping(self, relation: str, input_mapping: Any, *args: Any, **options: Any) -> None:
+        """Say which fact each entry of a layer's input tensor stands for. It takes the options of `InputMapping`."""
         given = isinstance(input_mapping, InputMapping)
         mapping = copy.copy(input_mapping) if given else InputMapping(input_mapping, *args, **options)
         self._knowledge.arity(relation)
@@ -37,6 +40,7 @@ class Settings:
         self._knowledge = replace(knowledge, mappings={**knowledge.mappings, relation: mapping})
 
     def has_input_mapping(self, relation: str) -> bool:
+        """Whether a layer can take this relation as a tensor."""
         return relation in self._knowledge.mappings
 
     def set_sample_topk_facts(self, relation: str, amount: int) -> None:
@@ -54,6 +58,7 @@ class Settings:
         self._knowledge = replace(self._knowledge, options=replace(self._knowledge.options, **changes))
 
     def set_iter_limit(self, iter_limit: int | None = None) -> None:
+        """Stop each recursion after this many rounds, with a warning. None removes the limit."""
         if iter_limit is not None:
             _check_count("the iteration limit", iter_limit, 0)
         self._set_options(iteration_limit=iter_limit)
@@ -75,6 +80,7 @@ class Settings:
         self._set_options(limits=replace(self._knowledge.options.limits, **limits))
 
     def set_stop_at_goal(self, stop_at_goal: bool = True) -> None:
+        """End the recursion that the `@goal` relation reads as soon as that has a tuple."""
         self._knowledge = replace(self._knowledge, stop_at_goal=stop_at_goal)
 
 

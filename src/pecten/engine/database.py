@@ -1,9 +1,10 @@
 """The state of one run: its tables, its values and its derivation graph."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from pecten.compiler.symbols import Relation
 from pecten.engine.facts import FactBlock, exclusion_only
 from pecten.engine.limits import Budget, Limits
 from pecten.engine.storage.table import Table
-from pecten.errors import Diagnostic, Span
-from pecten.graph.graph import Graph, arrange
-from pecten.graph.recording import FALSE, NOT, TRUE, Label, Recording
+from pecten.errors import Diagnostic, Span, warn
+from pecten.graph.graph import Graph
+from pecten.graph.inputs import Label, UsedInputs
+from pecten.graph.nodes import FALSE, TRUE
+from pecten.graph.recording import Recording
 from pecten.graph.simplification import without_impossible
-from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance, Tracking
+from pecten.provenance.base import Draws, Effort, Evaluation, Evaluator, Evidence, Provenance, Tracking
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.entities import Entities
@@ -50,20 +53,45 @@ class Options:
     observations: tuple[Observation, ...] = ()
 
 
+class Prepared(NamedTuple):
+    """Some nodes of a run, ready to be evaluated under any weights for its `inputs`."""
+
+    evaluator: Evaluator
+    inputs: UsedInputs
+    derived: Array  # Which of the nodes have any derivation.
+    discards: bool
+    pullbacks: Sequence[Callable[[Array], None]]
+
+    def exists(self, kept: Array) -> Array:
+        """Whose tuples are part of the result, given an evaluation's `kept`."""
+        return (kept | (not self.discards)) & self.derived
+
+    def through_pullbacks(self, gradients: Array) -> Array:
+        """Pass the gradient by the inputs that were computed from tags on to the inputs behind them."""
+        whole = np.zeros(len(self.inputs.every))
+        whole[self.inputs.variables] = gradients[0]
+        for pullback in reversed(self.pullbacks):
+            pullback(whole)
+        return whole[None, self.inputs.variables]
+
+
 class Database:
-    def __init__(self, plan: Plan, provenance: Provenance, options: Options, pool: Pool, samples: int) -> None:
+    def __init__(
+        self, plan: Plan, provenance: Provenance, options: Options, pool: Pool, samples: int, draws: Draws | None = None
+    ) -> None:
         self.plan, self.options = plan, options
-        self.provenance = provenance.with_effort(replace(options.effort, seed=options.seed))
-        self.pool, self.samples = pool, samples
+        self.provenance = provenance.with_effort(options.effort)
+        self.pool, self.samples, self.draws = pool, samples, draws or Draws(options.seed)
         self.entities = Entities(plan.symbols.constructors, pool)
         self.tables: dict[str, Table] = {}
+        self.reused: Collection[str] = ()  # The relations that an earlier run evaluated.
+        self.derivations: dict[str, int] = {}  # How many each stratum recorded, by its first relation.
         self.budget = Budget(options.limits)
         self.variables: dict[FactBlock, Array] = {}  # For each fact of a block, its input variable or -1.
         self.unfinished: list[str] = []  # The relations that the iteration limit cut short.
         self.failures: Counter[Span] = Counter()  # How many derivations each expression has dropped.
         self.warnings: dict[Span, Diagnostic] = {}
         self.read_weights = False  # Whether the tuples depend on the tags, so that other tags need another run.
-        self.drew = False
         # For inputs that were computed from tags: each adds their gradient to that of the inputs behind them.
         self.pullbacks: list[Callable[[Array], None]] = []
 
@@ -73,35 +101,44 @@ class Database:
 
     @cached_property
     def random(self) -> np.random.Generator:
-        self.drew = True
-        return np.random.default_rng(self.options.seed)
+        return np.random.default_rng(self.draws.seed)
 
-    def graph(self, nodes: Array) -> Graph:
-        graph, provenance = arrange(self.recording.kinds, self.recording.derivations, nodes), self.provenance
+    def graph(self, nodes: Array, also: Iterable[Array | slice] = ()) -> tuple[Graph, UsedInputs]:
+        """The graph under `nodes`, over the inputs that they need and those in `also`."""
+        provenance = self.provenance
+        if provenance.tracking is Tracking.FACTS:  # A fact's number among all the facts is part of such a tag.
+            also = [slice(None)]
+        graph, inputs = self.recording.graph(nodes, also)
         cuts = provenance.probabilistic and provenance.tracking is Tracking.UNCERTAIN and not provenance.idempotent
-        return without_impossible(graph) if cuts and graph.is_cyclic and NOT in self.recording.kinds else graph
+        if cuts and graph.is_cyclic and self.recording.has_negation:
+            graph = without_impossible(graph)
+        return graph, inputs
 
-    def evaluate(self, nodes: Array, gradient: bool = False, log: bool = False) -> Evaluation:
-        """The tags of `nodes` under the inputs' own weights. `kept` is whether each one's tuple exists."""
-        graph = self.graph(nodes)
-        return self._apply(self.provenance.prepare(graph, self.recording.inputs), graph.roots != FALSE, gradient, log)
+    def evaluate(self, nodes: Array) -> Evaluation:
+        """The tags of `nodes` so far, without the observations. `kept` is whether each one's tuple exists."""
+        prepared = self.prepare(nodes, given_evidence=False)
+        evaluation = prepared.evaluator(prepared.inputs.weights[None], draws=self.draws)
+        return replace(evaluation, kept=prepared.exists(evaluation.kept))
 
-    def answer(
-        self, nodes: Array, gradient: bool = False, log: bool = False, samples: Array | None = None
-    ) -> Evaluation:
-        """`evaluate` given the observations, once the run is over. `samples` has the sample of each node."""
-        return self._apply(*self.prepare(nodes, samples), gradient, log)
-
-    def prepare(self, nodes: Array, samples: Array | None = None) -> tuple[Evaluator, Array]:
-        """An evaluator of `nodes` given the observations, and which of them have any derivation."""
-        inputs, observations = self.recording.inputs, self.options.observations
-        if not observations:
-            graph = self.graph(nodes)
-            return self.provenance.prepare(graph, inputs), graph.roots != FALSE
-        observed = self.observed_nodes()
-        graph, keyed = self.graph(np.concatenate([nodes, observed.ravel()])), len(observed) > 1
-        evidence = Evidence(list(map(str, observations)), len(observed), samples if keyed else None)
-        return self.provenance.prepare_given(graph, inputs, evidence), graph.roots[: len(nodes)] != FALSE
+    def prepare(
+        self,
+        nodes: Array,
+        samples: Array | None = None,
+        also: Iterable[Array | slice] = (),
+        given_evidence: bool = True,
+    ) -> Prepared:
+        """An evaluator of `nodes`. `samples` has the sample of each, and `also` the inputs that need a gradient."""
+        observations = self.options.observations if given_evidence else ()
+        pullbacks = self.pullbacks if given_evidence else []
+        observed = self.observed_nodes() if observations else np.empty((0, 0), np.int64)
+        roots = np.append(nodes, observed) if observations else nodes
+        graph, inputs = self.graph(roots, [slice(None)] if pullbacks else also)
+        if observations:
+            evidence = Evidence(list(map(str, observations)), len(observed), samples if len(observed) > 1 else None)
+            evaluator = self.provenance.prepare_given(graph, inputs, evidence)
+        else:
+            evaluator = self.provenance.prepare(graph, inputs)
+        return Prepared(evaluator, inputs, graph.roots[: len(nodes)] != FALSE, self.options.early_discard, pullbacks)
 
     def observed_nodes(self) -> Array:
         """[samples, observations], with a single row unless some observation depends on the sample."""
@@ -113,21 +150,6 @@ class Database:
             elif len(self.tables[name]):
                 column[:] = self.nodes_of(name)
         return nodes if self.samples else np.full_like(nodes, TRUE)
-
-    def _apply(self, evaluator: Evaluator, derived: Array, gradient: bool, log: bool) -> Evaluation:
-        evaluation, pullbacks = evaluator(self.recording.inputs.weights[None], gradient, log), self.pullbacks.copy()
-        evaluation.kept = (evaluation.kept | (not self.options.early_discard)) & derived
-        direct = evaluation.backward
-        if direct and pullbacks:
-
-            def backward(seeds: Array) -> Array:
-                gradients = direct(seeds)
-                for pullback in reversed(pullbacks):
-                    pullback(gradients[0])
-                return gradients
-
-            evaluation.backward = backward
-        return evaluation
 
     def constant(self, variable: int) -> int:
         """The word of one of the plan's constants."""
@@ -193,6 +215,15 @@ class Database:
         if table.tagged:
             table.nodes[before:] = self.recording.nodes(len(table) - before)
             self.recording.derive(table.nodes[rows], left, right)
+
+    def report(self) -> None:
+        """Warn of whatever made the run's result less than the program's meaning."""
+        for warning in self.warnings.values():
+            warn(warning)
+        if self.unfinished:
+            names = ", ".join(sorted({spoken(name) for name in self.unfinished}))
+            message = f"the iteration limit of {self.options.iteration_limit} stopped {names} before the fixpoint"
+            warn(Diagnostic("iteration-limit", message, None, "the result may lack tuples; raise or remove the limit"))
 
     def report_overflow(self, kind: t.Type, head: str, span: Span, rule: Span) -> None:
         wider = t.F64 if kind.interned else t.I128 if kind.high >= t.I64.high else t.I64

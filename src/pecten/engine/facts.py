@@ -1,7 +1,7 @@
 """Input facts as the engine takes them, and the checks on their tags."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,9 +18,9 @@ from pecten.values.entities import Entities
 from pecten.values.pool import Pool
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class FactBlock:
-    """Facts of one relation. Nothing changes a block once it is made."""
+    """Facts of one relation. Runs share blocks, and take one that is the same object to hold the same facts."""
 
     relation: str
     kinds: tuple[t.Type, ...]
@@ -32,6 +32,7 @@ class FactBlock:
     samples: Array | None = None  # The sample of each fact, if they are not facts of every sample.
     spans: Sequence[Span] | None = None
     ordinals: Sequence[int | None] | None = None
+    origins: Sequence[tuple[Any, int]] = ()  # The parameters that tensor tags were computed from, and their versions.
 
     def __len__(self) -> int:
         return self.columns.shape[1]
@@ -41,6 +42,13 @@ class FactBlock:
         pairs = zip(self.columns, self.kinds)
         columns = [target.encode(source.decode(words, kind), kind) if kind.interned else words for words, kind in pairs]
         return replace(self, columns=stacked(columns, len(self)))
+
+
+def by_relation(blocks: Iterable[FactBlock]) -> defaultdict[str, list[FactBlock]]:
+    grouped = defaultdict(list)
+    for block in blocks:
+        grouped[block.relation].append(block)
+    return grouped
 
 
 def check_tags(block: FactBlock, provenance: Provenance, where: Callable[[int], str]) -> None:
@@ -111,7 +119,14 @@ def text_blocks(program: Program, entities: Entities) -> Iterator[FactBlock]:
         yield FactBlock(ir.CONSTANTS, (t.ENTITY,), np.array([list(map(entities.build, program.symbols.terms))]))
 
 
-def entity_blocks(block: FactBlock, entities: Entities) -> Iterator[FactBlock]:
+def with_entity_blocks(blocks: Iterable[FactBlock], entities: Entities) -> Iterator[FactBlock]:
+    for block in blocks:
+        yield block
+        if t.ENTITY in block.kinds:
+            yield from _entity_blocks(block, entities)
+
+
+def _entity_blocks(block: FactBlock, entities: Entities) -> Iterator[FactBlock]:
     """The rows of the constructors' tables for every entity within `block`."""
     roots = block.columns[[kind is t.ENTITY for kind in block.kinds]]
     by_sample: defaultdict[int, list[int]] = defaultdict(list)

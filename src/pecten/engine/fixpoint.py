@@ -1,8 +1,6 @@
 """Drives the machine through one stratum, and serves it whenever it returns."""
 
-from collections.abc import Mapping
 from functools import partial
-from types import MappingProxyType
 
 import numpy as np
 
@@ -10,7 +8,6 @@ from pecten.compiler.passes.strata import Stratum, spoken
 from pecten.engine.database import Database
 from pecten.engine.host import Host
 from pecten.engine.plan.assembler import Routine
-from pecten.engine.plan.steps import Store
 from pecten.engine.storage import hashing as h
 from pecten.engine.storage.table import Index, Table
 from pecten.engine.vm import bytecode as b
@@ -31,16 +28,7 @@ _NO_GRAPH = np.zeros(6, np.int64)
 
 
 class Fixpoint:
-    def __init__(
-        self,
-        database: Database,
-        host: Host,
-        stratum: Stratum,
-        routine: Routine,
-        endless: bool,
-        filled: Mapping[Store, Table] = MappingProxyType({}),
-    ) -> None:
-        """`filled` has those of the routine's scratch tables that do not start empty."""
+    def __init__(self, database: Database, host: Host, stratum: Stratum, routine: Routine, endless: bool) -> None:
         self.database, self.host, self.stratum, self.routine = database, host, stratum, routine
         self.code = routine.code.copy()
         for place, variable in routine.constants:
@@ -49,8 +37,6 @@ class Fixpoint:
         self.stores = {
             store: database.tables[store]
             if isinstance(store, str)
-            else filled[store]
-            if store in filled
             else Table(store.arity, store.tagged, database.budget.charge)
             for store, columns, _ in routine.resources
             if columns is None

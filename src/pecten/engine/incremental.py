@@ -7,19 +7,17 @@ something that has changed is evaluated afresh, and so is whatever reads it.
 from collections.abc import Sequence
 
 from pecten.compiler import ir
+from pecten.compiler.effects import ORDERED, VOLATILE, Effect
 from pecten.compiler.passes.samples import reached_from
 from pecten.compiler.passes.strata import Stratum
-from pecten.engine.aggregates.operators import draws
 from pecten.engine.facts import FactBlock
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
 from pecten.engine.plan.assembler import assemble
 from pecten.engine.plan.planner import pipeline
-from pecten.engine.plan.steps import Insert, Scratch, Store
+from pecten.engine.plan.steps import Insert
 from pecten.engine.run import Run
-from pecten.engine.sifting import add_few, stand_ins
 from pecten.engine.storage import hashing as h
-from pecten.engine.storage.table import Table
 from pecten.engine.vm import bytecode as b
 from pecten.provenance.base import Tracking
 from pecten.runtime.progress import Progress
@@ -31,8 +29,7 @@ def can_add(run: Run) -> bool:
     plan, options = run.plan, run.database.options
     if run.provenance.tracking is not Tracking.NOTHING or options.iteration_limit is not None or plan.goal:
         return False
-    drawn = any(draws(stratum.aggregation) for stratum in plan.strata)
-    return not drawn and not plan.symbols.constructors and not plan.holds_tensors
+    return not run.engine.effects.anywhere & (ORDERED | VOLATILE | Effect.FILES)
 
 
 def reaches_shared(run: Run, blocks: Sequence[FactBlock]) -> bool:
@@ -86,7 +83,7 @@ def _needed_whole(stratum: Stratum) -> list[str]:
 def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str], progress: Progress) -> None:
     endless = run.enter(stratum)
     for block in blocks:
-        add_few(run.tables[block.relation], block.columns)
+        run.tables[block.relation].add(block.columns)
     once = [
         (clause, pipeline(run, clause, {atom: b.NEW_ROWS}))
         for clause in stratum.clauses
@@ -94,16 +91,9 @@ def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str]
         if isinstance(atom, ir.Atom) and atom.relation in grown
     ]
     repeated = run.pipelines(stratum)[1] if stratum.recursive else []
-    head = run.tables[stratum.relations[0]]
-    derived, tables = Scratch(head.arity, False), dict[Store, Table]()
     for _, steps in once:
-        tables |= stand_ins(steps, run.tables)
         assert isinstance(steps[-1], Insert)
-        # A table that has not needed hashing so far may be spared it again.
-        steps[-1].store, steps[-1].distinct = steps[-1].store if repeated or head.slots is not None else derived, False
+        steps[-1].distinct = False  # The table has rows already.
     if once or repeated:
         routine = assemble(run.plan, stratum, once, repeated, run.engine.in_any_order)
-        fixpoint = Fixpoint(run.database, run.host, stratum, routine, endless, tables)
-        fixpoint.run(progress)
-        if derived in fixpoint.stores:
-            add_few(head, fixpoint.stores[derived].columns)
+        Fixpoint(run.database, run.host, stratum, routine, endless).run(progress)

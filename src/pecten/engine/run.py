@@ -1,26 +1,26 @@
 """Takes a plan's strata in order."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import product
 
 import numpy as np
 
 from pecten.compiler import ir
+from pecten.compiler.effects import ORDERED, Effect, Effects
 from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
-from pecten.engine.aggregates.operators import aggregate, draws, result_is_tagged
+from pecten.engine.aggregates.operators import aggregate, result_is_tagged
 from pecten.engine.database import Database, Options
-from pecten.engine.facts import FactBlock, entity_blocks
+from pecten.engine.facts import FactBlock, by_relation, with_entity_blocks
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
 from pecten.engine.plan.assembler import Pipelines, Routine, assemble
 from pecten.engine.plan.planner import pipeline
 from pecten.engine.plan.termination import counts_to_a_bound
-from pecten.engine.reuse import Recollection
+from pecten.engine.snapshot import Report, Snapshot, is_reusable
 from pecten.engine.storage.table import Table, distinct, stacked
 from pecten.engine.vm import bytecode as b
-from pecten.provenance.base import Factoring, Provenance, Tracking
+from pecten.provenance.base import Draws, Factoring, Provenance, Tracking
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 from pecten.runtime.threads import thread_count
@@ -38,38 +38,40 @@ class Engine:
     def __init__(self, plan: Plan, provenance: Provenance, options: Options) -> None:
         self.plan, self.provenance, self.options = plan, provenance, options
         self.routines: dict[tuple[object, ...], tuple[Routine, list[int], dict[tuple[str, int], bool]]] = {}
-        self.recollection = Recollection()
+        self.effects = Effects(plan)
         self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
         self.derivations = 0
+        self.places = {stratum: place for place, stratum in enumerate(plan.strata)}
         self.endless = {stratum for stratum in plan.strata if stratum.creates_values}
         self.bounded = {stratum for stratum in self.endless if counts_to_a_bound(plan, stratum)}
         # The order of rows shows in the rounding of tags, in draws, in the numbers of entities, and to users' code.
-        self.in_any_order = (
-            provenance.tracking is Tracking.NOTHING
-            and thread_count() > 1
-            and not plan.symbols.constructors
-            and not any(draws(stratum.aggregation) for stratum in plan.strata)
-            and not any(map(plan.calls_users_code, plan.strata))
-        )
+        shows_order = provenance.tracking is not Tracking.NOTHING or self.effects.anywhere & ORDERED
+        self.in_any_order = thread_count() > 1 and not shows_order
 
-    def run(
-        self, facts: Iterable[FactBlock], pool: Pool, samples: int = 1, settled: dict[str, Table] | None = None
-    ) -> Database:
-        """`pool` holds the facts' values, and gains the run's. Relations in `settled` are not evaluated again."""
-        return self.evaluated(facts, pool, samples, settled).database
+    def run(self, facts: Iterable[FactBlock], pool: Pool) -> Database:
+        """`pool` holds the facts' values, and gains the run's."""
+        return self.start(facts, pool).finish()
 
-    def evaluated(
-        self, facts: Iterable[FactBlock], pool: Pool, samples: int = 1, settled: dict[str, Table] | None = None
+    def start(
+        self,
+        facts: Iterable[FactBlock],
+        pool: Pool,
+        samples: int = 1,
+        snapshot: Snapshot | None = None,
+        draws: Draws | None = None,
     ) -> "Run":
-        """As `run`, but with the state that `incremental` needs."""
-        run = Run(self, Database(self.plan, self.provenance, self.options, pool, samples), facts)
-        run.tables.update(settled or {})
-        run.finish()
+        """A run that has evaluated nothing yet, but has the strata of `snapshot`."""
+        run = Run(self, Database(self.plan, self.provenance, self.options, pool, samples, draws), facts)
+        if snapshot is not None:
+            snapshot.restore(run.database, run.blocks)
+            run.sources.update(snapshot.sources)
+            run.plain_inputs.update(snapshot.plain_inputs)
+            run.reports.update(snapshot.reports)
         return run
 
     def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, Pipelines, Pipelines]]:
         """What each stratum would run once and in each round, if all relations were of one size."""
-        run = Run(self, Database(self.plan, self.provenance, self.options, pool, 1), ())
+        run = self.start((), pool)
         run.least_size = 1000
         for stratum in self.plan.strata:
             run.enter(stratum)
@@ -83,21 +85,18 @@ class Run:
     def __init__(self, engine: Engine, database: Database, facts: Iterable[FactBlock]) -> None:
         self.engine, self.database, self.plan, self.provenance = engine, database, engine.plan, engine.provenance
         self.tables, self.host = database.tables, Host(database)
-        self.blocks: defaultdict[str, list[FactBlock]] = defaultdict(list)
-        for block in facts:
-            self.blocks[block.relation].append(block)
-            for part in entity_blocks(block, database.entities) if t.ENTITY in block.kinds else ():
-                self.blocks[part.relation].append(part)
+        self.blocks = by_relation(with_entity_blocks(facts, database.entities))
         if ir.SAMPLES in self.plan.kinds:
             self.blocks[ir.SAMPLES].append(FactBlock(ir.SAMPLES, (), np.empty((0, 1), np.int64)))
         self.sources: dict[str, frozenset[object]] = {}  # Whose inputs each tagged relation depends on.
         self.plain_inputs: set[str] = set()
+        self.reports: dict[Stratum, Report] = {}  # For the strata that have something to report.
         self._assumed: dict[tuple[str, int], bool] = {}
         self._matches: dict[tuple[str, tuple[int, ...]], float] = {}
         self._current = Stratum([], [], None, [], False)
         self.least_size = 1
 
-    def finish(self) -> None:
+    def finish(self) -> Database:
         """Evaluate each stratum that has no tables yet."""
         if self.engine.derivations:
             self.database.recording.reserve(min(self.engine.derivations, MOST_RESERVED))
@@ -106,6 +105,25 @@ class Run:
                 if stratum.relations[0] not in self.tables:
                     self.evaluate_stratum(stratum, progress)
         self.engine.derivations = len(self.database.recording.derivations) if self.sources else 0
+        return self.database
+
+    def advance(self, changing: Container[str], hazards: Effect) -> None:
+        """Evaluate only the strata that a snapshot could keep, and on which no `changing` relation bears."""
+        with Progress("Evaluating") as progress:
+            for stratum in self.plan.strata:
+                is_steady = not any(name in changing or name in self.tables for name in stratum.relations)
+                if is_steady and is_reusable(stratum, self.engine.effects, hazards, self.database, self.tables):
+                    self.evaluate_stratum(stratum, progress)
+
+    def snapshot(self, hazards: Effect) -> Snapshot:
+        """The finished strata that have none of the `hazards`, and read only others like them."""
+        tables: dict[str, Table] = {}
+        for stratum in self.plan.strata:
+            report = self.reports.get(stratum)
+            is_settled = stratum.relations[0] in self.tables and not (report and report.read_weights)
+            if is_settled and is_reusable(stratum, self.engine.effects, hazards, self.database, tables):
+                tables.update((name, self.tables[name]) for name in stratum.relations)
+        return Snapshot.of(self.database, tables, self.blocks, self.sources, self.plain_inputs, self.reports)
 
     def enter(self, stratum: Stratum) -> bool:
         """Plan for this stratum, and charge it, from now on. Returns whether it might never end."""
@@ -114,6 +132,20 @@ class Run:
         return endless
 
     def evaluate_stratum(self, stratum: Stratum, progress: Progress) -> None:
+        database, before = self.database, Report.so_far(self.database)
+        database.read_weights = False
+        if self.provenance.tracking is Tracking.NOTHING:
+            self._derive(stratum, progress)
+        else:
+            recording = database.recording
+            recording.inputs.stratum, recorded = self.engine.places[stratum], len(recording.derivations)
+            self._derive(stratum, progress)
+            database.derivations[stratum.relations[0]] = len(recording.derivations) - recorded
+        if report := Report.so_far(database).since(before):
+            self.reports[stratum] = report
+        database.read_weights |= before.read_weights
+
+    def _derive(self, stratum: Stratum, progress: Progress) -> None:
         endless = self.enter(stratum)
         try:
             self.load(stratum)

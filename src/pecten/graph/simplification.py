@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pecten.graph.graph import Graph, arrange
-from pecten.graph.recording import NOT, OR, TRUE
+from pecten.graph.arrange import rebuilt
+from pecten.graph.graph import Graph
+from pecten.graph.nodes import NOT, OR, TRUE
 from pecten.runtime.jit import Array, kernel
 
 GIVEN, UNDERIVED = -1, -2
@@ -16,23 +17,23 @@ def simplified(graph: Graph) -> Graph:
     """
     if not graph.is_cyclic:
         return graph
-    size, rows = len(graph.kinds), graph.derivations
+    size, rows, heads = len(graph.kinds), graph.derivations, graph.heads
     ends = np.maximum.accumulate(graph.cycle_ends)
-    copies = (graph.right == TRUE) & (ends[graph.heads] > graph.heads)
+    copies = (graph.right == TRUE) & (ends[heads] > heads)
     if not copies.any():
         return graph
     nodes = np.arange(size, dtype=np.int32)
     certain = first_derivations(rows[graph.kinds[graph.heads] != NOT], size, np.array([TRUE])) != UNDERIVED
-    # Every node gets a derivation of its own here, so that `arrange` folds none and only finds the cycles.
+    # Every node gets a derivation of its own here, so that `rebuilt` folds none and only finds the cycles.
     own = np.stack([nodes[2:], np.full_like(nodes[2:], TRUE), np.full_like(nodes[2:], TRUE)], axis=1)
-    implied = arrange(np.full(size, OR, np.int32), np.concatenate([rows[copies], own]), nodes)
+    implied = rebuilt(graph, np.full(size, OR, np.int32), np.concatenate([rows[copies], own]), nodes)
     places, ends = implied.roots, np.maximum.accumulate(implied.cycle_ends)[implied.roots]
     leaders = np.zeros(len(implied.kinds) + 1, np.int32)
     leaders[ends[ends > places]] = nodes[ends > places]
     same = np.where(certain, TRUE, np.where(ends > places, leaders[ends], nodes)).astype(np.int32)
     rows = same[rows]
     useful = (rows[:, 0] != TRUE) & (rows[:, 0] != rows[:, 1]) & (rows[:, 0] != rows[:, 2])
-    return arrange(graph.kinds, rows[useful], same[graph.roots])
+    return rebuilt(graph, graph.kinds, rows[useful], same[graph.roots])
 
 
 def without_impossible(graph: Graph) -> Graph:
@@ -48,7 +49,9 @@ def without_impossible(graph: Graph) -> Graph:
             [[TRUE], np.flatnonzero(graph.kinds >= 0), graph.heads[negations & ~certain[graph.left]]]
         )
         possible = first_derivations(rows[~negations], size, given) != UNDERIVED
-        smaller = arrange(graph.kinds, rows[negations | (possible[graph.left] & possible[graph.right])], graph.roots)
+        smaller = rebuilt(
+            graph, graph.kinds, rows[negations | (possible[graph.left] & possible[graph.right])], graph.roots
+        )
         if len(smaller.left) == len(graph.left):
             return smaller
         graph = smaller

@@ -29,7 +29,6 @@ class FactReader:
     provenance: Provenance
     tagged: bool  # Whether elements are expected as (tag, row).
     where: Callable[[int], str]
-    reads_tensors: bool = True  # If not, their values stay on their device, and numbers stand in for them.
     terms: ParsedTerms | None = None
 
     def split(self, elements: list[Any]) -> tuple[Sequence[Any] | None, list[Any]]:
@@ -86,63 +85,59 @@ class FactReader:
                 raise data_error("bad-fact", message, f"the columns are ({', '.join(map(str, kinds))})") from None
         return columns
 
-    def add_tags(self, block: FactBlock, tags: Sequence[Any]) -> Any:
-        """Read numbers, None, scalar tensors and, for a custom provenance, anything. Returns the tensors as one."""
+    def with_tags(self, block: FactBlock, tags: Sequence[Any]) -> tuple[FactBlock, Any]:
+        """Read numbers, None, scalar tensors and, for a custom provenance, anything. Also gives the tensors as one."""
         if self.provenance.takes_objects:
-            block.weights, block.objects = np.array([np.nan if tag is None else 1.0 for tag in tags]), tags
-            return None
-        kinds, tensors = set(map(type, tags)), None
+            weights = np.array([np.nan if tag is None else 1.0 for tag in tags])
+            return replace(block, weights=weights, objects=tags), None
+        kinds = set(map(type, tags))
         if tuple in kinds:
             # The second member is an id under the debug provenance. Elsewhere scallopy allows None there.
             pairs = [tag if isinstance(tag, tuple) and len(tag) == 2 else (tag, None) for tag in tags]
             if self.provenance.gives_proofs:
-                block.ordinals = [number for _, number in pairs]
+                block = replace(block, ordinals=[number for _, number in pairs])
             tags = [tag if number is None or block.ordinals else (tag, number) for tag, number in pairs]
             kinds = set(map(type, tags))
         tensor_kinds = {kind for kind in kinds if hasattr(kind, "requires_grad")}
         if tensor_kinds and kinds == tensor_kinds:
-            block.objects = tags
-            return self._weigh(block, self._stacked(tags, tags))
-        numbers, block.weights = tags, np.empty(len(tags))
+            tensor = self._stacked(tags, tags)
+            return self._with_tensor(block, tensor, tags), tensor
+        numbers, weights, tensor = tags, np.empty(len(tags)), None
+        block = replace(block, weights=weights)
         if tensor_kinds:
-            block.objects = [tag if type(tag) in tensor_kinds else None for tag in tags]
-            block.varying = np.array([tag is not None for tag in block.objects])
+            objects = [tag if type(tag) in tensor_kinds else None for tag in tags]
+            block = replace(block, objects=objects, varying=np.array([tag is not None for tag in objects]))
             numbers = [tag for tag in tags if type(tag) not in tensor_kinds]
-            tensors = self._stacked([tag for tag in block.objects if tag is not None], tags)
-            block.weights[block.varying] = self._values(tensors)
+            tensor = self._stacked([tag for tag in objects if tag is not None], tags)
+            weights[block.varying] = _values(tensor)
         if not kinds - tensor_kinds <= {float, int, bool, type(None)}:
             numbers = [self._number(place, tag) for place, tag in enumerate(tags) if type(tag) not in tensor_kinds]
-        block.weights[slice(None) if block.varying is None else ~block.varying] = np.array(numbers, np.float64)
-        if np.isnan(block.weights).sum() > numbers.count(None):
+        weights[slice(None) if block.varying is None else ~block.varying] = np.array(numbers, np.float64)
+        if np.isnan(weights).sum() > numbers.count(None):
             place = next(place for place, tag in enumerate(tags) if tag is not None and tag != tag)
             raise bad_tag(self.where(place), np.nan, self.provenance)
-        return tensors
+        return block, tensor
 
-    def add_vectors(self, block: FactBlock, vectors: Sequence[Any], whole: bool) -> Any:
-        """As `add_tags`, for tensors that hold a tag for each fact. If kept `whole`, the block gets no `objects`."""
-        from pecten.tensors import autograd
+    def with_vectors(self, block: FactBlock, vectors: Sequence[Any], whole: bool) -> tuple[FactBlock, Any]:
+        """As `with_tags`, for tensors that hold a tag for each fact. If kept `whole`, the block gets no `objects`."""
+        from pecten.tensors.tags import joined
 
-        tensor = autograd.joined(vectors)
+        tensor = joined(vectors)
         if self.provenance.takes_objects or not whole:
-            return self.add_tags(block, tensor.unbind())
-        return self._weigh(block, tensor)
+            return self.with_tags(block, tensor.unbind())
+        return self._with_tensor(block, tensor, None), tensor
 
-    def _weigh(self, block: FactBlock, tensor: Any) -> Any:
-        block.varying, block.weights = np.ones(len(block), np.bool_), self._values(tensor)
-        if (missing := block.weights != block.weights).any():
+    def _with_tensor(self, block: FactBlock, tensor: Any, objects: Sequence[Any] | None) -> FactBlock:
+        weights = _values(tensor)
+        if (missing := weights != weights).any():
             raise bad_tag(self.where(int(missing.argmax())), np.nan, self.provenance)
-        return tensor
-
-    def _values(self, tensor: Any) -> Array:
-        from pecten.tensors import autograd
-
-        return autograd.values_of(tensor, self.provenance, self.reads_tensors).astype(np.float64)
+        return replace(block, weights=weights, objects=objects, varying=np.ones(len(block), np.bool_))
 
     def _stacked(self, scalars: Sequence[Any], tags: Sequence[Any]) -> Any:
-        from pecten.tensors import autograd
+        from pecten.tensors.tags import stacked_scalars
 
         try:
-            return autograd.stacked_scalars(scalars, sparse=self.provenance.idempotent)
+            return stacked_scalars(scalars, sparse=self.provenance.idempotent)
         except RuntimeError:
             for place, tag in enumerate(tags):
                 self._number(place, tag)
@@ -180,16 +175,22 @@ class FactReader:
         return groups
 
     def finish(self, block: FactBlock, groups: Array | None) -> FactBlock:
-        block.groups = None if groups is None else without_lone_groups(groups)
+        if groups is not None:
+            block = replace(block, groups=without_lone_groups(groups))
         check_tags(block, self.provenance, self.where)
         return block
+
+
+def _values(tensor: Any) -> Array:
+    from pecten.tensors.conversion import as_array
+
+    return as_array(tensor).astype(np.float64)
 
 
 def converted(block: FactBlock, provenance: Provenance) -> FactBlock:
     """The block for another provenance, whose tags may be of another kind or have another range."""
     reader = FactReader(block.relation, len(block.kinds), provenance, True, lambda i: f"`{block.relation}`, fact {i}")
     if block.objects is not None and block.varying is None and not provenance.takes_objects:
-        tags, block = block.objects, replace(block, objects=None)
-        reader.add_tags(block, tags)
+        block, _ = reader.with_tags(replace(block, objects=None), block.objects)
     check_tags(block, provenance, reader.where)
     return block

@@ -34,6 +34,8 @@ class Knowledge:
     retained: dict[str, int] = field(default_factory=dict)  # How many facts of a list each forward call keeps.
     options: Options = field(default_factory=Options)
     stop_at_goal: bool = False
+    has_tags: bool = False  # Whether some fact or rule from Python has a tag.
+    learns: bool = False  # Whether some such tag is a tensor that needs a gradient.
 
     @cached_property
     def blocks(self) -> list[FactBlock]:
@@ -67,7 +69,14 @@ class Knowledge:
         return FactReader(relation, self.arity(relation), provenance, tagged, where)
 
     def with_block(self, block: FactBlock) -> "Knowledge":
-        return replace(self, added=(block, self.added))
+        if block.weights is None:
+            return replace(self, added=(block, self.added))
+        has_tags = self.has_tags or not np.isnan(block.weights).all()
+        return replace(self, added=(block, self.added), has_tags=has_tags, learns=self.learns or _learns(block))
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.has_tags or bool(self.options.observations) or self.program.has_probabilities
 
     def with_rows(
         self, relation: str, elements: list[Any], disjunctions: Iterable[Iterable[int]] | None, provenance: Provenance
@@ -86,9 +95,9 @@ class Knowledge:
         kinds = knowledge.program.kinds_of(relation)
         block = FactBlock(relation, kinds, reader.columns(rows, kinds, self.entities()))
         if tags is not None:
-            reader.add_tags(block, tags)
+            block, _ = reader.with_tags(block, tags)
         groups = None if disjunctions is None else reader.groups([disjunctions], np.array([len(rows)]))
-        return knowledge.with_block(reader.finish(block, groups))
+        return knowledge.with_block(with_origins(reader.finish(block, groups)))
 
     def mapped_block(self, relation: str, tuples: list[Any], what: str, pool: Pool | None = None) -> FactBlock:
         """The tuples of an input or output mapping, checked against the relation's types."""
@@ -136,6 +145,19 @@ class Knowledge:
         return blocks + [refreshed(block, provenance) for block in self.blocks]
 
 
+def _learns(block: FactBlock) -> bool:
+    return block.varying is not None and any(tag is not None and tag.requires_grad for tag in block.objects or ())
+
+
+def with_origins(block: FactBlock) -> FactBlock:
+    """Note the parameters that its tensor tags were computed from, so that a layer can tell when those go stale."""
+    if block.varying is None or block.objects is None:
+        return block
+    from pecten.tensors.stored import origins_of
+
+    return replace(block, origins=origins_of(tag for tag in block.objects if tag is not None))
+
+
 def _warn_of_zero(block: FactBlock, provenance: Provenance) -> None:
     if block.weights is not None and block.spans and (block.weights == 0).any():
         message = f"this fact has the tag 0, but `{provenance.name}` ignores tags, so it holds"
@@ -147,12 +169,12 @@ def refreshed(block: FactBlock, provenance: Provenance) -> FactBlock:
     """The block with the current values of its tensor tags, which an optimiser may have changed."""
     if block.varying is None or block.objects is None or block.weights is None:
         return block
-    from pecten.tensors import autograd
+    from pecten.tensors.conversion import as_array
+    from pecten.tensors.stored import current_tags
 
-    current = autograd.as_array(autograd.current_tags([tag for tag in block.objects if tag is not None]))
-    block = replace(block, weights=block.weights.copy())
-    assert block.weights is not None
-    block.weights[block.varying] = current
+    current, weights = as_array(current_tags([tag for tag in block.objects if tag is not None])), block.weights.copy()
+    weights[block.varying] = current
+    block = replace(block, weights=weights)
     if np.isnan(current).any():
         raise bad_tag(f"a tensor tag of `{block.relation}`", np.nan, provenance)
     check_tags(block, provenance, lambda place: f"`{block.relation}`, fact {place}")

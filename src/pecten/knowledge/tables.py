@@ -58,9 +58,9 @@ def with_table(
 
     block = FactBlock(relation, kinds, stacked(list(map(converted, places, kinds)), source.rows))
     if tag is not None and provenance.takes_objects:
-        reader.add_tags(block, python_values(source.columns[tag]))
+        block, _ = reader.with_tags(block, python_values(source.columns[tag]))
     elif tag is not None:
-        block.weights = converted(tag, None)
+        block = replace(block, weights=converted(tag, None))
     groups = None if disjunctions is None else reader.groups([disjunctions], np.array([source.rows]))
     return knowledge.with_block(reader.finish(block, groups))
 

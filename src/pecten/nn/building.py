@@ -57,7 +57,7 @@ def built_context(
 
 
 def check_provenance(ctx: ScallopContext, log_prob: bool) -> None:
-    provenance = ctx.provenance_with(None)
+    provenance = ctx.provenance_with(None, for_layer=True)
     if not provenance.differentiable and not provenance.takes_objects:
         message = f"a layer needs a differentiable or custom provenance, and `{ctx.provenance}` is neither"
         raise data_error("provenance", message, f"use one whose name starts with `diff`, such as `{DEFAULT_WITH_K}`")

@@ -5,18 +5,19 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from torch.autograd.function import once_differentiable
 
 from pecten.counting.circuit.circuit import SAFELY_ABOVE_ZERO
 from pecten.counting.circuit.wide import Wide
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formula import Formula
 from pecten.counting.weights import leaf_matrix
-from pecten.nn.device.backends import checked_backend, device_for
+from pecten.nn.device.choice import checked_backend, device_for, device_wins
 from pecten.nn.device.circuits import CircuitLevels
 from pecten.nn.device.device import Device, NeedsHost
 from pecten.nn.device.formulas import counted
 from pecten.runtime.jit import Array
+from pecten.tensors.autograd import attach
+from pecten.tensors.tags import wants_gradient
 
 # Below e to this power a float64 weight is about to lose digits.
 SMALLEST_LOG = -600.0
@@ -29,27 +30,26 @@ def _numbers(tensor: torch.Tensor) -> Array:
     return tensor.detach().cpu().double().numpy()
 
 
-class _Count(torch.autograd.Function):
-    """Each sample has one output, so the forward pass can keep its whole gradient."""
+class _CountTape:
+    """Each sample has one output, so the forward pass keeps its whole gradient."""
 
-    @staticmethod
-    def forward(ctx: Any, layer: "CircuitLayer", positive: torch.Tensor, negative: torch.Tensor | None) -> torch.Tensor:
-        wanted, device = any(ctx.needs_input_grad), device_for(layer.backend, [positive, negative])
-        found = device and layer.on_device(device, positive, negative, wanted)
-        values, slopes = found or layer.on_host(positive, negative, wanted)
-        if wanted:
-            sides = (slopes[::2] - slopes[1::2],) if negative is None else (slopes[::2], slopes[1::2])
-            ctx.slopes = [side.T.reshape(positive.shape) for side in sides]
-            ctx.devices = [each.device for each in (positive, negative) if each is not None]
-        kind = positive.dtype if positive.is_floating_point() else torch.get_default_dtype()
-        return values.reshape(positive.shape[:-1]).to(positive.device, kind)
+    def __init__(self, layer: "CircuitLayer", tensors: list[torch.Tensor], by_leaves: torch.Tensor) -> None:
+        self._layer, self._tensors, self._by_leaves = layer, tensors, by_leaves
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: torch.Tensor) -> Any:
-        scale = upstream.to(ctx.slopes[0].device).unsqueeze(-1)
-        slopes = [(side * scale).to(upstream.dtype).to(device) for side, device in zip(ctx.slopes, ctx.devices)]
-        return None, slopes[0], slopes[1] if len(slopes) > 1 else None
+    def _by_inputs(self, by_leaves: Any) -> list[Any]:
+        true, false = by_leaves[::2], by_leaves[1::2]
+        sides = [true - false] if len(self._tensors) == 1 else [true, false]
+        return [side.T.reshape(self._tensors[0].shape) for side in sides]
+
+    def gradients(self, seeds: torch.Tensor) -> list[torch.Tensor | None]:
+        scale = seeds.to(self._by_leaves.device).unsqueeze(-1)
+        pairs = zip(self._by_inputs(self._by_leaves), self._tensors)
+        return [(side * scale).to(tensor) if tensor.requires_grad else None for side, tensor in pairs]
+
+    def nearby(self, offsets: list[Array], seeds: Array) -> list[Array]:
+        moved = [_numbers(each) + offset.reshape(each.shape) for each, offset in zip(self._tensors, offsets)]
+        values, by_leaves = self._layer._on_host(moved, True)
+        return [values, *(side * seeds.reshape(*side.shape[:-1], 1) for side in self._by_inputs(by_leaves))]
 
 
 class CircuitLayer(torch.nn.Module):
@@ -58,7 +58,7 @@ class CircuitLayer(torch.nn.Module):
     With `log` it returns the natural logarithm, which cannot underflow; its negative is the semantic loss. With
     `logits` it takes each probability's logit, which keeps the gradient alive where a sigmoid would round to 0 or 1.
     A second argument weighs the false literals, for any weighted count. The formula's own weights are not used.
-    It computes on the inputs' device. A `backend` of "numba" or "torch" chooses the evaluator whatever that is.
+    It computes on the host unless the inputs' device is clearly faster; a `backend` of "numba" or "torch" decides that.
     """
 
     backend = "auto"
@@ -71,39 +71,50 @@ class CircuitLayer(torch.nn.Module):
         self.log, self.logits, self.backend = log, logits, checked_backend(backend)
 
     def extra_repr(self) -> str:
+        """What `print(model)` shows of the layer."""
         return f"{self.formula!r}, log={self.log}, logits={self.logits}"
 
     def forward(self, positive: torch.Tensor, negative: torch.Tensor | None = None) -> torch.Tensor:
+        """One count for each row of `positive`, and of `negative` if that is given."""
         if self.logits and negative is not None:
             raise TypeError("a layer over logits takes one argument")
-        return _Count.apply(self, positive, negative)
+        tensors = [positive] if negative is None else [positive, negative]
+        gradient, device = wants_gradient(tensors), device_for(self.backend, tensors)
+        found = device and self._on_device(device, positive, negative, gradient)
+        values, by_leaves = found or map(torch.from_numpy, self._on_host(list(map(_numbers, tensors)), gradient))
+        kind = positive.dtype if positive.is_floating_point() else torch.get_default_dtype()
+        values = values.reshape(positive.shape[:-1]).to(positive.device, kind, copy=True)
+        return attach(values, _CountTape(self, tensors, by_leaves), tensors) if gradient else values
 
-    def on_device(
+    def _on_device(
         self, device: torch.device, positive: torch.Tensor, negative: torch.Tensor | None, gradient: bool
     ) -> tuple[torch.Tensor, torch.Tensor] | None:
-        """None if the kernels must take the call, if only to say what is wrong with it."""
-        first = positive.to(device, torch.float64)
-        second = (-first if self.logits else 1 - first) if negative is None else negative.to(first)
-        if first.shape[-1:] != (self.formula.variables,) or second.shape != first.shape or not first.numel():
-            return None
+        """None if the kernels are to take the call, if only to say what is wrong with it."""
         circuit = self.formula.circuit
-        sides = torch.stack([first, second]).view(2, -1, first.shape[-1]).permute(2, 0, 1)
+        sizes = circuit.edges, circuit.leaves, positive.shape[:-1].numel()
+        if self.backend == "auto" and not device_wins(*sizes, levels=1):
+            return None
         if device not in (prepared := _PREPARED.setdefault(self, {})) or prepared[device][0] is not circuit:
             prepared[device] = circuit, CircuitLevels(circuit, Device(device))
+        if self.backend == "auto" and not device_wins(*sizes, prepared[device][1].depth):
+            return None
+        first = positive.detach().to(device, torch.float64)
+        second = (-first if self.logits else 1 - first) if negative is None else negative.detach().to(first)
+        if first.shape[-1:] != (self.formula.variables,) or second.shape != first.shape or not first.numel():
+            return None
+        sides = torch.stack([first, second]).view(2, -1, first.shape[-1]).permute(2, 0, 1)
         try:
             values, slopes = counted(prepared[device][1], sides, self.logits, self.log, gradient)
         except NeedsHost:
             return None
         return values, slopes.flatten(0, 1) if gradient else slopes
 
-    def on_host(
-        self, positive: torch.Tensor, negative: torch.Tensor | None, gradient: bool
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        count = self.of_logits if self.logits else self.of_weights
-        values, slopes = count(_numbers(positive), None if negative is None else _numbers(negative), gradient)
-        return torch.from_numpy(values), torch.from_numpy(slopes)
+    def _on_host(self, sides: list[Array], gradient: bool) -> tuple[Array, Array]:
+        """The values, and their gradient by the circuit's leaves."""
+        count = self._of_logits if self.logits else self._of_weights
+        return count(sides[0], sides[1] if len(sides) > 1 else None, gradient)
 
-    def of_weights(self, positive: Array, negative: Array | None, gradient: bool) -> tuple[Array, Array]:
+    def _of_weights(self, positive: Array, negative: Array | None, gradient: bool) -> tuple[Array, Array]:
         leaves = leaf_matrix(positive, negative, self.formula.variables)
         values, slopes = self.formula.evaluate_leaves(leaves, gradient)
         if self.log:
@@ -115,7 +126,7 @@ class CircuitLayer(torch.nn.Module):
             slopes[:, odd] = self.formula.circuit.wide_gradient(leaves[:, odd], np.ones((1, odd.sum())))[1].floats()
         return counts, slopes
 
-    def of_logits(self, logits: Array, _: Array | None, gradient: bool) -> tuple[Array, Array]:
+    def _of_logits(self, logits: Array, _: Array | None, gradient: bool) -> tuple[Array, Array]:
         """The slopes are such that the true literal's less the false one's is the derivative by the logit."""
         logs = -np.logaddexp(0, leaf_matrix(-logits, logits, self.formula.variables))
         chances, circuit = np.exp(logs), self.formula.circuit

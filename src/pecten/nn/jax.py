@@ -1,7 +1,9 @@
 """A program as a JAX function, on the same kernels as the PyTorch layer. It does not import PyTorch."""
 
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
@@ -9,15 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pecten.context.batches import batch_size
-from pecten.context.context import ScallopContext, report
+from pecten.batch.grounded import ALL
+from pecten.batch.grounder import Counts, Grounder
+from pecten.batch.inputs import Batch, read_batch
+from pecten.batch.outputs import declared_outputs
+from pecten.context.context import ScallopContext
 from pecten.errors import data_error
 from pecten.nn.building import built_context, check_provenance
-from pecten.nn.dense import DenseOutputs
-from pecten.nn.outputs import declared_outputs
-from pecten.nn.steps import Link, Step
-from pecten.nn.weights import shared_inputs
-from pecten.provenance.base import Evaluation
+from pecten.provenance.arrays import pulled
+from pecten.provenance.base import Draws
 from pecten.runtime.jit import Array
 from pecten.runtime.stopwatch import timed
 
@@ -57,7 +59,8 @@ class JaxModule:
 
     def _attach(self, ctx: ScallopContext, output: str | None, mapping: Any, mappings: Any, log_prob: bool) -> None:
         check_provenance(ctx, log_prob)
-        provenance, outputs = ctx.provenance_with(None), declared_outputs(ctx.knowledge, output, mapping, mappings)
+        provenance = ctx.provenance_with(None, for_layer=True)
+        outputs = declared_outputs(ctx.knowledge, output, mapping, mappings)
         if provenance.takes_objects or provenance.gives_proofs:
             message = f"JAX cannot hold the tags of `{ctx.provenance}`, which are Python objects"
             raise data_error("provenance", message, "use a `Semiring`, or another differentiable provenance")
@@ -77,22 +80,23 @@ class JaxModule:
         return next((each.method for each in reversed(self._functions.values())), None)
 
     def __call__(self, **inputs: Any) -> Any:
+        """Evaluate a batch. The result is an array, or a dictionary of them if there are several outputs."""
         arrays = {name: self._checked(name, given) for name, given in inputs.items()}
-        shared = shared_inputs(self.ctx.knowledge, {name: each.shape for name, each in arrays.items()}, len(arrays))
-        samples = batch_size({name: each for name, each in arrays.items() if name not in shared})
-        arrays |= {name: jnp.broadcast_to(arrays[name], (samples, *arrays[name].shape)) for name in shared}
+        batch = read_batch(self.ctx.knowledge, arrays, None, object)
+        arrays |= {name: jnp.broadcast_to(arrays[name], (batch.samples, *arrays[name].shape)) for name in batch.shared}
         function = self._functions.pop(tuple(arrays), None)
-        if function is None or function.step.knowledge is not self.ctx.knowledge:
+        if function is None or not function.grounder.serves(self.ctx.knowledge):
             knowledge = self.ctx.knowledge
             wanted = {name: rows[0] if scalar else list(rows) for name, (rows, scalar) in self._mappings.items()}
             outputs = declared_outputs(knowledge, None, None, wanted)
-            step = Step(knowledge, self.ctx.provenance_with(self.ctx.train_k), tuple(arrays), outputs)
-            function = _Function(step, self.log_prob)
+            provenance = self.ctx.provenance_with(self.ctx.train_k, for_layer=True)
+            grounder = Grounder(knowledge, provenance, batch.names, (), outputs, Counts())
+            function = _Function(grounder, batch.names, self.log_prob)
         self._functions[tuple(arrays)] = function
         values = function(*arrays.values())
         shaped = {
             output.relation: values[:, start] if output.scalar else values[:, start:stop]
-            for output, (start, stop) in zip(function.step.outputs, pairwise(function.bounds))
+            for output, (start, stop) in zip(function.grounder.outputs, pairwise(function.bounds))
         }
         return shaped if len(shaped) > 1 else shaped.popitem()[1]
 
@@ -113,11 +117,11 @@ class JaxModule:
 class _Function:
     """All the outputs side by side, with a custom derivative. On the host, axes from `vmap` join the batch."""
 
-    def __init__(self, step: Step, log: bool) -> None:
-        self.step, self.log = step, log
-        self.bounds = [0, *accumulate(len(output.tuples or ()) for output in step.outputs)]
+    def __init__(self, grounder: Grounder, names: tuple[str, ...], log: bool) -> None:
+        self.grounder, self.names, self.log = grounder, names, log
+        self.bounds = [0, *accumulate(len(output.tuples or ()) for output in grounder.outputs)]
         self.method: str | None = None
-        self._mappings = [step.knowledge.mappings[name] for name in step.names]
+        self._mappings = [grounder.knowledge.mappings[name] for name in names]
         # The last pass made for a gradient. Only equal inputs use it, so any order of calls is safe.
         self._latest: tuple[list[Array], Pullback] | None = None
         self._call = jax.custom_vjp(lambda *arrays: self._values(False, arrays))
@@ -158,40 +162,30 @@ class _Function:
         ]
 
     def _evaluate(self, batches: list[Array], gradient: bool) -> tuple[Array, Pullback]:
-        if grounding := self.step.grounding:
-            evaluation = grounding.evaluator(grounding.weights(batches), gradient, self.log)
-            columns, split = np.arange(self.bounds[-1]), lambda found: [found[:, part] for part in grounding.slices]
-        else:
-            evaluation, columns, split = self._run(batches, gradient)
-        self.method, backward = evaluation.method, evaluation.backward
+        draws = Draws(self.grounder.knowledge.options.seed, partial(_seed_from, batches))
+        batch = Batch(len(batches[0]), self.names, dict(zip(self.names, batches)), (), {}, {})
+        parts = self.grounder.ground(batch, draws)
+        found = [each.evaluate(each.weights(vectors), gradient, self.log, draws) for each, vectors in parts]
+        self.method = found[0].method
+        # A mapping that names a tuple twice takes its column twice.
+        spans = parts[0].grounded.outputs
+        columns = np.concatenate([np.arange(start, stop)[ALL if own is None else own] for start, stop, _, own in spans])
+        ends = list(accumulate(len(evaluation.values) for evaluation in found))
 
         def pullback(seeds: Array) -> list[Array]:
-            assert backward is not None
-            if np.array_equal(columns, np.arange(len(columns))):
-                return split(backward(seeds))
-            merged = np.zeros(seeds.shape)
-            np.add.at(merged.T, columns, seeds.T)
-            return split(backward(merged))
+            if len(columns) > spans[-1].stop:
+                given, seeds = seeds, np.zeros((len(seeds), spans[-1].stop))
+                np.add.at(seeds.T, columns, given.T)
+            pieces = zip(parts, found, np.split(seeds, ends[:-1]))
+            shares = [part.grounded.shares(pulled(evaluation, own)) for part, evaluation, own in pieces]
+            return [np.concatenate([each[place].ravel() for each in shares]) for place in range(len(batches))]
 
-        return evaluation.values[:, columns], pullback
+        return np.concatenate([evaluation.values for evaluation in found])[:, columns], pullback
 
-    def _run(self, batches: list[Array], gradient: bool) -> tuple[Evaluation, Array, Pullback]:
-        """For a program whose tuples depend on its weights. Also gives the matrix's column for each of the result."""
-        route = self.step.batches()
-        facts = [route.dense_facts(name, batch) for name, batch in zip(self.step.names, batches)]
-        database = route.start(len(batches[0]), [block for block, _ in facts]).finish()
-        report(database)
-        dense = DenseOutputs(database, route.outputs)
-        evaluation = dense.evaluate(gradient, self.log)
-        links = [
-            Link(batch.size, elements, database.variables.get(block, elements))
-            for batch, (block, elements) in zip(batches, facts)
-        ]
-        columns = [
-            np.arange(each.start, each.stop)[slice(None) if each.chosen is None else each.chosen]
-            for each in dense.layout
-        ]
-        return evaluation, np.concatenate(columns), lambda found: [link.share(found) for link in links]
+
+def _seed_from(batches: list[Array]) -> int:
+    """A JAX function has no state. With a seed from its inputs, it repeats for equal ones and draws anew for others."""
+    return zlib.crc32(b"".join(each.tobytes() for each in batches))
 
 
 def _on_host(function: Callable[..., list[Array]], shapes: list[Any], arrays: Sequence[Any]) -> list[Any]:

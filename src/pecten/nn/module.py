@@ -1,7 +1,7 @@
 """A program as a `torch.nn.Module`."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,25 +10,25 @@ import torch
 from torch.compiler import is_compiling
 from torch.jit import is_tracing
 
-from pecten.context.batches import batch_size
+from pecten.batch.grounder import Counts, Grounder
+from pecten.batch.inputs import Batch, read_batch
+from pecten.batch.layout import Columns
+from pecten.batch.outputs import Output, declared_outputs
 from pecten.context.context import ScallopContext
 from pecten.context.saving.pickling import check_format, stamped
-from pecten.errors import Diagnostic, data_error, suggest, warn
+from pecten.errors import data_error
 from pecten.knowledge.knowledge import Knowledge
 from pecten.nn.building import built_context, check_provenance
-from pecten.nn.device import routes
-from pecten.nn.device.backends import checked_backend, device_for
-from pecten.nn.outputs import Columns, Output, declared_outputs
-from pecten.nn.passes import Result, on_grounding
-from pecten.nn.runs import on_batch
-from pecten.nn.steps import Step
-from pecten.nn.weights import shared_inputs
+from pecten.nn.calls import Request, Result, evaluated
+from pecten.nn.device.choice import checked_backend
+from pecten.provenance.base import Draws, Provenance
 from pecten.provenance.objects.algebra import ObjectProvenance
 from pecten.runtime.stopwatch import timed
+from pecten.tensors.private import in_func_transform, version_of
+from pecten.tensors.stored import check_origins
 
-MAX_CACHED_STEPS = 64
-_REBUILT = ("_outputs", "_default", "_steps")
-_in_func_transform = torch._C._are_functorch_transforms_active
+MOST_GROUNDERS = 64
+_REBUILT = ("_outputs", "_default", "_grounders", "_origins", "counts")
 _DISPATCHES = ("parallel", "serial", "single")
 
 
@@ -36,7 +36,8 @@ class Module(torch.nn.Module):
     """Call it with a batch for each input relation, by name. The result has the inputs' dtype and device.
 
     With `log_prob`, results are natural logarithms, and stay right where the probability would underflow.
-    Tags are evaluated on the inputs' device. A `backend` of "numba" or "torch" chooses the evaluator whatever that is.
+    Tags are evaluated on the host unless the inputs' device is clearly faster; a `backend` of "numba" or "torch"
+    decides that instead. `counts` says how many runs the layer has made, and where it evaluated its calls.
     `dispatch`, `jit`, `sparse_jacobian` and the like are accepted for scallopy's sake and change nothing.
     """
 
@@ -123,22 +124,44 @@ class Module(torch.nn.Module):
         self._outputs = declared_outputs(ctx.knowledge, output, mapping, mappings)
         # The columns for a relation that only a call names.
         self._default = outputs[0] if len(outputs := self._outputs) == 1 else Output.unchecked("", mapping)
-        self._steps: dict[tuple[Any, ...], Step] = {}
-        # `.to` and `.double` move it, and results follow it unless it is where it began.
-        self.register_buffer("_placement", torch.empty(0, dtype=torch.float32, device="cpu"), persistent=False)
+        # `.to` and `.double` move it, and results follow it unless it is where it began. A buffer would do that too,
+        # but DistributedDataParallel would broadcast it.
+        self._placement = torch.empty(0, dtype=torch.float32, device="cpu")
+        self._begin([])
+
+    def _begin(self, origins: list[tuple[str, torch.Tensor, int]]) -> None:
+        self.counts = Counts()
+        self._grounders: dict[tuple[Any, ...], tuple[Grounder, list[tuple[str, torch.Tensor, int]]]] = {}
+        self._origins = origins  # Those of the tags that came with a copy, which has lost their autograd graphs.
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], *args: Any, **options: Any) -> Self:
+        self._placement = fn(self._placement)
+        return super()._apply(fn, *args, **options)
+
+    def _all_origins(self) -> list[tuple[str, torch.Tensor, int]]:
+        blocks = self.ctx.knowledge.blocks
+        return [*self._origins, *((block.relation, *origin) for block in blocks for origin in block.origins)]
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in super().__getstate__().items() if name not in _REBUILT}
         outputs = [(each.relation, each.tuples, each.scalar) for each in (self._default, *self._outputs)]
-        return stamped({"attributes": state, "outputs": outputs})
+        origins = [(name, tensor, version_of(tensor) == version) for name, tensor, version in self._all_origins()]
+        return stamped({"attributes": state, "outputs": outputs, "origins": origins})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state)
-        super().__setstate__(state["attributes"])
+        attributes = dict(state["attributes"])
+        if state["format"] == 1:  # The placement was a buffer.
+            attributes["_buffers"] = dict(attributes["_buffers"])
+            attributes["_placement"] = attributes["_buffers"].pop("_placement")
+        super().__setstate__(attributes)
         default, *outputs = (Output(*each) for each in state["outputs"])
-        self._default, self._outputs, self._steps = default, tuple(outputs), {}
+        self._default, self._outputs = default, tuple(outputs)
+        origins = state.get("origins", ())
+        self._begin([(name, tensor, version_of(tensor) if is_current else -1) for name, tensor, is_current in origins])
 
     def extra_repr(self) -> str:
+        """What `print(model)` shows of the layer."""
         return f"provenance={self.ctx.provenance!r}, outputs={[output.relation for output in self._outputs]}"
 
     def forward(
@@ -148,62 +171,57 @@ class Module(torch.nn.Module):
         output_mappings: Any = None,
         **inputs: Any,
     ) -> Any:
+        """Evaluate a batch. Each input is a tensor for its mapping, or a list of facts for each sample.
+
+        `disjunctions` gives the exclusive groups within such lists. `output_relations` and `output_mappings` replace
+        the layer's own for this call.
+        """
         if is_compiling():  # Kernels cannot be traced, so the layer runs as it is between two compiled graphs.
             return torch.compiler.disable(Module.forward)(
                 self, disjunctions, output_relations, output_mappings, **inputs
             )
         if is_tracing():
             raise data_error("traced", "a trace would hold this call's result as a constant", "use `torch.compile`")
-        if _in_func_transform():
+        if in_func_transform():
             hint = "use `torch.autograd`; samples are independent, so one backward pass gives each its own gradient"
             raise data_error("traced", "a logic layer does not work under `torch.func`", hint)
         return self._evaluate(inputs, disjunctions, output_relations, output_mappings)
 
     @timed("forward")
     def _evaluate(self, inputs: dict[str, Any], disjunctions: Any, output_relations: Any, output_mappings: Any) -> Any:
-        knowledge, shapes = self.ctx.knowledge, {}
+        knowledge = self.ctx.knowledge
         for name, given in inputs.items():
             if not isinstance(given, torch.Tensor):
-                given = inputs[name] = _as_tensor_if_dense(name, given)
-            if isinstance(given, torch.Tensor):
-                shapes[name] = given.shape
-        if disjunctions is not None:
-            _check_disjunctions(disjunctions, inputs)
-        shared = shared_inputs(knowledge, shapes, len(inputs))
-        samples = batch_size({name: each for name, each in inputs.items() if name not in shared} if shared else inputs)
-        outputs = self._outputs
+                inputs[name] = _as_tensor_if_dense(name, given)
+        batch, outputs = read_batch(knowledge, inputs, disjunctions, torch.Tensor), self._outputs
         if output_relations is not None or output_mappings is not None or not outputs:
-            outputs = self._chosen_outputs(knowledge, samples, output_relations, output_mappings)
-        step = self._step(knowledge, tuple(inputs), shared, outputs)
-        placement = self._buffers["_placement"]
-        model = None if placement is None or (placement.dtype is torch.float32 and placement.is_cpu) else placement
-        device = device_for(self.backend, inputs.values())
-        if len(shapes) == len(inputs) and step.grounding:
-            tensors = [each.expand(samples, *each.shape) if name in shared else each for name, each in inputs.items()]
-            result = device and routes.on_grounding(device, step, step.grounding, tensors, self.log_prob, model)
-            result = result or on_grounding(step, step.grounding, tensors, self.log_prob, model)
-        else:
-            call = (step, inputs, disjunctions or {}, samples, self.log_prob, model)
-            result = (device and routes.on_batch(device, *call)) or on_batch(*call)
-        vars(self)["method"] = result.method  # Plain assignment to a module costs microseconds.
-        if len(outputs) == 1:
-            return _shaped(step, result, outputs[0], result.layout[0])
-        shaped = [_shaped(step, result, output, columns) for output, columns in zip(outputs, result.layout)]
-        return {output.relation: each for output, each in zip(outputs, shaped)}
+            outputs = self._chosen_outputs(knowledge, batch.samples, output_relations, output_mappings)
+        grounder, request = self._grounder(knowledge, batch, outputs), self._request(knowledge, outputs)
+        result = evaluated(grounder.ground(batch, request.draws), request, self.counts)
+        vars(self)["method"] = result.evaluations[0].method  # Plain assignment to a module costs microseconds.
+        shaped = [_shaped(grounder.provenance, result, *each) for each in zip(outputs, result.columns)]
+        return shaped[0] if len(outputs) == 1 else {output.relation: each for output, each in zip(outputs, shaped)}
 
-    def _step(
-        self, knowledge: Knowledge, names: tuple[str, ...], shared: tuple[str, ...], outputs: tuple[Output, ...]
-    ) -> Step:
+    def _request(self, knowledge: Knowledge, outputs: tuple[Output, ...]) -> Request:
+        draws = Draws(knowledge.options.seed, _fresh_seed if self.training else None)
+        is_moved = self._placement.dtype is not torch.float32 or not self._placement.is_cpu
+        scalar = len(outputs) == 1 and outputs[0].scalar
+        return Request(self.log_prob, draws, self.backend, self._placement if is_moved else None, len(outputs), scalar)
+
+    def _grounder(self, knowledge: Knowledge, batch: Batch, outputs: tuple[Output, ...]) -> Grounder:
         k = self.ctx.train_k if self.training else self.ctx.test_k
-        key = (names, shared, None if outputs is self._outputs else outputs, k or self.ctx.k)
-        step = self._steps.get(key)
-        if step is None or step.knowledge is not knowledge:
-            if len(self._steps) >= MAX_CACHED_STEPS or any(
-                each.knowledge is not knowledge for each in list(self._steps.values())
-            ):
-                self._steps.clear()
-            step = self._steps[key] = Step(knowledge, self.ctx.provenance_with(k), names, outputs, shared)
-        return step
+        key = (batch.names, batch.shared, None if outputs is self._outputs else outputs, k or self.ctx.k)
+        known = self._grounders.get(key)
+        if known is None or not known[0].serves(knowledge):
+            others = list(self._grounders.values())
+            if len(others) >= MOST_GROUNDERS or any(each.knowledge is not knowledge for each, _ in others):
+                self._grounders.clear()
+            provenance = self.ctx.provenance_with(k, for_layer=True)
+            grounder = Grounder(knowledge, provenance, batch.names, batch.shared, outputs, self.counts)
+            known = self._grounders[key] = grounder, self._all_origins()
+        if known[1]:
+            check_origins(known[1])
+        return known[0]
 
     def _chosen_outputs(self, knowledge: Knowledge, samples: int, relations: Any, mappings: Any) -> tuple[Output, ...]:
         outputs, stored = self._outputs, {output.relation: output for output in self._outputs}
@@ -233,6 +251,11 @@ class Module(torch.nn.Module):
         return outputs
 
 
+def _fresh_seed() -> int:
+    """From PyTorch's own generator, so that draws follow `torch.manual_seed`."""
+    return int(torch.randint(1 << 62, (), device="cpu"))
+
+
 def print_result(layer: Module, inputs: Any, result: Any) -> None:
     print(result)
 
@@ -258,31 +281,18 @@ def _as_tensor_if_dense(name: str, given: Any) -> Any:
     return given
 
 
-def _check_disjunctions(disjunctions: Any, inputs: Mapping[str, Any]) -> None:
-    if not isinstance(disjunctions, Mapping):
-        hint = "pass inputs by name, as in `layer(digit=x)`; `disjunctions` maps some of those names to their groups"
-        raise data_error("bad-input", "`disjunctions`, the first argument, is not a dictionary", hint)
-    for name in disjunctions:
-        if name not in inputs:
-            message = f"`disjunctions` names `{name}`, which is not an input of this call"
-            warn(Diagnostic("ignored", message, None, suggest(str(name), inputs, "leave it out")))
-        elif hasattr(inputs[name], "shape"):
-            message = f"`disjunctions` does not apply to `{name}`, which is a tensor"
-            warn(Diagnostic("ignored", message, None, "give its mapping `disjunctive=True` or `disjunctive_dim`"))
-
-
-def _shaped(step: Step, result: Result, output: Output, columns: Columns) -> Any:
+def _shaped(provenance: Provenance, result: Result, output: Output, columns: Columns) -> Any:
     values, place = result.values, slice(columns.start, columns.stop)
-    if len(result.layout) > 1:
+    if len(result.columns) > 1:
         values = values[:, place]
     if columns.chosen is not None:
         values = values[:, columns.chosen]
-    if isinstance(step.provenance, ObjectProvenance):
-        values = step.provenance.algebra.collate(values.tolist())
+    if isinstance(provenance, ObjectProvenance):
+        values = provenance.algebra.collate(values.tolist())
     if output.scalar and len(getattr(values, "shape", ())) > 1:
         values = values.squeeze(1)
     parts = [values] if columns.tuples is None else [columns.tuples, values]
-    if result.proofs is not None:
-        rows = [row[place] for row in result.proofs]
+    if (proofs := result.evaluations[0].proofs) is not None:
+        rows = [row[place] for row in proofs]
         parts.append(rows if columns.chosen is None else [[row[i] for i in columns.chosen] for row in rows])
     return parts[0] if len(parts) == 1 else tuple(parts)

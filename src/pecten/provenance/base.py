@@ -3,13 +3,14 @@
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from pecten.errors import DataError, data_error
 from pecten.graph.graph import Graph
-from pecten.graph.recording import Inputs
+from pecten.graph.inputs import UsedInputs
 from pecten.runtime.jit import Array
 
 ABSENT = -1.0  # The weight of a pruned input, which is false and has no gradient. Only for probabilities.
@@ -17,7 +18,7 @@ UNDERFLOW = 1e-280  # Below this, a probability is computed again in logarithms 
 ROUNDING = 1e-5  # How far an input tag may stray outside its range. It is then clipped.
 SUM_ROUNDING = 1e-3  # How far the numbers of an exclusive group may sum above 1.
 TENSOR_SUM_ROUNDING = 1e-2  # A softmax in bfloat16 is off by 3e-3.
-EXACT, BOUNDS = "exact", "bounds"  # Two values of `Evaluation.method`.
+EXACT, BOUNDS, ESTIMATE = "exact", "bounds", "estimate"  # Values of `Evaluation.method`.
 
 
 def within(tags: Any, lowest: float, highest: float) -> Any:
@@ -48,7 +49,6 @@ class Effort:
     budget: int | None = None  # Steps of compilation; None is the provenance's own default.
     epsilon: float = 0.02  # An estimate is within a factor 1 ± epsilon, with probability 1 - delta.
     delta: float = 0.05
-    seed: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +58,25 @@ class Evidence:
     texts: Sequence[str]
     samples: int = 1
     query_samples: Array | None = None  # The sample of each other root, if they have samples.
+
+
+class Draws:
+    """Where one call gets its random numbers: from `seed` alone, so that it repeats, or also from `fresh`."""
+
+    def __init__(self, seed: int, fresh: Callable[[], int] | None = None) -> None:
+        self._seed, self._fresh = seed, fresh
+
+    @property
+    def repeats(self) -> bool:
+        return self._fresh is None
+
+    @cached_property
+    def seed(self) -> int:
+        """`fresh` is called only now, so a call that draws nothing leaves the user's generator as it was."""
+        return self._seed if self._fresh is None else self._seed ^ self._fresh()
+
+
+FIXED = Draws(1234)
 
 
 @dataclass(slots=True)
@@ -73,7 +92,7 @@ class Evaluation:
 
 
 class Evaluator(Protocol):
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         """Evaluate for float64 `weights[samples, inputs]`. With `log`, values are natural logarithms."""
 
 
@@ -93,6 +112,8 @@ class Provenance:
     takes_objects: bool = False  # Whether input tags are any Python objects, and not numbers.
     gives_proofs: bool = False
     takes_evidence: bool = False
+    shares_work: bool = True  # Whether a root's tag is as good when other roots are evaluated with it.
+    draws: bool = False  # Whether its tags may depend on random numbers.
     zero: float = 0.0  # A layer's output for a tuple that is not derived.
     lowest: float = 0.0  # The least input tag, where tags are not probabilities.
     one: float | None = 1.0  # The input tag that means the same as none.
@@ -101,11 +122,11 @@ class Provenance:
     def highest(self) -> float:
         return 1.0 if self.probabilistic else np.inf
 
-    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
+    def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
         """Do whatever does not depend on the weights."""
         raise NotImplementedError(f"`{self.name}` has no tags")
 
-    def prepare_given(self, graph: Graph, inputs: Inputs, evidence: Evidence) -> Evaluator:
+    def prepare_given(self, graph: Graph, inputs: UsedInputs, evidence: Evidence) -> Evaluator:
         """An evaluator of the other roots, given that the observations hold."""
         raise self.evidence_error()
 

@@ -19,7 +19,7 @@ from pecten.provenance.proofs.top_k import EVERY_PROOF, TopK
 from pecten.provenance.semiring.semiring import Semiring
 
 DEFAULT_K = 3
-DEFAULT_PROBABILISTIC = "auto"  # For a program with probabilities on the command line.
+DEFAULT_PROBABILISTIC = "auto"
 DEFAULT_DIFFERENTIABLE = "diffauto"
 DEFAULT_WITH_K = "difftopkproofs"  # For a layer that is given a `k` and no provenance.
 
@@ -75,7 +75,8 @@ def _proofs(name: str, k: int, **options: Any) -> TopK:
 
 _OF_WORLDS: dict[str, Any] = {
     "tracking": Tracking.UNCERTAIN,
-    **dict.fromkeys(("probabilistic", "exclusive", "takes_tags", "gives_tags", "takes_evidence"), True),
+    **dict.fromkeys(("probabilistic", "exclusive", "takes_tags", "gives_tags", "takes_evidence", "draws"), True),
+    "shares_work": False,
 }
 
 
@@ -102,7 +103,7 @@ _WITH_GRADIENTS: dict[str, Callable[[str, int], Provenance]] = {
     "nandminprob": _number(NAND_MIN),
     "topkproofs": _proofs,
     "topbottomkclauses": partial(_proofs, clauses=True),
-    "samplekproofs": partial(_proofs, seed=1234),
+    "samplekproofs": partial(_proofs, seed=1234, draws=True),
 }
 PROVENANCES: dict[str, Callable[[str, int], Provenance]] = {
     "unit": lambda name, k: Provenance(name),
@@ -145,6 +146,16 @@ def provenance_named(name: str, k: int = DEFAULT_K) -> Provenance:
 # What the context's own questions are answered with, whatever its provenance is.
 UNIT, EXACTLY, IN_BOUNDS, WITH_INFLUENCE = map(provenance_named, ("unit", "exact", "bounds", "diffauto"))
 IN_ONE_WORLD = provenance_named("diffminmaxprob")  # Boolean evaluation for weights 0 and 1, which discards nothing.
+
+
+ANY_TAGS = provenance_named(DEFAULT_PROBABILISTIC)  # What facts are read under while no provenance is named.
+
+
+def default_name(has_probabilities: bool, learns: bool) -> str:
+    """For a user who named no provenance. `learns` says that some tag is a tensor that needs a gradient."""
+    if not has_probabilities:
+        return "unit"
+    return DEFAULT_DIFFERENTIABLE if learns else DEFAULT_PROBABILISTIC
 
 
 def best_proofs(k: int) -> TopK:

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from pecten.context.context import ScallopContext
 from pecten.nn.device.schedule import Schedule
-from pecten.nn.shape_keys import shape_keys
 from pecten.warming.engine import GRAPHS
 from pecten.warming.jobs import Job
 from pecten.warming.samples import TWO_WAY, derivation_graph, grounded
@@ -19,20 +17,11 @@ def _inputs() -> None:
             grounding.weights([batch])
 
 
-def _fact_lists() -> None:
-    ctx = ScallopContext("topkproofs")
-    ctx.add_relation("parent", (str, str))
-    ctx.add_facts("parent", [(0.5, ("ann", "bo")), (0.5, ("ann", "cy"))], [[0, 1]])
-    knowledge = ctx.knowledge
-    shape_keys(knowledge.blocks, np.array([[0], [2]]), ctx.provenance_with(None), knowledge.pool, 0, True)
-
-
 def _levels() -> None:
     Schedule.of_graph(derivation_graph())
 
 
 JOBS = [
     Job("tensors", _inputs, (GRAPHS,)),
-    Job("fact lists", _fact_lists, (GRAPHS,)),
     Job("levels for a GPU", _levels, (GRAPHS,)),
 ]

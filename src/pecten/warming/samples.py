@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from pecten.batch.grounded import Grounded
+from pecten.batch.grounder import Counts, Grounder
+from pecten.batch.outputs import Output
 from pecten.context.context import ScallopContext
 from pecten.graph.graph import Graph
-from pecten.nn.grounding import Grounding
-from pecten.nn.outputs import Output
-from pecten.nn.steps import Step
 
 REACHABILITY = """
     type edge(i32, i32)
@@ -36,17 +36,17 @@ def read_all(ctx: ScallopContext) -> None:
 def derivation_graph() -> Graph:
     ctx = network("minmaxprob")
     ctx.run()
-    return ctx.database.graph(ctx.database.nodes_of("reached"))
+    return ctx.database.graph(ctx.database.nodes_of("reached"))[0]
 
 
-def grounded(provenance: str) -> Grounding:
+def grounded(provenance: str) -> Grounded:
     """What a PyTorch or JAX layer keeps, which needs neither."""
     ctx = ScallopContext(provenance)
     ctx.add_program(REACHABILITY)
     ctx.set_input_mapping("edge", TWO_WAY)
-    grounding = Step(ctx.knowledge, ctx.provenance_with(None), ["edge"], [Output("reached", None)]).grounding
-    assert grounding is not None
-    return grounding
+    grounder = Grounder(ctx.knowledge, ctx.provenance_with(None), ["edge"], (), [Output("reached", None)], Counts())
+    assert grounder.kept_graph is not None
+    return grounder.kept_graph
 
 
 def train(provenance: str) -> None:
@@ -55,6 +55,6 @@ def train(provenance: str) -> None:
     for samples in (1, 2):
         for weight, log in ((0.5, False), (1e-200, grounding.provenance.probabilistic)):
             weights = grounding.weights([np.full((samples, len(TWO_WAY)), weight)])
-            evaluation = grounding.evaluator(weights, True, log)
+            evaluation = grounding.evaluate(weights, True, log)
             assert evaluation.backward is not None
             evaluation.backward(np.ones(evaluation.values.shape))

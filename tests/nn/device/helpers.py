@@ -1,16 +1,13 @@
 """The tensor backend beside the kernels, on CUDA if there is one and else on CPU tensors."""
 
-import contextlib
 import warnings
 from collections import Counter
-from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import pecten
-from pecten.nn import module
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -44,18 +41,6 @@ def layer_of(program, provenance, **options):
     return layer, chances
 
 
-class TookHostRoute(AssertionError):
-    pass
-
-
-@contextlib.contextmanager
-def without_kernels():
-    """Fails if a call takes the host's route."""
-    refuse = mock.Mock(side_effect=TookHostRoute)
-    with mock.patch.multiple(module, on_grounding=refuse, on_batch=refuse):
-        yield
-
-
 def as_lists(layer, inputs):
     """The arguments of a call with the same facts as scalar tensors."""
     mappings, lists, groups = layer.ctx.knowledge.mappings, {}, {}
@@ -82,10 +67,11 @@ def step(layer, backend, inputs, listed=False):
     return tuples, values.cpu(), torch.column_stack([each.reshape(len(each), -1) for each in gradients]).cpu()
 
 
-def assert_backends_agree(layer, inputs, listed=False, gradients=True, falls_back=False, note=""):
-    expected = step(layer, "numba", inputs, listed)
-    with contextlib.nullcontext() if falls_back else without_kernels():
-        found = step(layer, "torch", inputs, listed)
+def assert_backends_agree(layer, inputs, gradients=True, on_device=True, note=""):
+    """`on_device` is the route that `backend="torch"` must take."""
+    expected, before = step(layer, "numba", inputs), layer.counts.on_device
+    found = step(layer, "torch", inputs)
+    assert layer.counts.on_device - before == on_device, note
     assert found[0] == expected[0], note
     close = {"rtol": 1e-8, "atol": 1e-10} if found[1].dtype is torch.float64 else {}
     for part in (1, 2) if gradients else (1,):

@@ -10,42 +10,20 @@ import torch
 import pecten
 from pecten.counting import Formula
 from pecten.nn.circuit import CircuitLayer
-from pecten.nn.device import device
-from tests.nn.device.helpers import DEVICE, TookHostRoute, assert_backends_agree, step, without_kernels
+from pecten.nn.device import choice, device
+from tests.nn.device.helpers import DEVICE, assert_backends_agree, step
 from tests.nn.device.programs import adder, chain, chances, closure
 from tests.oracles.running import seeds
 
-FAMILIES = ["diffaddmultprob", "diffmaxmultprob", "difftopkproofs", "diffexact"]
+FAMILIES = ["diffaddmultprob", "diffmaxmultprob", "diffexact"]
 
 
-@pytest.mark.parametrize("provenance", ["diffminmaxprob", "diffmaxmultprob", "difftopkproofs"])
+@pytest.mark.parametrize("provenance", ["diffminmaxprob", "diffmaxmultprob"])
 @pytest.mark.parametrize("rule", ["path(a, b) and link(b, c)", "path(a, b) and path(b, c)"])
 def test_cycles(provenance, rule):
     for seed in seeds(3):
         layer, edges = closure(5, provenance, rule, seed, k=1 + seed % 3)
         assert_backends_agree(layer, {"edge": chances(4, edges, seed=seed)})
-
-
-def test_tied_proofs_on_cycles():
-    for seed in seeds(4):
-        layer, edges = closure(5, "difftopkproofs", seed=seed, k=1 + seed % 3)
-        assert_backends_agree(layer, {"edge": chances(4, edges, seed=seed).mul(2).round() / 2})
-
-
-def test_a_proof_goes_far_round_a_cycle_of_certain_facts():
-    program = "type start(i32)\nrel at(x) = start(x)\nrel at((x + 1) % 20) = at(x)"
-    options = {"input_mappings": {"start": range(0, 20, 5)}, "output_mappings": {"at": range(20)}, "k": 2}
-    values = assert_backends_agree(pecten.Module(program=program, **options), {"start": chances(2, 4)})[1]
-    assert (values == values[:, :1]).all()
-
-
-def test_a_proof_that_overtakes_its_part_on_a_cycle_is_left_to_the_kernel():
-    program = "type x(i32), y()\nrel 0.1::z()\nrel p() = not x(1) or q() and z()\nrel q() = y() or p() and x(0)"
-    mappings = {"x": pecten.Map(range(2), disjunctive=True), "y": ()}
-    layer = pecten.Module(program=program, input_mappings=mappings, output_mappings={"q": ()}, k=1)
-    # x(0) is likelier than `not x(1)`, but is found only after it, and by then y has the one place.
-    inputs = {"x": torch.tensor([[0.5, 0.501]]), "y": torch.tensor([0.4995])}
-    assert assert_backends_agree(layer, inputs, falls_back=True)[1].item() == pytest.approx(0.4995)
 
 
 def test_a_tie_on_a_cycle_gives_its_gradient_to_one_of_the_best_paths():
@@ -83,19 +61,18 @@ def test_masks(provenance, inferred, pruning):
     takes_host = inferred and "prob" in provenance  # A mask cannot say which tuples these derive.
     if "sample_strategy" in pruning:
         inputs = {name: torch.eye(5).double()[[1, 3]] * 0.9 for name in inputs}
-    _, values, gradient = assert_backends_agree(layer, inputs, falls_back=takes_host)
+    _, values, gradient = assert_backends_agree(layer, inputs, on_device=not takes_host)
     assert values.any() and not gradient.all()
 
 
 @pytest.mark.parametrize("log_prob", [False, True])
-@pytest.mark.parametrize("listed", [False, True])
 @pytest.mark.parametrize("scale", [1, 1e-200])
-def test_evidence(log_prob, listed, scale):
+def test_evidence(log_prob, scale):
     layer = adder("diffexact", log_prob=log_prob)
     layer.ctx.observe("total(2)", False)
     layer.ctx.observe("big()")
     inputs = {name: chances(3, 4, seed=seed).softmax(1) * 0.9 * scale for seed, name in enumerate("ab")}
-    values = assert_backends_agree(layer, inputs, listed)[1]
+    values = assert_backends_agree(layer, inputs)[1]
     torch.testing.assert_close((values.exp() if log_prob else values).sum(1), torch.ones(3).double())
 
 
@@ -117,20 +94,10 @@ def test_errors_name_the_place(row, message, listed):
         step(layer, "torch", {"a": x, "b": x}, listed)
 
 
-def test_past_its_budget_diffauto_uses_proofs():
-    layer, edges = closure(5, "diffauto", budget=10)
-    assert_backends_agree(layer, {"edge": chances(2, edges)})
-    assert layer.method == "top-3 proofs"
-
-
 @pytest.mark.parametrize("provenance", FAMILIES)
 def test_a_batch_in_chunks(provenance, monkeypatch):
     monkeypatch.setattr(device, "CHUNK_BYTES", 1)
     assert_backends_agree(adder(provenance, inferred=True), {"a": chances(3, 4) / 4, "b": chances(3, 4, seed=1) / 4})
-
-
-def test_proofs_longer_than_their_first_room():
-    assert_backends_agree(chain(70, "difftopkproofs"), {"item": 1 - chances(2, 70) / 20})
 
 
 @pytest.mark.parametrize("listed", [False, True])
@@ -138,16 +105,16 @@ def test_proofs_longer_than_their_first_room():
     ("provenance", "options"),
     [
         ("diffsamplekproofs", {}),
-        ("difftopkproofs", {"k": 12, "size": 12}),
+        ("difftopkproofs", {}),
         ("diffaddmultprob", {"rules": "rel total(x) = x := top<2>(y: a(y) and b(y))"}),
     ],
 )
 def test_what_needs_the_host_takes_its_route(provenance, options, listed):
     layer, x = adder(provenance, **options), chances(2, options.get("size", 4)).softmax(1)
-    expected = step(adder(provenance, **options), "numba", {"a": x, "b": x}, listed)
+    expected = step(adder(provenance, **options).eval(), "numba", {"a": x, "b": x}, listed)
+    layer.eval()
     torch.testing.assert_close(step(layer, "torch", {"a": x, "b": x}, listed), expected)
-    with pytest.raises(TookHostRoute), without_kernels():
-        step(layer, "torch", {"a": x, "b": x}, listed)
+    assert (layer.counts.on_host, layer.counts.on_device) == (1, 0)
 
 
 @pytest.mark.parametrize("listed", [False, True])
@@ -168,8 +135,8 @@ def test_a_learnable_tag_and_a_shared_input(listed):
 def test_second_derivatives(listed):
     layer = adder("diffaddmultprob", 3, backend="torch", log_prob=True)
     mapping, x = layer.ctx.knowledge.mappings["a"], (0.1 + chances(1, 3) / 5).to(DEVICE).requires_grad_()
-    with without_kernels():
-        assert torch.autograd.gradgradcheck(lambda x: layer(a=mapping.process_tensor(x) if listed else x, b=x), [x])
+    assert torch.autograd.gradgradcheck(lambda x: layer(a=mapping.process_tensor(x) if listed else x, b=x), [x])
+    assert bool(layer.counts.on_host) == listed
 
 
 def test_each_output_has_its_own_backward_and_may_be_changed_in_place():
@@ -183,7 +150,7 @@ def test_each_output_has_its_own_backward_and_may_be_changed_in_place():
 
 
 def test_a_layer_that_ran_on_a_device_is_still_an_ordinary_module():
-    layer, x = adder("difftopkproofs", backend="torch"), (chances(2, 4) / 4).to(DEVICE, torch.bfloat16)
+    layer, x = adder("diffexact", backend="torch"), (chances(2, 4) / 4).to(DEVICE, torch.bfloat16)
     with torch.inference_mode():
         first = layer(a=x, b=x)
     assert first.dtype is torch.bfloat16 and layer(a=x[:0], b=x[:0]).shape == (0, 7)
@@ -215,7 +182,7 @@ def test_the_circuit_layer(kind, log, monkeypatch):
         for backend, place in (("numba", "cpu"), ("torch", DEVICE)):
             layer = CircuitLayer(formula, log, "logits" in kind, backend)
             if backend == "torch":
-                monkeypatch.setattr(layer, "on_host", None)
+                monkeypatch.setattr(layer, "_on_host", None)
             given = [each.detach().to(place).requires_grad_() for each in arguments]
             values = layer(*given)
             found.append([values, *torch.autograd.grad(values, given, torch.ones_like(values))])
@@ -227,3 +194,12 @@ def test_the_circuit_layer_refuses_bad_weights():
     for weights, message in (([0.5, torch.nan], "NaN"), ([0.5], "shape")):
         with pytest.raises(pecten.PectenError, match=message):
             layer(torch.tensor(weights, device=DEVICE))
+
+
+@pytest.mark.parametrize(
+    ("derivations", "values", "samples", "levels", "wins"),
+    [(100, 39, 64, 2, False), (10**6, 4000, 1024, 2, True), (10**6, 4000, 1024, 5000, False), (10**6, 10, 1, 2, False)],
+)
+def test_the_device_is_chosen_only_for_much_work_in_few_levels(derivations, values, samples, levels, wins, monkeypatch):
+    monkeypatch.setattr(choice, "thread_count", lambda: 1)
+    assert choice.device_wins(derivations, values, samples, levels) == wins

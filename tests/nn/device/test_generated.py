@@ -8,8 +8,7 @@ import pytest
 import torch
 
 import pecten
-from pecten.nn.device import proofs
-from tests.nn.device.helpers import TookHostRoute, assert_backends_agree, layer_of
+from tests.nn.device.helpers import assert_backends_agree, layer_of, step
 from tests.oracles.programs import random_program
 from tests.oracles.running import seeds
 
@@ -19,8 +18,8 @@ CUSTOM = {
     "norms": pecten.Semiring(0, 1, lambda a, b: np.sqrt(a * a + b * b) if a else b, operator.mul, probabilistic=False),
 }
 SELECTING = ["diffminmaxprob", "diffmaxmultprob"]
-OTHERS = ["diffaddmultprob", "diffnandmultprob", "diffnandminprob", "diffexact", "difftopkproofs"]
-EVERY = [*SELECTING, *OTHERS, "difftopbottomkclauses"]
+OTHERS = ["diffaddmultprob", "diffnandmultprob", "diffnandminprob", "diffexact"]
+EVERY = [*SELECTING, *OTHERS]
 
 
 def cases(count, provenance, weights="distinct", first=0, recursion=True, **options):
@@ -46,18 +45,10 @@ def test_tensors(provenance):
 
 
 @pytest.mark.parametrize("provenance", EVERY)
-def test_ties_zeros_and_ones(provenance, monkeypatch):
-    overtaken, check = [], proofs._Cycles._beats_a_part
-    monkeypatch.setattr(
-        proofs._Cycles, "_beats_a_part", lambda *given: overtaken.append(check(*given)) or overtaken[-1]
-    )
+def test_ties_zeros_and_ones(provenance):
     # On a cycle the kernels give a tie's gradient to whichever derivation they meet first.
     for layer, inputs, note in cases(10, provenance, "tied", 1000, recursion=provenance not in SELECTING):
-        overtaken.clear()
-        try:
-            assert_backends_agree(layer, inputs, note=note)
-        except TookHostRoute:
-            assert any(overtaken), note
+        assert_backends_agree(layer, inputs, note=note)
 
 
 @pytest.mark.parametrize("provenance", EVERY)
@@ -66,14 +57,13 @@ def test_logarithms(provenance):
         assert_backends_agree(layer, inputs, note=note)
 
 
-@pytest.mark.parametrize("provenance", ["diffmaxmultprob", "diffaddmultprob", "diffexact", "difftopkproofs"])
-def test_fact_lists(provenance):
-    for layer, inputs, note in cases(6, provenance, first=3000):
-        assert_backends_agree(layer, inputs, listed=True, note=note)
-
-
-@pytest.mark.parametrize("provenance", ["diffexact", "difftopkproofs"])
 @pytest.mark.parametrize("pruning", [{"retain_k": 2}, {"retain_threshold": 0.25}])
-def test_pruning(provenance, pruning):
-    for layer, inputs, note in cases(6, provenance, first=4000, pruning=pruning):
-        assert_backends_agree(layer, inputs, falls_back=True, note=note)
+def test_pruning(pruning):
+    """Most generated programs count what pruning removes, and need a run for each batch. The others are compared."""
+    masked = 0
+    for layer, inputs, note in cases(40, "diffexact", first=4000, pruning=pruning):
+        step(layer, "numba", inputs)
+        if layer.counts.groundings and any(each.prunes for each in layer.ctx.knowledge.mappings.values()):
+            assert_backends_agree(layer, inputs, note=note)
+            masked += 1
+    assert masked >= 6

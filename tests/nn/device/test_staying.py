@@ -5,12 +5,12 @@ import torch
 
 from pecten.counting import Formula
 from pecten.nn.circuit import CircuitLayer
-from pecten.nn.device import backends
-from tests.nn.device.helpers import Watch, as_lists
+from pecten.nn.device import choice
+from tests.nn.device.helpers import Watch
 from tests.nn.device.programs import SUM, adder, chances, closure
 
 NEGATION = "rel both(x) = a(x) and b(x)\nrel total(n) = n := count(x: a(x) and not both(x))"
-PROVENANCES = ["diffminmaxprob", "diffaddmultprob", "diffnandmultprob", "diffexact", "difftopbottomkclauses"]
+PROVENANCES = ["diffminmaxprob", "diffaddmultprob", "diffnandmultprob", "diffexact"]
 
 
 def meta(*shape):
@@ -28,19 +28,13 @@ def flags_in_a_step(call, tensors):
 @pytest.mark.parametrize("provenance", PROVENANCES)
 @pytest.mark.parametrize(("rules", "pruning"), [(SUM, {"retain_k": 2}), (NEGATION, None)])
 def test_the_check_of_the_inputs_is_the_one_flag(provenance, rules, pruning):
-    layer, x = adder(provenance, 3, rules=rules, pruning=pruning, k=2), meta(2, 3)
+    layer, x = adder(provenance, 3, rules=rules, pruning=pruning, backend="torch"), meta(2, 3)
     assert flags_in_a_step(lambda: layer(a=x, b=x), [x]) == 1
 
 
-@pytest.mark.parametrize("provenance", ["diffaddmultprob", "diffexact", "difftopkproofs"])
-def test_fact_lists(provenance):
-    layer, x = adder(provenance, 3), meta(2, 3)
-    assert flags_in_a_step(lambda: layer(**as_lists(layer, {"a": x}), b=x), [x]) == 1
-
-
-@pytest.mark.parametrize(("provenance", "flags"), [("diffmaxmultprob", 3), ("difftopkproofs", 2)])
+@pytest.mark.parametrize(("provenance", "flags"), [("diffmaxmultprob", 3)])
 def test_a_level_of_cycles_adds_a_flag_to_each_pass_that_iterates(provenance, flags):
-    layer, edges = closure(4, provenance, "path(a, b) and path(b, c)", seed=1, k=2)
+    layer, edges = closure(4, provenance, "path(a, b) and path(b, c)", seed=1, backend="torch")
     x = meta(2, edges)
     assert flags_in_a_step(lambda: layer(edge=x), [x]) == flags
 
@@ -48,7 +42,7 @@ def test_a_level_of_cycles_adds_a_flag_to_each_pass_that_iterates(provenance, fl
 @pytest.mark.parametrize("provenance", ["diffaddmultprob", "diffexact"])
 @pytest.mark.parametrize("underflows", [False, True])
 def test_logarithms_add_a_flag(provenance, underflows):
-    layer, x = adder(provenance, 3, log_prob=True), meta(2, 3)
+    layer, x = adder(provenance, 3, log_prob=True, backend="torch"), meta(2, 3)
     with Watch(lambda number: underflows and number == 2) as watch:
         layer(a=x, b=x).sum().backward()
     assert watch.flags == 2 and x.grad.is_meta
@@ -56,19 +50,19 @@ def test_logarithms_add_a_flag(provenance, underflows):
 
 
 def test_evidence_adds_a_flag():
-    layer, x = adder("diffexact", 3), meta(2, 3)
+    layer, x = adder("diffexact", 3, backend="torch"), meta(2, 3)
     layer.ctx.observe("big()")
     assert flags_in_a_step(lambda: layer(a=x, b=x), [x]) == 2
 
 
 @pytest.mark.parametrize("logits", [False, True])
 def test_the_circuit_layer(logits):
-    layer, x = CircuitLayer(Formula.cnf([[1, 2], [-1, 3]]), True, logits), meta(2, 3)
+    layer, x = CircuitLayer(Formula.cnf([[1, 2], [-1, 3]]), True, logits, "torch"), meta(2, 3)
     assert flags_in_a_step(lambda: layer(x), [x]) == 1
 
 
-def test_the_host_route_fails_this_check():
-    layer, x = adder("diffexact", 3, backend="numba"), meta(2, 3)
+def test_by_default_a_small_graph_takes_the_host_route_and_so_fails_this_check():
+    layer, x = adder("diffexact", 3), meta(2, 3)
     with pytest.raises((NotImplementedError, TypeError), match="meta"):
         flags_in_a_step(lambda: layer(a=x, b=x), [x])
 
@@ -78,10 +72,10 @@ def test_a_device_without_float64_takes_the_host_route(monkeypatch):
         raise TypeError(f"{device} does not support {dtype}")
 
     x = meta(2, 3)
-    assert backends.device_for("auto", [x]) == x.device
-    monkeypatch.setattr(backends, "has_float64", backends.has_float64.__wrapped__)
+    assert choice.device_for("auto", [x]) == x.device
+    monkeypatch.setattr(choice, "_has_float64", choice._has_float64.__wrapped__)
     monkeypatch.setattr(torch, "empty", empty)
-    assert backends.device_for("auto", [x]) is None
+    assert choice.device_for("auto", [x]) is None
 
 
 def watched_step(layer, inputs):
@@ -91,7 +85,7 @@ def watched_step(layer, inputs):
     return watch
 
 
-@pytest.mark.parametrize("provenance", ["diffminmaxprob", "diffaddmultprob", "diffexact", "difftopkproofs"])
+@pytest.mark.parametrize("provenance", ["diffminmaxprob", "diffaddmultprob", "diffexact"])
 def test_operations_follow_the_depth_and_not_the_size(provenance):
     def operations(size):
         x = chances(2, size).softmax(1).requires_grad_()

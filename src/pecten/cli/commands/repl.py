@@ -18,4 +18,4 @@ def command(arguments: tuple[str, ...], **settings: Any) -> None:
     """Enter items and queries at a prompt, after loading FILE if one is given."""
     ctx = programs.load(*programs.split_file(arguments), settings)
     end_at_ctrl_c_while_compiling(False)  # The session would be lost.
-    converse(Session(ctx, chooses_provenance=settings["provenance"] is None), settings["form"])
+    converse(Session(ctx), settings["form"])

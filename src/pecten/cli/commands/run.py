@@ -12,7 +12,7 @@ from pecten.context.context import ScallopContext
 from pecten.context.results.printing import FORMATS
 from pecten.context.results.world_printing import printed_worlds
 from pecten.errors import Diagnostic, warn
-from pecten.provenance.registry import DEFAULT_PROBABILISTIC, provenance_named
+from pecten.provenance.registry import provenance_named
 from pecten.version import __version__
 
 
@@ -42,8 +42,6 @@ def command(arguments: tuple[str, ...], **settings: Any) -> None:
     if file is None:
         raise click.UsageError("no program is given\nhelp: write `pecten run FILE`, or start `pecten repl`")
     ctx = programs.load(file, others, settings)
-    if settings["provenance"] is None:
-        ctx = ctx.clone(DEFAULT_PROBABILISTIC) if settings["observe"] else outputs.with_default_provenance(ctx)
     names = _chosen_outputs(ctx, settings)
     outputs.check_files(ctx, names)
     for observation in settings["observe"]:

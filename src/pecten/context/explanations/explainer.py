@@ -11,9 +11,10 @@ from pecten.context.explanations.proofs import ProofFinder
 from pecten.context.explanations.witnesses import with_witnesses
 from pecten.engine.database import Database, Observation
 from pecten.engine.run import Engine
-from pecten.graph.recording import Inputs
+from pecten.graph.inputs import UsedInputs
 from pecten.knowledge.atoms import with_atoms
 from pecten.knowledge.knowledge import Knowledge
+from pecten.provenance.arrays import pulled
 from pecten.provenance.registry import UNIT, WITH_INFLUENCE
 from pecten.runtime.jit import Array
 
@@ -36,11 +37,13 @@ def explain(knowledge: Knowledge, atom: str, proofs: int, probabilistic: bool) -
     nodes = database.nodes_of(GOAL)
     result = Explanation(atom, len(nodes) > 0, observations=list(map(str, options.observations)))
     if probabilistic:
-        found = database.answer(nodes, gradient=True)
-        result.derived = result.derived and bool(found.kept.any() or database.evaluate(nodes).kept.any())
+        prepared = database.prepare(nodes)
+        found = prepared.evaluator(prepared.inputs.weights[None], True, draws=database.draws)
+        exists = prepared.exists(found.kept).any() or database.evaluate(nodes).kept.any()
+        result.derived = result.derived and bool(exists)
         result.probability, result.method = float(found.values.sum()), found.method
-        assert found.backward is not None
-        result.influences = _influences(database.recording.inputs, found.backward(np.ones((1, len(nodes))))[0])
+        gradient = prepared.through_pullbacks(pulled(found, np.ones((1, len(nodes)))))
+        result.influences = _influences(prepared.inputs, gradient[0])
     if not result.derived:
         result.failure = nearest_rule(plan, GOAL, run)
         return result
@@ -51,7 +54,7 @@ def explain(knowledge: Knowledge, atom: str, proofs: int, probabilistic: bool) -
     return result
 
 
-def _influences(inputs: Inputs, gradient: Array) -> list[Influence]:
+def _influences(inputs: UsedInputs, gradient: Array) -> list[Influence]:
     sizes = np.abs(gradient)
     # Under evidence, a fact without influence can be left with the rounding error of a difference.
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 1e-14 * sizes.max(initial=0.0))].tolist()

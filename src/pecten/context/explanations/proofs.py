@@ -15,12 +15,13 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.context.explanations.model import Place, Proof, Step
 from pecten.context.explanations.witnesses import Instance, Witness, premises, rule_text, term_columns
-from pecten.context.results.worlds import holding_in
+from pecten.context.results.worlds import EVERY_INPUT, holding_in
 from pecten.engine.database import Database, fact_label
 from pecten.engine.facts import FactBlock
 from pecten.engine.storage.table import Table
-from pecten.graph.graph import arrange
-from pecten.graph.recording import FALSE, OR, TRUE, Label, Recording
+from pecten.graph.inputs import Label
+from pecten.graph.nodes import FALSE, OR, TRUE
+from pecten.graph.recording import Recording
 from pecten.graph.simplification import first_derivations
 from pecten.provenance.base import ABSENT
 from pecten.provenance.exact.circuits import Compiled
@@ -41,6 +42,8 @@ class ProofFinder:
         self._events: list[Array] = [np.empty(0, np.int64)]  # For each input, its node in the run's own graph.
         self._firsts: list[int] = []  # Where each run of derivations starts, and how to show one of them.
         self._expanders: list[Callable[[int], Expansion]] = []
+        self._run_weights = database.recording.inputs.select_all().weights
+        self._weights: Array = np.empty(0)  # Those of this graph's own inputs, once it is finished.
         self._aggregates = {each.result for each in database.plan.symbols.aggregations}
         for witness in witnesses:
             self._add_rule(witness)
@@ -51,14 +54,15 @@ class ProofFinder:
     def best(self, goal: str, count: int, probabilistic: bool) -> list[Proof]:
         """`goal` is a relation without columns, whose one rule has the atom as its last premise."""
         recording, database, root = self.recording, self.database, int(self._rows[goal][1][0])
-        graph, events = arrange(recording.kinds, recording.derivations, np.array([root])), np.concatenate(self._events)
+        graph, inputs = recording.graph(np.array([root]), EVERY_INPUT)
+        events, self._weights = np.concatenate(self._events), inputs.weights
         used = graph.kinds[graph.kinds >= 0]
         uncertain = used[events[used] != TRUE]
         if len(uncertain):
-            recording.inputs.weights[uncertain] = database.evaluate(events[uncertain]).values[0]
+            self._weights[uncertain] = database.evaluate(events[uncertain]).values[0]
         found: dict[frozenset[int], float] = {}
         for top, weights in self._searches(count, events, int(database.nodes_of(goal)[0])):
-            proofs = best_proofs(top).proofs(graph, recording.inputs, weights[None])[0][0]
+            proofs = best_proofs(top).proofs(graph, weights[None])[0][0]
             candidates = [frozenset(variable for _, variable in proof) for proof in proofs]
             chances, possible = [1.0] * len(proofs), [True] * len(proofs)
             if len(uncertain) and proofs:
@@ -76,11 +80,11 @@ class ProofFinder:
         Side conditions are ranked as if they were independent, so some candidates turn out unlikely or impossible.
         The last search keeps to the likeliest world in which the atom holds, where none is.
         """
-        database, weights = self.database, self.recording.inputs.weights
+        database, weights = self.database, self._weights
         yield 2 * count, weights
         yield 2 * count + MORE_CANDIDATES, weights
-        inputs = database.recording.inputs
-        compiled = Compiled(database.graph(np.array([goal])), inputs, WORLD_BUDGET)
+        graph, inputs = database.graph(np.array([goal]), EVERY_INPUT)
+        compiled = Compiled(graph, inputs, WORLD_BUDGET)
         if compiled(inputs.weights[None], log=True).values[0, 0] > -np.inf:
             world = Worlds(compiled.choices, inputs).most_probable()
             yield count, np.where(holding_in(database, events, world[None])[0], weights, ABSENT)
@@ -141,7 +145,7 @@ class ProofFinder:
 
         def expand(fact: int) -> Expansion:
             label = fact_label(block, fact, database.pool, database.plan.symbols.relations)
-            weight = None if variables[fact] < 0 else float(database.recording.inputs.weights[variables[fact]])
+            weight = None if variables[fact] < 0 else float(self._run_weights[variables[fact]])
             return Step("fact", label.text, Place.of(label.span), weight), []
 
         leaves = self._leaves(events, block.groups if database.provenance.exclusive else None)
@@ -169,7 +173,7 @@ class ProofFinder:
             clause.body, key=lambda each: (each.atom if isinstance(each, ir.Not) else each).span.start
         ):
             if isinstance(literal, ir.Atom) and literal.relation in self._aggregates:
-                weight = float(self.recording.inputs.weights[self.recording.kinds[nodes[literal]]])
+                weight = float(self._weights[self.recording.kinds[nodes[literal]]])
                 yield Step("aggregate", instance.text(literal), Place.of(literal.span), weight if weight < 1 else None)
             elif isinstance(literal, ir.Atom) and literal in nodes:
                 yield nodes[literal]

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pecten.engine.database import Database
-from pecten.graph.recording import Inputs
+from pecten.context.results.tags import Tags, TagStore
 from pecten.io.results import arrow_column, numpy_column
 from pecten.provenance.base import Tracking
 from pecten.provenance.registry import UNIT
@@ -20,7 +19,8 @@ from pecten.values.bulk import python_rows
 class Relation:
     """Tuples in ascending order; each comes as `(tag, tuple)` if the provenance gives tags."""
 
-    def __init__(self, database: Database, name: str, tagged: bool = True) -> None:
+    def __init__(self, store: TagStore, name: str, tagged: bool = True) -> None:
+        database = store.database
         self.name, self.provenance, self.pool = name, database.provenance if tagged else UNIT, database.pool
         self.entities = database.entities
         self.complete = not database.unfinished  # False if an iteration limit cut the run short.
@@ -28,15 +28,21 @@ class Relation:
         keyed = int(name in database.plan.keyed)
         self.types: tuple[t.Type, ...] = database.plan.kinds[name][keyed:]
         self.field_names = relation.field_names or (None,) * len(self.types)
-        self.method: str | None = None  # How the tags were found, where the provenance has more than one way.
-        self._values: Any = None
-        self._tensor: Any = None  # The values again, if gradients can flow from them.
-        self._proofs: list[Any] | None = None
         self._keyed, self._kinds = keyed, database.plan.kinds[name]
         self._rows, self._is_sorted = table.rows[:, : table.arity], False  # A table never changes the rows that it has.
+        self._tags: Tags | None = None
         if self.provenance.tracking is not Tracking.NOTHING:
-            order = self._evaluate(database, database.order_of(name))
-            self._rows, self._is_sorted = table.rows.take(order, axis=0)[:, : table.arity], True
+            self._tags = store.of(name)
+            self._rows, self._is_sorted = table.rows.take(self._tags.rows, axis=0)[:, : table.arity], True
+
+    @property
+    def method(self) -> str | None:
+        """How the tags were found, where the provenance has more than one way."""
+        return None if self._tags is None else self._tags.method
+
+    @property
+    def _values(self) -> Any:
+        return None if self._tags is None else self._tags.values
 
     def _sorted_rows(self) -> Array:
         rows = self._rows  # Another thread may be sorting them too.
@@ -58,30 +64,13 @@ class Relation:
         return [self.part(slice(*ends)) for ends in pairwise(starts)]
 
     def part(self, rows: slice | Array) -> "Relation":
+        """Some of the tuples. Those of a relation with tags must be a slice."""
         chosen, part = self.words.T[rows], copy.copy(self)
         part._rows, part._keyed = chosen, 0
-        tags = (self._values, self._tensor, self._proofs)
-        part._values, part._tensor, part._proofs = (None if each is None else each[rows] for each in tags)
+        if self._tags is not None:
+            assert isinstance(rows, slice)
+            part._tags = self._tags.part(rows)
         return part
-
-    def _evaluate(self, database: Database, order: Array) -> Array:
-        tensors: list[Any] = []
-        if self.provenance.differentiable and database.recording.inputs.objects:
-            from pecten.tensors import autograd
-
-            variables, tensors = autograd.tensor_tags(database.recording.inputs.objects)
-        samples = database.tables[self.name].columns[0][order] if self.name in database.plan.keyed else None
-        gradient = bool(tensors) and autograd.wants_gradient(tensors)
-        evaluation = database.answer(database.nodes_of(self.name)[order], gradient, samples=samples)
-        kept = np.flatnonzero(evaluation.kept[0] | (order < database.tables[self.name].given))
-        self._values, self.method = evaluation.values[0][kept], evaluation.method
-        if tensors:
-            model = autograd.result_model(tensors)
-            attached = autograd.attach(evaluation, tensors, lambda found: [found[0, variables]], model)
-            self._tensor = autograd.gathered(attached[0], kept)
-        if evaluation.proofs:
-            self._proofs = [with_ids(evaluation.proofs[0][root], database.recording.inputs) for root in kept]
-        return order[kept]
 
     @property
     def plain_tags(self) -> list[Any] | None:
@@ -90,14 +79,16 @@ class Relation:
 
     @property
     def tags(self) -> list[Any] | None:
-        if not self.provenance.differentiable:
+        """One for each tuple: a scalar tensor under a differentiable provenance, and else as `plain_tags`."""
+        if self._tags is None or not self.provenance.differentiable:
             return self.plain_tags
-        import torch
+        from pecten.tensors.tags import scalars_of
 
-        tensors = (torch.tensor(self._values.tolist()) if self._tensor is None else self._tensor).unbind()
-        return list(tensors if self._proofs is None else zip(tensors, self._proofs))
+        tensors = scalars_of(self._tags.values if self._tags.tensor is None else self._tags.tensor)
+        return list(tensors if self._tags.proofs is None else zip(tensors, self._tags.proofs))
 
     def tuples(self) -> Iterator[tuple[Any, ...]]:
+        """The tuples without their tags."""
         return python_rows(self.pool, self.words, self.types, len(self))
 
     @property
@@ -132,9 +123,11 @@ class Relation:
         return pa.table([*map(pa.array, tags.values()), *columns], [*tags, *self.column_names])
 
     def to_pandas(self) -> Any:
+        """A `pandas.DataFrame`, with the tags first if there are any."""
         return self.to_arrow().to_pandas()
 
     def to_polars(self) -> Any:
+        """A `polars.DataFrame`, with the tags first if there are any."""
         import polars
 
         return polars.from_arrow(self.to_arrow())
@@ -172,13 +165,3 @@ class Relation:
 
     def __repr__(self) -> str:
         return f"<relation {self.name}: {len(self):,} tuples>"
-
-
-def with_ids(proofs: list[list[tuple[bool, int]]], inputs: Inputs) -> list[list[tuple[bool, int]]]:
-    """Proofs over the ids that the user gave with the tags. An input without one gets a negative id."""
-
-    def identify(variable: int) -> int:
-        label = inputs.label(variable)
-        return -variable - 1 if label.span or label.ordinal is None else label.ordinal
-
-    return [[(holds, identify(variable)) for holds, variable in proof] for proof in proofs]

@@ -7,30 +7,33 @@ from typing import Any
 import numpy as np
 
 from pecten.context.results.relation import Relation
+from pecten.context.results.tags import TagStore
 from pecten.engine.database import Database
 from pecten.errors import data_error, suggest
-from pecten.graph.recording import TRUE
+from pecten.graph.nodes import TRUE
+from pecten.graph.recording import Extension
 from pecten.provenance.exact.circuits import Compiled
-from pecten.provenance.exact.evidence import Extension
 from pecten.provenance.exact.ladder import Exact
 from pecten.provenance.exact.worlds import Worlds
 from pecten.provenance.registry import IN_ONE_WORLD
 from pecten.runtime.jit import Array
 
+EVERY_INPUT = [slice(None)]
+
 
 def holding_in(database: Database, nodes: Array, worlds: Array) -> Array:
     """[worlds, nodes], given each world as a mask over the inputs."""
-    inputs = database.recording.inputs
+    graph, inputs = database.graph(nodes, EVERY_INPUT)
     provenance = database.provenance if inputs.free.any() else IN_ONE_WORLD
-    return provenance.prepare(database.graph(nodes), inputs)(worlds.astype(np.float64)).values > 0.5
+    return provenance.prepare(graph, inputs)(worlds.astype(np.float64)).values > 0.5
 
 
 class Posterior:
     """The worlds of an exact run in which all its observations hold."""
 
     def __init__(self, database: Database) -> None:
-        self.database, self.inputs = database, database.recording.inputs
-        observed = database.graph(np.append(database.observed_nodes()[0], TRUE))
+        self.database = database
+        observed, self.inputs = database.graph(np.append(database.observed_nodes()[0], TRUE), EVERY_INPUT)
         extension = Extension(observed)
         graph = extension.under(extension.conjunctions(observed.roots, np.zeros(len(observed.roots), np.int64)))
         assert isinstance(database.provenance, Exact)
@@ -40,7 +43,8 @@ class Posterior:
     @cached_property
     def worlds(self) -> Worlds:
         if self.log_evidence == -math.inf:
-            self.database.answer(np.empty(0, np.int64))  # This raises, and names the observations at fault.
+            prepared = self.database.prepare(np.empty(0, np.int64))
+            prepared.evaluator(prepared.inputs.weights[None])  # This raises, and names the observations at fault.
         return Worlds(self._compiled.choices, self.inputs)
 
     def most_probable(self) -> "World":
@@ -66,7 +70,10 @@ class _Drawn:
             raise data_error("not-computed", f"`{name}` has not been computed", hint)
         if name not in self._relations:
             nodes = database.nodes_of(name)[database.order_of(name)]
-            self._relations[name] = Relation(database, name, tagged=False), holding_in(database, nodes, self.masks)
+            self._relations[name] = (
+                Relation(TagStore(database), name, tagged=False),
+                holding_in(database, nodes, self.masks),
+            )
         return self._relations[name]
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import typing
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from pecten.values.entities import Entities
 from pecten.values.pool import Pool, numbers_of
 from pecten.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _ARRAYS = ("weights", "groups", "varying")
 
 
@@ -102,10 +101,9 @@ def restored_knowledge(history: list[Entry], state: dict[str, Any]) -> Knowledge
         kinds = program.symbols.constructors[constructor]
         parts = [words[field] if kind is t.ENTITY else pool.word(field, kind) for field, kind in zip(fields, kinds)]
         words.append(pool.intern((constructor, *parts)))
-    added: Any = None
     for facts in state["facts"]:
-        added = (_restored_block(facts, program, pool, np.array(words, np.int64)), added)
-    return replace(knowledge, added=added)
+        knowledge = knowledge.with_block(_restored_block(facts, program, pool, np.array(words, np.int64)))
+    return knowledge
 
 
 def _restored_block(facts: dict[str, Any], program: Program, pool: Pool, entities: Array) -> FactBlock:
@@ -115,22 +113,21 @@ def _restored_block(facts: dict[str, Any], program: Program, pool: Pool, entitie
         entities[values] if kind is t.ENTITY else pool.encode(values, kind)
         for values, kind in zip(facts["columns"], kinds)
     ]
-    block = FactBlock(relation, kinds, stacked(columns, facts["size"]), **{name: facts[name] for name in _ARRAYS})
-    block.objects, block.ordinals = facts["tags"], facts["ids"]
-    if block.objects is not None and block.varying is not None:
-        from pecten.tensors import autograd
+    arrays, tags = {name: facts[name] for name in _ARRAYS}, facts["tags"]
+    if tags is not None and arrays["varying"] is not None:
+        from pecten.tensors.stored import restored_tag
 
-        block.objects = [None if tag is None else autograd.restored_tag(*tag) for tag in block.objects]
-    return block
+        tags = [None if tag is None else restored_tag(*tag) for tag in tags]
+    return FactBlock(relation, kinds, stacked(columns, facts["size"]), objects=tags, ordinals=facts["ids"], **arrays)
 
 
 def _tags_state(block: FactBlock) -> list[Any]:
     assert block.objects is not None
     if block.varying is None:
         return list(block.objects)
-    from pecten.tensors import autograd
+    from pecten.tensors.stored import tag_state
 
-    return [None if tag is None else autograd.tag_state(tag) for tag in block.objects]
+    return [None if tag is None else tag_state(tag) for tag in block.objects]
 
 
 class _Terms:

@@ -8,7 +8,7 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.engine.database import Database
 from pecten.engine.storage.table import Table, stacked
-from pecten.graph.recording import NOT, STORED, TRUE
+from pecten.graph.nodes import NOT, STORED, TRUE
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 

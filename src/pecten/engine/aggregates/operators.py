@@ -5,20 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from pecten.compiler import ir
+from pecten.compiler.effects import reads_tags
 from pecten.engine.aggregates import folds
 from pecten.engine.aggregates.groups import Groups
 from pecten.engine.database import Database
 from pecten.engine.storage.table import distinct, stacked
-from pecten.graph.recording import OR, TRUE
+from pecten.graph.nodes import OR, TRUE
+from pecten.provenance.arrays import pulled
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.pool import float_words
 
-# These read weights, or which tuples are stored, so the tags so far are evaluated first.
-_READ_TAGS = {
-    *("weighted_sum", "weighted_avg", "enumerate", "sort", "argsort", "rank"),
-    *("top", "unique", "uniform", "categorical", "normalize", "softmax"),
-}
 _MAKE_INPUTS = {"normalize", "softmax", "disjunct"}
 
 
@@ -28,14 +25,6 @@ def result_is_tagged(aggregation: ir.Aggregation, database: Database) -> bool:
         return True
     from_domain = aggregation.domain is not None and tables[aggregation.domain].tagged
     return from_domain or (tables[aggregation.rows].tagged and not aggregation.bang)
-
-
-def reads_tags(aggregation: ir.Aggregation) -> bool:
-    return aggregation.bang or aggregation.operator in _READ_TAGS or bool(aggregation.options.get("all"))
-
-
-def draws(aggregation: ir.Aggregation | None) -> bool:
-    return aggregation is not None and _OPERATORS[aggregation.operator] is _sample
 
 
 def aggregate(database: Database, aggregation: ir.Aggregation) -> None:
@@ -134,14 +123,14 @@ def _rescaled(groups: Groups) -> None:
     totals = np.where(totals > 0, totals, np.inf)
     shares, first = scores / totals, len(database.recording.inputs)
     if database.provenance.differentiable and rows.nodes is not None:
-        before = database.provenance.prepare(database.graph(rows.nodes), database.recording.inputs)
-        backward = before(database.recording.inputs.weights[None], True).backward
+        before = database.prepare(rows.nodes, given_evidence=False)
+        evaluation = before.evaluator(before.inputs.weights[None], True, draws=database.draws)
 
         def pullback(gradients: Array) -> None:
-            assert backward is not None
             own = gradients[first : first + len(shares)]
             centred = own - np.bincount(rows.group, own * shares)[rows.group]
-            gradients[:first] += backward((centred * (shares if softmax else 1 / totals))[None])[0]
+            seeds = centred * (shares if softmax else 1 / totals)
+            gradients[before.inputs.variables] += pulled(evaluation, seeds[None])[0]
 
         database.pullbacks.append(pullback)
     aggregation = groups.aggregation

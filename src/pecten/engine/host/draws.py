@@ -9,7 +9,7 @@ from pecten.engine.database import Database
 from pecten.engine.facts import bad_tag
 from pecten.engine.host.memo import ArgumentMemo
 from pecten.errors import Span, data_error
-from pecten.graph.recording import Label
+from pecten.graph.inputs import Label
 from pecten.provenance.base import SUM_ROUNDING, Provenance, within
 from pecten.runtime.jit import Array
 from pecten.values.text import printed

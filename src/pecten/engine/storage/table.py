@@ -84,7 +84,6 @@ class Table(_Hashed):
         self.arity, self.tagged = arity, tagged
         self.given = 0  # The rows below this are input facts.
         self.shared = False  # Whether more than one run holds it.
-        self.sifts = 0  # How often it has been read through for want of an index.
         self._words = _NO_WORDS
         self._indexes: dict[tuple[tuple[int, ...], bool], Index] = {}
 
@@ -110,9 +109,6 @@ class Table(_Hashed):
             index.reserve(len(self))
             self._indexes[keys, counted] = index
         return self._indexes[keys, counted]
-
-    def has_index(self, keys: tuple[int, ...], counted: bool) -> bool:
-        return self.slots is not None if len(keys) == self.arity else (keys, counted) in self._indexes
 
     def reserve(self, more: int) -> None:
         count, width = len(self), self.arity + self.tagged

@@ -4,6 +4,7 @@ from pecten.engine.storage import hashing as h
 from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.arithmetic import AT_MOST, OK, OVERFLOW, apply, compare
 from pecten.graph import recording as g
+from pecten.graph.nodes import NOT, OR, PRODUCT, TRUE
 from pecten.runtime.jit import inline, int64, routine
 from pecten.runtime.pointers import Pointer, i32_pointer_at
 
@@ -57,18 +58,18 @@ def probe(code: Pointer, at: int, data: Pointer, table: Pointer, index: Pointer,
         if newest >= 0 and negations[newest] == 0:
             matches, certain, row = 0, False, newest
             while row >= 0:
-                matches, certain, row = matches + 1, certain or rows[row * width + width - 1] == g.TRUE, links[row]
+                matches, certain, row = matches + 1, certain or rows[row * width + width - 1] == TRUE, links[row]
             if not graph_has_room(graph, matches + 2):
                 return matches + 2 * n
             negations[newest] = -1
             if not certain:
-                any_match, row = _new_node(graph, g.OR), newest
+                any_match, row = _new_node(graph, OR), newest
                 while row >= 0:
-                    _derive(graph, any_match, rows[row * width + width - 1], g.TRUE)
+                    _derive(graph, any_match, rows[row * width + width - 1], TRUE)
                     row = links[row]
-                negations[newest] = _new_node(graph, g.NOT)
-                _derive(graph, negations[newest], any_match, g.TRUE)
-        data[out + i] = g.TRUE if newest < 0 else negations[newest]
+                negations[newest] = _new_node(graph, NOT)
+                _derive(graph, negations[newest], any_match, TRUE)
+        data[out + i] = TRUE if newest < 0 else negations[newest]
         data[alive + i] &= data[out + i] >= 0
     return 0
 
@@ -121,7 +122,7 @@ def insert(code: Pointer, at: int, data: Pointer, table: Pointer, graph: Pointer
     if fresh < 0 or (not tagged and out < 0):
         return fresh >= 0
     for i in range(n if tagged else 0):
-        data[product + i] = data[code[first_tag] + i] if tags > 1 else g.TRUE
+        data[product + i] = data[code[first_tag] + i] if tags > 1 else TRUE
     for tag in range(1, tags - 1):
         # Neighbouring rows come from the same partial derivation, so they share its product.
         left = right = node = -1
@@ -129,23 +130,23 @@ def insert(code: Pointer, at: int, data: Pointer, table: Pointer, graph: Pointer
             if data[alive + i]:
                 x, y = data[product + i], data[code[first_tag + tag] + i]
                 if x != left or y != right:
-                    left, right, node = x, y, x + y - g.TRUE
-                    if x != g.TRUE and y != g.TRUE:
-                        node = _new_node(graph, g.PRODUCT)
+                    left, right, node = x, y, x + y - TRUE
+                    if x != TRUE and y != TRUE:
+                        node = _new_node(graph, PRODUCT)
                         _derive(graph, node, x, y)
                 data[product + i] = node
     for i in range(n):
         row = data[found + i]
         if tagged and row >= 0:
-            x, y = data[product + i], data[code[first_tag + tags - 1] + i] if tags else g.TRUE
-            certain = folding and x == g.TRUE and y == g.TRUE
+            x, y = data[product + i], data[code[first_tag + tags - 1] + i] if tags else TRUE
+            certain = folding and x == TRUE and y == TRUE
             if row == fresh:
-                rows[row * width + width - 1] = g.TRUE if certain else _new_node(graph, kind)
+                rows[row * width + width - 1] = TRUE if certain else _new_node(graph, kind)
             head = rows[row * width + width - 1]
-            if head != g.TRUE:
+            if head != TRUE:
                 _derive(graph, head, x, y)  # Even if it is certain: earlier derivations may use this node.
             if certain:
-                rows[row * width + width - 1] = g.TRUE
+                rows[row * width + width - 1] = TRUE
             if out >= 0:
                 data[out + i] = head
         if out >= 0:

@@ -31,6 +31,7 @@ class CircuitLevels:
             (level.nodes, device.placed(level.heads), device.placed(np.concatenate([level.left, level.right])))
             for level in schedule.levels
         ]
+        self.depth = len(schedule.levels)
         # Wide numbers are two floats, and the gradient's circuit has each slot twice and each edge twice.
         self.sample_bytes = 16 * (4 * (circuit.slots + len(circuit.roots)) + 6 * (2 * circuit.edges + circuit.leaves))
 

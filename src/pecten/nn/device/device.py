@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pecten.provenance.arrays import Arrays, pulled
-from pecten.provenance.base import Evaluation
+from pecten.provenance.base import FIXED, Draws, Evaluation
 from pecten.runtime.jit import Array
 
 CHUNK_BYTES = 1 << 30  # The working memory of the samples that are evaluated together.
@@ -46,7 +46,7 @@ class Chunked:
     def evaluate(self, weights: Tensor, gradient: bool, log: bool) -> Evaluation:
         raise NotImplementedError
 
-    def __call__(self, weights: Any, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Any, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         chunks = weights.split(chunk_size(self.sample_bytes(weights.shape[1])))
         if len(chunks) == 1:
             return self.evaluate(weights, gradient, log)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from pecten.graph.graph import Graph
-from pecten.graph.recording import FALSE, NOT, STORED, TRUE
+from pecten.graph.nodes import FALSE, NOT, STORED, TRUE
 from pecten.runtime.jit import Array, kernel
 from pecten.runtime.ragged import spread
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pecten.graph.graph import Graph
-from pecten.graph.recording import FALSE, NOT, OR, TRUE
+from pecten.graph.nodes import FALSE, NOT, OR, TRUE
 from pecten.nn.device.device import Chunked, Device, NeedsHost, Rounds, evaluation
 from pecten.nn.device.expressions import Operation
 from pecten.nn.device.schedule import CYCLE, GATE, Level, Schedule
@@ -35,6 +35,7 @@ class SemiringLevels(Chunked):
         self._variables, self._roots = device.placed(kinds[self._inputs].astype(int)), device.placed(schedule.roots)
         self._derived = device.placed(schedule.roots != FALSE)
         self._levels = [_prepared(level, kinds, provenance.discards, device) for level in schedule.levels]
+        self.depth = math.inf if graph.is_cyclic else len(schedule.levels)  # A cycle's rounds cannot be foreseen.
         self._algebra = cache(lambda semiring: _Algebra(semiring, device))
 
     def sample_bytes(self, inputs: int) -> int:

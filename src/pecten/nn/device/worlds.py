@@ -19,6 +19,7 @@ class ExactLevels(Chunked):
     def __init__(self, compiled: Compiled, masks: bool, device: Device) -> None:
         self._circuit, self._masks = CircuitLevels(compiled.choices.circuit, device), masks
         self._rests, self._possible = _Rests(compiled.choices.rests, device), device.placed(compiled.possible[:, None])
+        self.depth = self._circuit.depth
 
     def sample_bytes(self, inputs: int) -> int:
         return self._circuit.sample_bytes

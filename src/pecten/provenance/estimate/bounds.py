@@ -11,9 +11,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pecten.graph.graph import Graph, arrange
-from pecten.graph.recording import FALSE, NOT, STORED, TRUE, Inputs
-from pecten.provenance.base import BOUNDS, EXACT, Evaluation, Evaluator, Provenance
+from pecten.graph.arrange import rebuilt
+from pecten.graph.graph import Graph
+from pecten.graph.inputs import UsedInputs
+from pecten.graph.nodes import FALSE, NOT, STORED, TRUE
+from pecten.provenance.base import BOUNDS, EXACT, FIXED, Draws, Evaluation, Evaluator, Provenance
 from pecten.provenance.estimate.rough_bounds import SMALLEST, by_importance, rough_bounds
 from pecten.provenance.exact.circuits import Compiled
 from pecten.provenance.exact.evidence import Question
@@ -29,7 +31,7 @@ MOST_WORK_RATIO = 40  # A step that costs so many times more than the one before
 
 
 def bounding(
-    graph: Graph, inputs: Inputs, compiled: Compiled, budget: int, proofs: Provenance, question: Question | None
+    graph: Graph, inputs: UsedInputs, compiled: Compiled, budget: int, proofs: Provenance, question: Question | None
 ) -> Evaluator:
     """Values are [samples, roots, 2]. `proofs` is a provenance that is a lower bound where nothing is negated."""
 
@@ -37,7 +39,7 @@ def bounding(
         bounds = compiled(weights[None], log=True).values[0][:, None].repeat(2, axis=1)
         if not compiled.finished.all():
             roots, places = np.unique(graph.roots[~compiled.finished], return_inverse=True)
-            rest = arrange(graph.kinds, graph.derivations, roots)
+            rest = rebuilt(graph, graph.kinds, graph.derivations, roots)
             bounds[~compiled.finished] = _Refinement(rest, inputs, weights, budget).run(proofs)[places]
         return bounds
 
@@ -57,7 +59,7 @@ def bounding(
             ratios[loose] = _intersected(ratios[loose], _divided(joint[loose], np.logaddexp(joint[loose], against)))
         return ratios
 
-    def evaluate(weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def evaluate(weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         if question is None and compiled.finished.all():
             values = compiled(weights, log=log).values[..., None].repeat(2, axis=2)
         else:
@@ -80,7 +82,7 @@ def _intersected(a: Array, b: Array) -> Array:
 
 
 class _Refinement:
-    def __init__(self, graph: Graph, inputs: Inputs, weights: Array, budget: int) -> None:
+    def __init__(self, graph: Graph, inputs: UsedInputs, weights: Array, budget: int) -> None:
         self.graph, self.inputs, self.weights, self.budget, self.work = graph, inputs, weights, budget, 0
         rough = rough_bounds(graph, inputs, weights)
         with np.errstate(divide="ignore"):
@@ -104,7 +106,7 @@ class _Refinement:
 
     def _steps(self, root: int) -> Iterator[bool]:
         self.work += len(self.graph.left) // 4
-        graph = arrange(self.graph.kinds, self.graph.derivations, self.graph.roots[root : root + 1])
+        graph = rebuilt(self.graph, self.graph.kinds, self.graph.derivations, self.graph.roots[root : root + 1])
         ranked, overhead = by_importance(graph, self.weights), STEP_WORK + WORK_PER_DERIVATION * len(graph.left)
         # For each side that goes on: how many facts it keeps next, and what its last step cost.
         sides = {LOWER: (FIRST_KEPT, overhead), UPPER: (4 * FIRST_KEPT, overhead)}
@@ -139,4 +141,4 @@ def _three_valued(graph: Graph, unknown: Array, side: int) -> Graph:
     lower, upper, negated = surely[rows], possibly[rows], graph.kinds[graph.heads] == NOT
     lower[negated, 1], upper[negated, 1] = upper[negated, 1], lower[negated, 1]
     roots = (surely if side == LOWER else possibly)[graph.roots]
-    return arrange(np.tile(graph.kinds, 2), np.concatenate([lower, upper]), roots)
+    return rebuilt(graph, np.tile(graph.kinds, 2), np.concatenate([lower, upper]), roots)

@@ -7,8 +7,9 @@ import numpy as np
 from pecten.counting.approximate.karp_luby import karp_luby
 from pecten.errors import data_error
 from pecten.graph.graph import Graph
-from pecten.graph.recording import NOT, Inputs
-from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance
+from pecten.graph.inputs import UsedInputs
+from pecten.graph.nodes import NOT
+from pecten.provenance.base import FIXED, Draws, Effort, Evaluation, Evaluator, Evidence, Provenance
 from pecten.provenance.exact.evidence import Posterior, Question
 from pecten.provenance.proofs.top_k import TopK
 from pecten.runtime.jit import Array
@@ -23,24 +24,24 @@ class KarpLuby(Provenance):
     def with_effort(self, effort: Effort) -> Provenance:
         return replace(self, effort=effort)
 
-    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
+    def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
         return self._estimator(graph, inputs, self.effort.epsilon, self.effort.delta)
 
-    def prepare_given(self, graph: Graph, inputs: Inputs, evidence: Evidence) -> Evaluator:
+    def prepare_given(self, graph: Graph, inputs: UsedInputs, evidence: Evidence) -> Evaluator:
         """Two estimates within ε / (2 + ε) have a ratio within ε."""
         question, epsilon = Question.of(graph, inputs, evidence), self.effort.epsilon
         joint = self._estimator(question.graph, inputs, epsilon / (2 + epsilon), self.effort.delta / 2)
         return Posterior(question, joint)
 
-    def _estimator(self, graph: Graph, inputs: Inputs, epsilon: float, delta: float) -> Evaluator:
+    def _estimator(self, graph: Graph, inputs: UsedInputs, epsilon: float, delta: float) -> Evaluator:
         if (graph.kinds[graph.left[graph.kinds[graph.heads] == NOT]] < 0).any():
             message = f"`{self.name}` cannot estimate what negates or aggregates a derived, uncertain relation"
             raise data_error("provenance", message, "use `auto`, `exact` or `bounds`")
         method = f"Karp-Luby estimate (ε = {self.effort.epsilon:g}, δ = {self.effort.delta:g})"
 
-        def evaluate(weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
-            random, logs = np.random.default_rng(self.effort.seed), np.empty((len(weights), len(graph.roots)))
-            found = self.proofs.proofs(graph, inputs, weights)
+        def evaluate(weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
+            random, logs = np.random.default_rng(draws.seed), np.empty((len(weights), len(graph.roots)))
+            found = self.proofs.proofs(graph, weights)
             with Progress("Estimating", total=logs.size) as progress:
                 for done, (sample, root) in enumerate(np.ndindex(logs.shape)):
                     formula = _formula(found[sample][root], inputs, weights[sample])
@@ -52,7 +53,9 @@ class KarpLuby(Provenance):
         return evaluate
 
 
-def _formula(proofs: list[list[tuple[bool, int]]], inputs: Inputs, weights: Array) -> tuple[Array, Array, Array, Array]:
+def _formula(
+    proofs: list[list[tuple[bool, int]]], inputs: UsedInputs, weights: Array
+) -> tuple[Array, Array, Array, Array]:
     """(term starts, literals, choice starts, probabilities). A proof is consistent, so its free literals hold."""
     terms = [[literal for literal in proof if not inputs.free[literal[1]]] for proof in proofs]
     holds, variables = np.array([literal for term in terms for literal in term], np.int64).reshape(-1, 2).T

@@ -1,12 +1,13 @@
 """Two passes over a graph that take linear time: rough bounds, and how much each node matters."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from pecten.graph.cycles import without_cycles
 from pecten.graph.graph import Graph
-from pecten.graph.recording import NOT, STORED, TRUE, Inputs
+from pecten.graph.inputs import UsedInputs
+from pecten.graph.nodes import NOT, STORED, TRUE
 from pecten.runtime.jit import Array, kernel
 
 SWEEPS = 6
@@ -15,7 +16,7 @@ SMALLEST = 1e-300
 SIDE_SHARE = 0.25
 
 
-def rough_bounds(graph: Graph, inputs: Inputs, weights: Array) -> Array:
+def rough_bounds(graph: Graph, inputs: UsedInputs, weights: Array) -> Array:
     """Sound (lower, upper) for each root, from the probabilities of its children alone."""
     lone = np.bincount(inputs.groups, minlength=len(inputs))[inputs.groups] == 1
     gates = graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends
@@ -86,7 +87,7 @@ def _intervals(
 
 def by_importance(graph: Graph, weights: Array) -> Array:
     """The input nodes under a graph's one root, first those that the largest share of its derivations go through."""
-    acyclic = replace(graph, roots=np.arange(len(graph.kinds))).without_cycles()
+    acyclic = without_cycles(graph.with_roots(np.arange(len(graph.kinds))))
     arrays = acyclic.kinds, acyclic.starts, acyclic.left, acyclic.right
     flows = _flows(*arrays, np.log(weights.clip(SMALLEST)), acyclic.roots[graph.roots[0]])[acyclic.roots]
     # A derivation that closes a cycle has no flow. It matters as much as the nodes that it joins.

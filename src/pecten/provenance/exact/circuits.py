@@ -9,13 +9,14 @@ from pecten.counting.bdd.export import ChoiceCircuit, to_circuit
 from pecten.counting.bdd.network import Network
 from pecten.counting.circuit.wide import Wide
 from pecten.graph.graph import Graph
-from pecten.graph.recording import FALSE, Inputs
+from pecten.graph.inputs import UsedInputs
+from pecten.graph.nodes import FALSE
 from pecten.graph.simplification import simplified
-from pecten.provenance.base import EXACT, UNDERFLOW, Evaluation
+from pecten.provenance.base import EXACT, FIXED, UNDERFLOW, Draws, Evaluation
 from pecten.runtime.jit import Array
 
 
-def network_of(graph: Graph, inputs: Inputs) -> Network:
+def network_of(graph: Graph, inputs: UsedInputs) -> Network:
     """The kinds of a graph are those of a network, where STORED is SATISFIABLE."""
     gates = graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends
     return Network(*gates, graph.roots, inputs.groups, inputs.free)
@@ -24,7 +25,7 @@ def network_of(graph: Graph, inputs: Inputs) -> Network:
 class Compiled:
     """An evaluator of exact probabilities. The roots that are not `finished` within the budget evaluate to 0."""
 
-    def __init__(self, graph: Graph, inputs: Inputs, budget: int) -> None:
+    def __init__(self, graph: Graph, inputs: UsedInputs, budget: int) -> None:
         self._groups = inputs.groups
         self._diagrams = compile_network(network_of(simplified(graph), inputs), budget)
         self.finished, self.possible = self._diagrams.finished, self._diagrams.roots != FALSE
@@ -36,7 +37,7 @@ class Compiled:
         del self._diagrams
         return choices
 
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         choices, circuit = self.choices, self.choices.circuit
         leaves = choices.leaves(weights)
         found = circuit.values(leaves)

@@ -8,27 +8,17 @@ import numpy as np
 
 from pecten.counting.bdd.network import cones
 from pecten.errors import data_error
-from pecten.graph.graph import Graph, arrange
-from pecten.graph.recording import NOT, OR, TRUE, Inputs, Recording
+from pecten.graph.graph import Graph
+from pecten.graph.inputs import UsedInputs
+from pecten.graph.nodes import NOT, OR, TRUE
+from pecten.graph.recording import Extension
 from pecten.provenance.arrays import NUMPY, Arrays
-from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Evidence
+from pecten.provenance.base import FIXED, UNDERFLOW, Draws, Evaluation, Evaluator, Evidence
 from pecten.provenance.exact.circuits import Compiled, network_of
 from pecten.runtime.jit import Array
 
 BLAME_BUDGET = 1 << 22
 MOST_NAMED = 10
-
-
-class Extension(Recording):
-    """A graph with more gates on top."""
-
-    def __init__(self, graph: Graph) -> None:
-        super().__init__()
-        self.nodes(len(graph.kinds) - TRUE - 1, graph.kinds[TRUE + 1 :])
-        self.derive(graph.heads, graph.left, graph.right)
-
-    def under(self, *roots: Array) -> Graph:
-        return arrange(self.kinds, self.derivations, np.concatenate(roots))
 
 
 @dataclass(eq=False)
@@ -42,12 +32,12 @@ class Question:
     graph: Graph
     given: Array  # For each query, the number of its condition.
     _original: Graph
-    _inputs: Inputs
+    _inputs: UsedInputs
     _evidence: Evidence
     _conditions: Array  # For each sample and observation, the number of its condition.
 
     @classmethod
-    def of(cls, graph: Graph, inputs: Inputs, evidence: Evidence) -> "Question":
+    def of(cls, graph: Graph, inputs: UsedInputs, evidence: Evidence) -> "Question":
         """The last roots of `graph` are the observations, by sample."""
         shape = (evidence.samples, len(evidence.texts))
         split = len(graph.roots) - shape[0] * shape[1]
@@ -120,11 +110,11 @@ class Posterior:
         self.question, self.joint = question, joint
         self._arrays, self._given = arrays, arrays.placed(question.given)
 
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         arrays, xp, queries, given = self._arrays, self._arrays.xp, self.question.queries, self._given
-        found, in_logs = self.joint(weights, gradient, log), log
+        found, in_logs = self.joint(weights, gradient, log, draws), log
         if not log and (found.values[:, queries:] < UNDERFLOW).any():
-            found, in_logs = self.joint(weights, gradient, True), True
+            found, in_logs = self.joint(weights, gradient, True, draws), True
         above, conditions, direct = found.values[:, :queries], found.values[:, queries:], found.backward
         if in_logs and (conditions == -np.inf).any():
             sample, condition = np.argwhere(arrays.on_host(conditions) == -np.inf)[0].tolist()

@@ -9,8 +9,8 @@ import numpy as np
 from pecten.counting.bdd.compiler import LINEAR_WORK
 from pecten.errors import Diagnostic, LimitError, limit_error, warn
 from pecten.graph.graph import Graph
-from pecten.graph.recording import Inputs
-from pecten.provenance.base import Effort, Evaluation, Evaluator, Evidence, Provenance
+from pecten.graph.inputs import UsedInputs
+from pecten.provenance.base import FIXED, Draws, Effort, Evaluation, Evaluator, Evidence, Provenance
 from pecten.provenance.estimate.bounds import bounding
 from pecten.provenance.exact.circuits import Compiled
 from pecten.provenance.exact.evidence import Posterior, Question
@@ -35,7 +35,7 @@ class Approximation:
     evaluator: Evaluator
     method: str
 
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         return replace(self.evaluator(weights, gradient, log), method=self.method)
 
 
@@ -58,21 +58,21 @@ class Exact(Provenance):
         linear = LINEAR_WORK * (len(graph.kinds) + len(graph.left))
         return self.usual_budget + linear if self.budget is None else self.budget
 
-    def compile(self, graph: Graph, inputs: Inputs) -> Compiled:
+    def compile(self, graph: Graph, inputs: UsedInputs) -> Compiled:
         """Every root, or an error."""
         compiled = Compiled(graph, inputs, self.budget_for(graph))
         if not compiled.finished.all():
             raise self._too_large(graph, compiled)
         return compiled
 
-    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
+    def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
         return self._prepare(graph, inputs, None)
 
-    def prepare_given(self, graph: Graph, inputs: Inputs, evidence: Evidence) -> Evaluator:
+    def prepare_given(self, graph: Graph, inputs: UsedInputs, evidence: Evidence) -> Evaluator:
         question = Question.of(graph, inputs, evidence)
         return self._prepare(question.graph, inputs, question)
 
-    def _prepare(self, graph: Graph, inputs: Inputs, question: Question | None) -> Evaluator:
+    def _prepare(self, graph: Graph, inputs: UsedInputs, question: Question | None) -> Evaluator:
         evaluator: Evaluator
         if self.failures:
             evaluator = self._by_proofs(graph, inputs)
@@ -98,7 +98,7 @@ class Exact(Provenance):
                 evaluator = self._by_proofs(graph, inputs)
         return evaluator if question is None else Posterior(question, evaluator)
 
-    def _by_proofs(self, graph: Graph, inputs: Inputs) -> Evaluator:
+    def _by_proofs(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
         return Approximation(self.proofs.prepare(graph, inputs), f"top-{self.proofs.k} proofs")
 
     def _too_large(self, graph: Graph, compiled: Compiled) -> LimitError:

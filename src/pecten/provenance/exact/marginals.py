@@ -16,8 +16,9 @@ from pecten.counting.cnf.clauses import Clauses
 from pecten.counting.cnf.compiler import compile_clauses
 from pecten.errors import LimitError, limit_error
 from pecten.graph.graph import Graph
-from pecten.graph.recording import FALSE, NOT, STORED, TRUE, Inputs
-from pecten.provenance.base import EXACT, Evaluation
+from pecten.graph.inputs import UsedInputs
+from pecten.graph.nodes import FALSE, NOT, STORED, TRUE
+from pecten.provenance.base import EXACT, FIXED, Draws, Evaluation
 from pecten.provenance.exact.evidence import Question
 from pecten.runtime.jit import Array
 
@@ -80,7 +81,7 @@ def _define_gates(formula: _Definitions, graph: Graph) -> None:
     formula.define_or(2 * gates, counts[gates], terms)  # For a lone product, these clauses say nothing.
 
 
-def by_counter(graph: Graph, inputs: Inputs, question: Question | None, budget: int) -> "Marginals | None":
+def by_counter(graph: Graph, inputs: UsedInputs, question: Question | None, budget: int) -> "Marginals | None":
     """None if the counter does not take such a graph, or does not finish within the budget."""
     leaves = np.flatnonzero(graph.kinds >= 0)
     plain = not (graph.is_cyclic or (graph.kinds == STORED).any() or inputs.free[graph.kinds[leaves]].any())
@@ -119,7 +120,7 @@ class Marginals:
     question: Question | None
     as_pairs: bool = False
 
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         own = weights[:, self.members].T
         totals, shares = self._shares(*self._coins(np.maximum(own, 0.0)))
         if self.question and not totals.mantissa.all():

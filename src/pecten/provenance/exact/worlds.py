@@ -3,7 +3,7 @@
 import numpy as np
 
 from pecten.counting.bdd.export import ROUNDING, ChoiceCircuit
-from pecten.graph.recording import Inputs
+from pecten.graph.inputs import UsedInputs
 from pecten.runtime.jit import Array, kernel
 
 CELLS_AT_ONCE = 1 << 24
@@ -12,7 +12,7 @@ CELLS_AT_ONCE = 1 << 24
 class Worlds:
     """The worlds in which a circuit's one root holds, as masks over the inputs. No free input is in any."""
 
-    def __init__(self, choices: ChoiceCircuit, inputs: Inputs) -> None:
+    def __init__(self, choices: ChoiceCircuit, inputs: UsedInputs) -> None:
         self.circuit, self.rests, self.groups = choices.circuit, choices.rests, inputs.groups
         self.weights = np.where(inputs.free, 0.0, inputs.weights)
         self.leaves = np.maximum(choices.leaves(self.weights[None])[:, 0], 0.0)

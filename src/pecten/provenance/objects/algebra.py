@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import Diagnostic, data_error, limit_error, warn
+from pecten.graph.cycles import uses_within_cycles, without_cycles
 from pecten.graph.graph import Graph
-from pecten.graph.recording import FALSE, NOT, OR, STORED, TRUE, Inputs
-from pecten.provenance.base import Evaluation, Evaluator, Provenance
+from pecten.graph.inputs import UsedInputs
+from pecten.graph.nodes import FALSE, NOT, OR, STORED, TRUE
+from pecten.provenance.base import FIXED, Draws, Evaluation, Evaluator, Provenance
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
@@ -64,10 +66,10 @@ class ScallopProvenance:
 class Algebra(ScallopProvenance):
     """A built-in algebra, which may read more of an input than its tag."""
 
-    def variable(self, inputs: Inputs, variable: int, weight: float) -> Any:
+    def variable(self, inputs: UsedInputs, variable: int, weight: float) -> Any:
         raise NotImplementedError
 
-    def variables(self, inputs: Inputs, variables: list[int], weights: Sequence[float]) -> list[Any]:
+    def variables(self, inputs: UsedInputs, variables: list[int], weights: Sequence[float]) -> list[Any]:
         return [self.variable(inputs, variable, weights[variable]) for variable in variables]
 
     def total(self, terms: list[Any]) -> Any:
@@ -93,13 +95,13 @@ class ObjectProvenance(Provenance):
     cuts_cycles: bool = False
     discards: bool = True  # Whether a tuple whose tag is discarded is kept from the rules that read it.
 
-    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
-        arranged = graph.without_cycles() if self.cuts_cycles else graph
+    def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
+        arranged = without_cycles(graph) if self.cuts_cycles else graph
         if arranged is not graph:
             message = f"a cycle gives some tuples endless derivations, so `{self.name}` counts only the shallowest"
             warn(Diagnostic("cycle-cut", message, None, "`why` and `lineage` are exact on cycles"))
 
-        def evaluate(weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+        def evaluate(weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
             [row] = weights.tolist()
             tags = _Walk(self.algebra, arranged, self.discards).tags(inputs, row)
             values = np.fromiter((tags[root] for root in arranged.roots), object, len(arranged.roots))
@@ -124,9 +126,10 @@ class _Walk:
         self.kinds, self.starts = graph.kinds.tolist(), graph.starts.tolist()
         self.left, self.right = graph.left.tolist(), graph.right.tolist()
         self._total = algebra.total if isinstance(algebra, Algebra) else partial(reduce, algebra.add)
+        self._uses = uses_within_cycles(graph)
         self._tags: list[Any] = [_NOTHING] * len(graph.kinds)
 
-    def tags(self, inputs: Inputs, weights: Sequence[float]) -> list[Any]:
+    def tags(self, inputs: UsedInputs, weights: Sequence[float]) -> list[Any]:
         tags, settled = self._tags, TRUE + 1
         tags[TRUE] = self.algebra.one()
         self._read_inputs(inputs, weights)
@@ -145,7 +148,7 @@ class _Walk:
                     tags[node] = self._sum(node)
         return tags
 
-    def _read_inputs(self, inputs: Inputs, weights: Sequence[float]) -> None:
+    def _read_inputs(self, inputs: UsedInputs, weights: Sequence[float]) -> None:
         leaves = np.flatnonzero(self.graph.kinds >= 0)
         variables = self.graph.kinds[leaves].tolist()
         if isinstance(self.algebra, Algebra):
@@ -173,7 +176,7 @@ class _Walk:
 
     def _saturate(self, members: range, progress: Progress) -> None:
         """Recompute members from their derivations until the algebra calls every change saturated."""
-        use_starts, uses = self.graph.uses
+        use_starts, uses = self._uses
         queue, waiting, changes = deque(members), set(members), Counter[int]()
         while queue:
             node = queue.popleft()

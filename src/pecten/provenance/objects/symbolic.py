@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import data_error, limit_error
-from pecten.graph.recording import Inputs
+from pecten.graph.inputs import UsedInputs
 from pecten.provenance.objects.algebra import Algebra
 
 MAX_TERMS = 1_000_000
@@ -40,7 +40,7 @@ class Natural(Algebra):
     def one(self) -> int:
         return 1
 
-    def variable(self, inputs: Inputs, variable: int, weight: float) -> int:
+    def variable(self, inputs: UsedInputs, variable: int, weight: float) -> int:
         return int(weight) if weight == int(weight) else 1
 
     def add(self, t1: int, t2: int) -> int:
@@ -62,7 +62,7 @@ class Proofs(Algebra):
     def one(self) -> frozenset[Any]:
         return frozenset([frozenset()])
 
-    def variables(self, inputs: Inputs, variables: list[int], weights: Sequence[float]) -> list[Any]:
+    def variables(self, inputs: UsedInputs, variables: list[int], weights: Sequence[float]) -> list[Any]:
         groups = np.where(np.bincount(inputs.groups)[inputs.groups] > 1, inputs.groups, ~inputs.groups).tolist()
         ordinals = [inputs.label(variable).ordinal for variable in range(len(inputs))]
         later = count(1 + max((each for each in ordinals if each is not None), default=-1))  # After those of the text.
@@ -99,7 +99,7 @@ class Lineage(Algebra):
     def one(self) -> frozenset[str]:
         return frozenset()
 
-    def variable(self, inputs: Inputs, variable: int, weight: float) -> frozenset[str]:
+    def variable(self, inputs: UsedInputs, variable: int, weight: float) -> frozenset[str]:
         return frozenset([inputs.label(variable).text])
 
     def total(self, terms: list[Any]) -> Any:
@@ -122,7 +122,7 @@ class Why(Algebra):
     def one(self) -> frozenset[Any]:
         return frozenset([frozenset()])
 
-    def variable(self, inputs: Inputs, variable: int, weight: float) -> Any:
+    def variable(self, inputs: UsedInputs, variable: int, weight: float) -> Any:
         return frozenset([frozenset([inputs.label(variable).text])])
 
     def total(self, terms: list[Any]) -> Any:
@@ -157,7 +157,7 @@ class How(Algebra):
     def one(self) -> dict[Any, int]:
         return {(): 1}
 
-    def variable(self, inputs: Inputs, variable: int, weight: float) -> dict[Any, int]:
+    def variable(self, inputs: UsedInputs, variable: int, weight: float) -> dict[Any, int]:
         return {(inputs.label(variable).text,): 1}
 
     def total(self, terms: list[Any]) -> Any:
@@ -190,7 +190,7 @@ class CheapestProof(Algebra):
     def one(self) -> Any:
         return 0.0, ()
 
-    def variable(self, inputs: Inputs, variable: int, weight: float) -> Any:
+    def variable(self, inputs: UsedInputs, variable: int, weight: float) -> Any:
         return weight, (inputs.label(variable).text,)
 
     def add(self, t1: Any, t2: Any) -> Any:

@@ -5,7 +5,7 @@ A candidate is (cost, node, proof, proof). Candidates are taken by cost, then le
 
 import math
 
-from pecten.graph.recording import PRODUCT
+from pecten.graph.nodes import PRODUCT
 from pecten.provenance.proofs import store as ps
 from pecten.provenance.proofs.goals import GOAL
 from pecten.provenance.proofs.store import (

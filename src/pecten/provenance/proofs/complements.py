@@ -7,8 +7,9 @@ is never expanded: `not x and not y` becomes `not (x or y)`, `not x or not y` be
 
 import numpy as np
 
-from pecten.graph.graph import Graph, arrange
-from pecten.graph.recording import NOT, OR, STORED, TRUE
+from pecten.graph.arrange import rebuilt
+from pecten.graph.graph import Graph
+from pecten.graph.nodes import NOT, OR, STORED, TRUE
 from pecten.runtime.jit import Array, kernel
 
 
@@ -20,7 +21,7 @@ def with_lazy_negation(graph: Graph) -> tuple[Graph, Array | None]:
         graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends
     )
     negated = in_cnf[graph.roots]
-    rewritten = arrange(kinds, derivations, np.where(negated, opposite[graph.roots], same[graph.roots]))
+    rewritten = rebuilt(graph, kinds, derivations, np.where(negated, opposite[graph.roots], same[graph.roots]))
     return rewritten, negated if negated.any() else None
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.graph.graph import Graph
-from pecten.graph.recording import NOT, STORED
+from pecten.graph.nodes import NOT, STORED
 from pecten.provenance.proofs import store as ps
 from pecten.runtime.jit import Array, int64, kernel, routine
 from pecten.runtime.pointers import Pointer
@@ -49,7 +49,10 @@ def aimed(graph: Graph, positions: Array, position_of: Array) -> tuple[Graph, Ai
     derivations = np.argsort(moved[graph.heads], kind="stable")
     starts = np.append(0, np.cumsum(np.diff(graph.starts)[order])).astype(np.int32)
     left, right = moved[graph.left[derivations]], moved[graph.right[derivations]]
-    graph, units = Graph(graph.kinds[order], starts, left, right, ends, moved[graph.roots]), moved[units[order]]
+    graph, units = (
+        Graph(graph.kinds[order], starts, left, right, ends, moved[graph.roots], graph.groups, graph.free),
+        moved[units[order]],
+    )
     found = _steps(graph.kinds, starts, left, right, graph.roots, units, firsts[0], positions, position_of)
     return graph, Aim(found[0], units, *found[1:])
 

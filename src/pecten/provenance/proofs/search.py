@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pecten.graph.recording import FALSE, NOT, PRODUCT, STORED, TRUE
+from pecten.graph.nodes import FALSE, NOT, PRODUCT, STORED, TRUE
 from pecten.provenance.proofs import store as ps
 from pecten.provenance.proofs.choice import drain, offer_all, partial_limit, select
 from pecten.provenance.proofs.count import count_apart, count_few

@@ -10,8 +10,9 @@ from itertools import chain
 
 import numpy as np
 
+from pecten.graph.arrange import restricted
 from pecten.graph.graph import Graph
-from pecten.provenance.base import Evaluation, Evaluator
+from pecten.provenance.base import FIXED, Draws, Evaluation, Evaluator
 from pecten.runtime.jit import Array
 from pecten.runtime.threads import in_threads, split, thread_count
 
@@ -32,15 +33,15 @@ class ByRoots:
     def whole(self) -> Evaluator:
         return self._prepare(self._graph)
 
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         if len(weights) != 1:
-            return self.whole(weights, gradient, log)
+            return self.whole(weights, gradient, log, draws)
         graph, prepare, shares, prepared = self._graph, self._prepare, self._shares, self._prepared
 
         def one(share: slice, _: Array) -> Evaluation:
             if share.start not in prepared:
-                prepared[share.start] = prepare(graph.under(graph.roots[share]))
-            return prepared[share.start](weights, gradient, log)
+                prepared[share.start] = prepare(restricted(graph, graph.roots[share]))
+            return prepared[share.start](weights, gradient, log, draws)
 
         parts = in_threads(one, shares, "Evaluating tags")
 

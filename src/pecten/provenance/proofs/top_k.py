@@ -7,9 +7,10 @@ import numpy as np
 
 from pecten.counting.bdd.export import ROUNDING
 from pecten.errors import limit_error
+from pecten.graph.cycles import uses_within_cycles
 from pecten.graph.graph import Graph
-from pecten.graph.recording import Inputs
-from pecten.provenance.base import Evaluation, Evaluator, Provenance
+from pecten.graph.inputs import UsedInputs
+from pecten.provenance.base import FIXED, Draws, Evaluation, Evaluator, Provenance
 from pecten.provenance.proofs.choice import SHORT_LIST, SHORT_LIST_WORDS
 from pecten.provenance.proofs.complements import with_lazy_negation
 from pecten.provenance.proofs.count import count_many, counting_words, pull_back
@@ -38,27 +39,28 @@ class TopK(Provenance):
     seed: int = 0  # If not 0, proofs are drawn by score and not taken in order.
     clauses: bool = False  # Keep a negated formula as it is, for as long as possible.
 
-    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
-        return by_roots_if_alone(graph, lambda part: ProofEvaluator(self, part, inputs), WORTH_SPLITTING // self.k)
+    def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
+        return by_roots_if_alone(graph, lambda part: ProofEvaluator(self, part), WORTH_SPLITTING // self.k)
 
-    def proofs(self, graph: Graph, inputs: Inputs, weights: Array) -> list[list[list[list[tuple[bool, int]]]]]:
+    def proofs(self, graph: Graph, weights: Array) -> list[list[list[list[tuple[bool, int]]]]]:
         """By sample and root, the kept proofs as lists of (positive, variable). They are not counted."""
-        evaluator = ProofEvaluator(replace(self, gives_proofs=True, clauses=False), graph, inputs)
+        evaluator = ProofEvaluator(replace(self, gives_proofs=True, clauses=False), graph)
         shape = (len(weights), len(graph.roots))
 
         def find(samples: range, stop: Array) -> Array:
-            return evaluator._search(weights, samples, False, np.empty(shape), np.empty(shape, np.bool_), stop)[1]
+            return evaluator._search(
+                weights, samples, self.seed, False, np.empty(shape), np.empty(shape, np.bool_), stop
+            )[1]
 
         return _listed(in_threads(find, [range(len(weights))], "Finding proofs"), *shape)
 
 
 class ProofEvaluator:
-    def __init__(self, provenance: TopK, graph: Graph, inputs: Inputs) -> None:
+    def __init__(self, provenance: TopK, graph: Graph) -> None:
         self.provenance = provenance
         self.graph, self.negated = with_lazy_negation(graph) if provenance.clauses else (graph, None)
         graph = self.graph
-        self._inputs = inputs.groups, inputs.free
-        positions, position_of, grouped = positioned(graph.kinds, *self._inputs)
+        positions, position_of, grouped = positioned(graph.kinds, graph.groups, graph.free)
         self._used, self._counting_words = len(positions), counting_words(len(position_of))
         self._work = (len(graph.left) * (1 + 3 * graph.is_cyclic) + 4 * len(graph.roots)) * provenance.k
         fills_roots = provenance.k <= SHORT_LIST and not provenance.seed
@@ -70,7 +72,7 @@ class ProofEvaluator:
             graph.right,
             graph.cycle_ends,
             graph.roots,
-            *graph.uses,
+            *uses_within_cycles(graph),
             *aim,
             positions,
             position_of,
@@ -84,21 +86,18 @@ class ProofEvaluator:
             16 * proofs * len(graph.roots),
         ]
 
-    @property
-    def literals(self) -> Array:
-        """The positive literal of each variable."""
-        groups, free = self._inputs
-        return groups << 32 | free.astype(np.int64) << 31 | np.arange(len(groups)) << 1
-
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         shape = (len(weights), len(self.graph.roots))
         values, kept = np.empty(shape), np.empty(shape, np.bool_)
         work = self._work * len(weights)
         parts = split(len(weights), thread_count()) if work > WORTH_THREADS else [range(len(weights))]
+        seed = self.provenance.seed
+        if seed and not draws.repeats:
+            seed = draws.seed % (1 << 62) + 1
         in_logs = log and self.negated is None
 
         def run(samples: range, stop: Array) -> tuple[list[Array], Array]:
-            partials, exported = self._search(weights, samples, gradient, values, kept, stop)
+            partials, exported = self._search(weights, samples, seed, gradient, values, kept, stop)
             if in_logs:
                 partials.view(np.float64)[2::3] /= values.ravel()[partials[::3]]
                 with np.errstate(divide="ignore"):
@@ -127,13 +126,13 @@ class ProofEvaluator:
         return Evaluation(values, kept, backward if gradient else None, proofs=proofs)
 
     def _search(
-        self, weights: Array, samples: range, gradient: bool, values: Array, kept: Array, stop: Array
+        self, weights: Array, samples: range, seed: int, gradient: bool, values: Array, kept: Array, stop: Array
     ) -> tuple[Array, Array]:
         provenance = self.provenance
         while True:
             proof_room, sizes = self._sizes(len(samples))
             memory = _workspace(sizes)
-            settings = (samples.start, samples.stop, provenance.k, provenance.seed, provenance.gives_proofs, gradient)
+            settings = (samples.start, samples.stop, provenance.k, seed, provenance.gives_proofs, gradient)
             partials, exported = search(*self._structure, weights, *settings, memory, proof_room, values, kept, stop)
             if partials >= 0:
                 result = memory[-2][:partials].copy(), memory[-1][:exported].copy()

@@ -3,7 +3,8 @@
 from functools import cache
 from typing import NamedTuple
 
-from pecten.graph.recording import FALSE, NOT, OR, STORED, TRUE
+from pecten.graph.graph import Graph, gate_pointers
+from pecten.graph.nodes import FALSE, NOT, OR, STORED, TRUE
 from pecten.runtime.jit import Array, Kernel, lean_kernel
 from pecten.runtime.lanes import WHERE, any_of, apply, filled, load, operation, store
 from pecten.runtime.pointers import i32_pointer, is_set, reals
@@ -34,12 +35,7 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
 
     @lean_kernel
     def forward(
-        kind_array: Array,
-        start_array: Array,
-        left_array: Array,
-        right_array: Array,
-        cycle_ends: Array,
-        roots: Array,
+        graph: Graph,
         use_start_array: Array,
         use_array: Array,
         queue_array: Array,
@@ -56,14 +52,10 @@ def forward_kernel(operations: Operations, lanes: int) -> Kernel:
 
         Returns False if the tags of a cycle do not settle.
         """
-        kinds, starts, left, right = (
-            i32_pointer(kind_array),
-            i32_pointer(start_array),
-            i32_pointer(left_array),
-            i32_pointer(right_array),
-        )
+        kinds, starts, left, right = gate_pointers(graph)
+        cycle_ends, roots = graph.cycle_ends, graph.roots
         use_starts, uses, queue = i32_pointer(use_start_array), i32_pointer(use_array), i32_pointer(queue_array)
-        size, samples = len(kind_array), len(weights)
+        size, samples = len(graph.kinds), len(weights)
         zeros, ones, ceilings = filled(zero, lanes), filled(one, lanes), filled(ceiling, lanes)
         for block in range(first_block, end_block):
             place = min(block - first_block, len(all_tags) - 1)
@@ -139,12 +131,7 @@ def backward_kernel(operations: Operations, lanes: int) -> Kernel:
 
     @lean_kernel
     def backward(
-        kind_array: Array,
-        start_array: Array,
-        left_array: Array,
-        right_array: Array,
-        cycle_ends: Array,
-        roots: Array,
+        graph: Graph,
         weights: Array,
         first_block: int,
         end_block: int,
@@ -156,13 +143,9 @@ def backward_kernel(operations: Operations, lanes: int) -> Kernel:
         stop: Array,
     ) -> None:
         """Add to `gradients[samples, inputs]`. `room` holds an adjoint for each node, then one node's partial sums."""
-        kinds, starts, left, right = (
-            i32_pointer(kind_array),
-            i32_pointer(start_array),
-            i32_pointer(left_array),
-            i32_pointer(right_array),
-        )
-        size, samples, adjoints, nothing = len(kind_array), len(weights), reals(room), filled(0.0, lanes)
+        kinds, starts, left, right = gate_pointers(graph)
+        cycle_ends, roots = graph.cycle_ends, graph.roots
+        size, samples, adjoints, nothing = len(graph.kinds), len(weights), reals(room), filled(0.0, lanes)
         for block in range(first_block, end_block):
             tags, winners, live = reals(all_tags[block]), reals(all_winners[block]), min(lanes, samples - block * lanes)
             for node in range(size):

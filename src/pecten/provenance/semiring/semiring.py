@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import limit_error
+from pecten.graph.cycles import uses_within_cycles, without_cycles
 from pecten.graph.graph import Graph
-from pecten.graph.recording import FALSE, Inputs
+from pecten.graph.inputs import UsedInputs
+from pecten.graph.nodes import FALSE
 from pecten.provenance.arrays import pulled
-from pecten.provenance.base import UNDERFLOW, Evaluation, Evaluator, Factoring, Provenance, Tracking
-from pecten.provenance.leases import leased
+from pecten.provenance.base import FIXED, UNDERFLOW, Draws, Evaluation, Evaluator, Factoring, Provenance, Tracking
 from pecten.provenance.semiring import tracing
 from pecten.provenance.semiring.kernels import Operations, backward_kernel, forward_kernel
 from pecten.runtime.jit import Array
@@ -29,7 +30,7 @@ class Semiring:
     """Give plain Python functions of floats, and get compiled kernels and gradients.
 
     If `add` always returns one of its arguments, cycles are iterated to a fixpoint. Otherwise they are cut
-    as `Graph.without_cycles` says. Without `negate`, `not` keeps exactly the tuples whose tag is `zero`.
+    as `without_cycles` says. Without `negate`, `not` keeps exactly the tuples whose tag is `zero`.
     """
 
     zero: float
@@ -97,8 +98,8 @@ class NumberProvenance(Provenance):
     show: Callable[[float], Any] | None = None
     weigh: Callable[[Array], Array] | None = None
 
-    def prepare(self, graph: Graph, inputs: Inputs) -> Evaluator:
-        return NumberEvaluator(self, graph if self.semiring.selective else graph.without_cycles())
+    def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
+        return NumberEvaluator(self, graph if self.semiring.selective else without_cycles(graph))
 
     def recover(self, values: Array) -> list[Any]:
         return list(map(self.show, values.tolist())) if self.show else values.tolist()
@@ -110,15 +111,15 @@ class NumberProvenance(Provenance):
 class NumberEvaluator:
     def __init__(self, provenance: NumberProvenance, graph: Graph) -> None:
         self.provenance, self.graph = provenance, graph
-        self._structure = (graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends, graph.roots)
-        self._work = (len(graph.left) + len(graph.kinds)) * (1 + 4 * graph.is_cyclic)
+        self._is_cyclic, self._uses = graph.is_cyclic, uses_within_cycles(graph)
+        self._work = graph.size * (5 if self._is_cyclic else 1)
 
     @cached_property
     def _room(self) -> int:
         """An adjoint for each node, and the partial sums of the widest."""
         return len(self.graph.kinds) + int(np.diff(self.graph.starts).max())
 
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False) -> Evaluation:
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         semiring = self.provenance.semiring
         plain = self._evaluate(semiring, self.provenance.read(weights) if self.provenance.read else weights, gradient)
         if not log:
@@ -128,20 +129,20 @@ class NumberEvaluator:
     def _evaluate(self, semiring: Semiring, weights: Array, gradient: bool) -> Evaluation:
         graph, samples = self.graph, len(weights)
         lanes = 1 if samples == 1 else LANES
-        blocks, work, structure = -(-samples // lanes), self._work * samples, self._structure
+        blocks, work = -(-samples // lanes), self._work * samples
         parts = split(blocks, thread_count()) if work > WORTH_THREADS else [range(blocks)]
         brief = work < WORTH_WATCHING
         forward, discards = forward_kernel(semiring.operations, lanes), self.provenance.discards
         # The reverse pass needs every block's tags; without it, one block's room for each thread is enough.
-        tags = leased(blocks if gradient else len(parts), len(graph.kinds), lanes)
-        winners = leased(len(tags), len(graph.kinds) * graph.is_cyclic, lanes)
+        tags = np.empty((blocks if gradient else len(parts), len(graph.kinds), lanes))
+        winners = np.empty((len(tags), len(graph.kinds) * self._is_cyclic, lanes))
         values = np.empty((samples, len(graph.roots)))
 
         def evaluate(part: range, stop: Array) -> None:
             own = slice(part.start, part.stop) if gradient else slice(parts.index(part), parts.index(part) + 1)
-            queue = np.empty(2 * len(graph.kinds) * graph.is_cyclic + 1, np.int32)
-            given = (*graph.uses, queue, weights, part.start, part.stop, discards)
-            if not forward(*structure, *given, tags[own], winners[own], values, stop):
+            queue = np.empty(2 * len(graph.kinds) * self._is_cyclic + 1, np.int32)
+            given = (*self._uses, queue, weights, part.start, part.stop, discards)
+            if not forward(graph, *given, tags[own], winners[own], values, stop):
                 hint = "going round a cycle must not improve a tag; remove the cycle, or bound the length of paths"
                 raise limit_error("no-fixpoint", "the semiring does not settle on a cycle of derivations", hint)
 
@@ -149,9 +150,9 @@ class NumberEvaluator:
             gradients = np.zeros(weights.shape)
 
             def pull(part: range, stop: Array) -> None:
-                room = leased(self._room, lanes)
+                room = np.empty((self._room, lanes))
                 kernel = backward_kernel(semiring.operations, lanes)
-                kernel(*structure, weights, part.start, part.stop, tags, winners, room, seeds, gradients, stop)
+                kernel(graph, weights, part.start, part.stop, tags, winners, room, seeds, gradients, stop)
 
             in_threads(pull, parts, "Computing gradients", brief)
             return gradients

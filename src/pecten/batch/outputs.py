@@ -4,14 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from pecten.engine.database import Database
-from pecten.engine.storage.table import Table, distinct
 from pecten.errors import data_error
 from pecten.knowledge.knowledge import Knowledge
-from pecten.runtime.jit import Array
-from pecten.values.bulk import python_rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,29 +52,3 @@ def declared_outputs(
         raise data_error("bad-mapping", "`output_mappings` is not a dictionary", hint)
     wanted = {} if relation is None else {relation: mapping}
     return tuple(Output.of(knowledge, name, each) for name, each in {**wanted, **(mappings or {})}.items())
-
-
-def positions(rows: Array, wanted: Array) -> Array:
-    """For each row of `wanted[arity, n]`, its place among the distinct `rows[arity, m]`, or -1."""
-    table = Table(len(rows))
-    table.add(rows)
-    found = table.add(wanted)
-    return np.where(found < rows.shape[1], found, -1)
-
-
-def inferred(database: Database, relation: str, columns: Array) -> tuple[list[tuple[Any, ...]], Array]:
-    """The distinct tuples among `columns` in ascending order, and the place of each row among them."""
-    kinds = database.plan.kinds[relation][relation in database.plan.keyed :]
-    unique, places = distinct(columns)
-    order = database.pool.order(list(unique), kinds, unique.shape[1])
-    return list(python_rows(database.pool, unique[:, order], kinds, len(order))), np.argsort(order)[places]
-
-
-@dataclass(slots=True)
-class Columns:
-    """Where an output lies in the matrix of all outputs, and its tuples if they were inferred."""
-
-    start: int
-    stop: int
-    tuples: list[tuple[Any, ...]] | None = None
-    chosen: Array | None = None  # If only some of those columns are in the result.

@@ -1,0 +1,131 @@
+"""What a layer keeps from call to call, and the choice between grounding once and grounding each batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pecten.batch.each import BatchFacts, EachBatch
+from pecten.batch.grounded import Grounded
+from pecten.batch.inputs import Batch
+from pecten.batch.once import ground_once, is_repeatable
+from pecten.batch.outputs import Output
+from pecten.engine.database import Database
+from pecten.errors import DataError, Diagnostic, warn
+from pecten.knowledge.knowledge import Knowledge
+from pecten.provenance.base import Draws, Provenance
+from pecten.runtime.jit import Array
+from pecten.runtime.stamps import FileStamp
+from pecten.runtime.threads import in_threads, split, thread_count
+
+WORTH_A_THREAD = 50_000  # Derivations.
+
+
+@dataclass(slots=True)
+class Counts:
+    """What a layer has done so far."""
+
+    groundings: int = 0  # Graphs that it built to serve every batch.
+    runs: int = 0  # Relational runs for one batch, or for one thread's share of it.
+    on_host: int = 0  # Calls whose tags the kernels evaluated.
+    on_device: int = 0  # Calls whose tags tensor operations evaluated.
+
+
+class Part(NamedTuple):
+    """Some consecutive samples of a batch, and the tensors for their feeds."""
+
+    grounded: Grounded
+    tensors: list[Any]
+
+
+class Grounder:
+    """For one program, provenance, set of input relations and list of outputs."""
+
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        provenance: Provenance,
+        names: Sequence[str],
+        shared: Sequence[str],
+        outputs: Sequence[Output],
+        counts: Counts,
+    ) -> None:
+        self.knowledge, self.provenance, self.outputs = knowledge, provenance.for_training(), outputs
+        self._names, self._shared, self._counts = names, shared, counts
+        for name in names:
+            knowledge.arity(name)
+        self._plan = plan = knowledge.plan([*(name for output in outputs for name in output.relations), *names], names)
+        files = knowledge.program.symbols.input_files
+        self._stamps = [FileStamp(file.path) for name, file in files.items() if name in plan.kinds]
+        self._each: dict[int, EachBatch] = {}
+        self._derivations_a_sample = 0.0  # In the latest run.
+        for name in sorted(knowledge.mappings.keys() & plan.kinds.keys() - set(names)):
+            message = f"`{name}` has an input mapping, but this call gives it no facts"
+            warn(Diagnostic("missing-input", message, None, f"pass `{name}=…`"))
+
+    def serves(self, knowledge: Knowledge) -> bool:
+        """Whether nothing that it keeps has gone stale."""
+        return knowledge is self.knowledge and all([stamp.is_current() for stamp in self._stamps])
+
+    def ground(self, batch: Batch, draws: Draws) -> list[Part]:
+        """A large batch that needs a run of its own is shared among threads, and has a part for each."""
+        if not batch.lists and (grounded := self.kept_graph):
+            tensors = list(batch.dense.values())
+            if batch.shared:
+                pairs = batch.dense.items()
+                tensors = [
+                    each.expand(batch.samples, *each.shape) if name in batch.shared else each for name, each in pairs
+                ]
+            return [Part(grounded, tensors)]
+        read = self._read_in_shares(batch) or [self._each_batch(0).read(batch)]
+
+        def run(share: int, _: Array) -> Database:
+            return self._each[share].run(read[share], draws)
+
+        databases = in_threads(run, range(len(read)), "Evaluating", brief=len(read) == 1)
+        for database in databases:
+            database.report()
+        self._counts.runs += len(databases)
+        self._derivations_a_sample = sum(len(each.recording.derivations) for each in databases) / max(1, batch.samples)
+
+        def prepare(share: int, _: Array) -> Part:
+            return Part(self._each[share].grounded(read[share], databases[share]), read[share].tensors)
+
+        return in_threads(prepare, range(len(read)), "Preparing the graph", brief=len(read) == 1)
+
+    @cached_property
+    def kept_graph(self) -> Grounded | None:
+        """The graph that serves every batch of tensors, if one can."""
+        grounded = ground_once(self.knowledge, self._plan, self.provenance, self._names, self.outputs)
+        self._counts.groundings += grounded is not None
+        return grounded
+
+    def _each_batch(self, share: int) -> EachBatch:
+        """Each thread has its own, since a run adds indexes to the tables that it begins with."""
+        if share not in self._each:
+            each = EachBatch(self.knowledge, self._plan, self.provenance, self._names, self._shared, self.outputs)
+            self._each.setdefault(share, each)
+        return self._each[share]
+
+    def _read_in_shares(self, batch: Batch) -> list[BatchFacts] | None:
+        """None if the batch is to be read as a whole, which is also how a fault gets the right sample's number."""
+        # Judged by the latest batch, each thread needs more work of its own than it has to keep a copy of.
+        least = max(WORTH_A_THREAD, self._each_batch(0).runner.common_rows)
+        threads = min(thread_count(), batch.samples, int(self._derivations_a_sample * batch.samples / least))
+        if threads < 2 or not self._is_separable or not batch.can_be_split:
+            return None
+        try:
+            shares = enumerate(split(batch.samples, threads))
+            return [self._each_batch(share).read(batch.part(samples)) for share, samples in shares]
+        except DataError:
+            return None
+
+    @cached_property
+    def _is_separable(self) -> bool:
+        """Whether each sample's result is a row of numbers that does not depend on the number of threads."""
+        provenance, mappings = self.provenance, self.knowledge.mappings
+        if provenance.takes_objects or provenance.gives_proofs or provenance.draws or self._plan.goal:
+            return False
+        if any(mappings[name].draws for name in self._names if name in mappings) or not is_repeatable(self._plan):
+            return False
+        return all(output.tuples is not None and not output.by_sample for output in self.outputs)
