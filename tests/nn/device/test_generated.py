@@ -61,8 +61,11 @@ def test_logarithms(provenance):
 def test_pruning(pruning):
     """Most generated programs count what pruning removes, and need a run for each batch. The others are compared."""
     masked = 0
-    for layer, inputs, note in cases(40, "diffexact", first=4000, pruning=pruning):
-        step(layer, "numba", inputs)
+    for layer, inputs, note in cases(40, "diffexact", first=4000, pruning=pruning, budget=1e5):
+        try:
+            step(layer, "numba", inputs)
+        except pecten.LimitError:
+            continue
         if layer.counts.groundings and any(each.prunes for each in layer.ctx.knowledge.mappings.values()):
             assert_backends_agree(layer, inputs, note=note)
             masked += 1

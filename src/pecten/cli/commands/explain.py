@@ -26,14 +26,11 @@ def command(
 ) -> None:
     """Show the best proofs of ATOM and each fact's influence, or why it is not derived."""
     from pecten.context.context import ScallopContext
-    from pecten.context.outputs import with_default_provenance
-    from pecten.provenance.registry import DEFAULT_PROBABILISTIC
     from pecten.runtime.files import check_outputs, suffix_of, write_text
 
     ctx = ScallopContext()
     ctx.import_file(file)
     check_outputs([output], ctx.knowledge.program.symbols.files_read())
-    ctx = ctx.clone(DEFAULT_PROBABILISTIC) if observe else with_default_provenance(ctx)
     ctx.set_budget(budget)
     for observation in observe:
         ctx.observe(observation)
