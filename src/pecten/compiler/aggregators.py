@@ -9,6 +9,8 @@ from pecten.values import types as t
 
 
 class Aggregator(NamedTuple):
+    """The shape of one aggregate: what it ranges over, its parameters and its results."""
+
     # One letter for each part of the result: A the args, B the binders, U a usize, T a bool.
     results: str
     args: str = "none"  # Or "optional" or "required".

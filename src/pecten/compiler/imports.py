@@ -14,6 +14,7 @@ MAX_IMPORT_DEPTH = 100
 
 
 def read_source(path: str | Path, span: Span | None = None) -> Source:
+    """The text of a program's file. `span` is the import that asks for it, which errors point at."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_SOURCE_BYTES + 1)
@@ -38,6 +39,7 @@ def with_imports(items: list[n.Item], imported: set[str], within: tuple[Path, ..
 
 
 def file_items(path: Path, imported: set[str], within: tuple[Path, ...] = (), span: Span | None = None) -> list[n.Item]:
+    """The items of a file and of its imports, or none if it is in `imported`. `within` are the importing files."""
     source, identity = read_source(path, span), path.resolve()
     if identity in (outer.resolve() for outer in within):
         cycle = " -> ".join(map(str, (*within, path)))

@@ -39,12 +39,14 @@ class Solver:
         self._queue: list[object] = []
 
     def copy(self) -> "Solver":
+        """A solver that goes on independently of this one."""
         other = Solver()
         other._parent, other._masks, other._origins = self._parent.copy(), self._masks.copy(), self._origins.copy()
         other._open, other._watchers = self._open.copy(), self._watchers.copy()
         return other
 
     def fresh(self, mask: int = t.ANY, origin: Span | None = None) -> int:
+        """A new variable that may have any type in `mask`. Errors say that this comes from `origin`."""
         self._parent.append(len(self._parent))
         self._masks.append(mask)
         self._origins.append(origin)
@@ -58,6 +60,7 @@ class Solver:
         return variable
 
     def mask(self, variable: int) -> int:
+        """The types that are still open to a variable."""
         return self._masks[self._root(variable)]
 
     def narrow(self, variable: int, mask: int, span: Span | None, subject: str) -> None:
@@ -70,6 +73,7 @@ class Solver:
         self._settle()
 
     def unify(self, expected: int, found: int, span: Span, subject: str) -> None:
+        """Give two variables one type. `subject` names the `found` one in the error if they cannot have one."""
         a, b = self._root(expected), self._root(found)
         if not self._masks[a] & self._masks[b]:
             message = f"{subject} must be {t.describe(self._masks[a])}, but is {t.describe(self._masks[b])}"
@@ -79,6 +83,7 @@ class Solver:
             self._settle()
 
     def operate(self, operator: str, left: int, right: int, out: int, span: Span) -> None:
+        """Require `out = left operator right` to fit one of the operator's signatures."""
         operation = _Operation(operator, (left, right, out), span)
         self._open[operation] = None
         self._examine(operation)

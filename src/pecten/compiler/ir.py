@@ -16,6 +16,8 @@ Terms: TypeAlias = tuple[int, ...]
 
 @dataclass(slots=True, eq=False)
 class Atom:
+    """`relation(terms)`, as a head or as a positive literal."""
+
     relation: str
     terms: Terms
     span: Span
@@ -44,6 +46,7 @@ class Call:
 
     @property
     def inputs(self) -> Terms:
+        """The terms that must be bound."""
         return self.terms[: len(self.predicate.inputs)]
 
 
@@ -86,6 +89,8 @@ Literal: TypeAlias = Atom | Compute | Call | Not | Coin | Choice
 
 @dataclass(slots=True, eq=False)
 class Clause:
+    """`head = body`, where the body is a conjunction in an order in which it can be evaluated."""
+
     head: Atom
     body: list[Literal]
     span: Span
@@ -94,6 +99,8 @@ class Clause:
 
 @dataclass(slots=True, eq=False)
 class Equal:
+    """`left == right`. It becomes a renaming before the rule is a clause."""
+
     left: int
     right: int
     span: Span
@@ -110,6 +117,8 @@ class Absent:
 
 @dataclass(slots=True, eq=False)
 class Or:
+    """A disjunction of conjunctions, which `branches` takes apart."""
+
     branches: list[list["Part"]]
 
 
@@ -147,14 +156,17 @@ class Aggregation:
 
 
 def constructor_table(constructor: str) -> str:
+    """The relation that holds (entity, fields) for each entity that a constructor has made."""
     return f"#new {constructor}"
 
 
 def demand_table(relation: str) -> str:
+    """The relation that holds the values for which an on-demand relation is asked."""
     return f"#demand {relation}"
 
 
 def is_internal(relation: str) -> bool:
+    """Whether the compiler made this relation, so that users never name it."""
     return relation[0] == "#"
 
 
@@ -164,6 +176,7 @@ def is_partial_sum(relation: str) -> bool:
 
 
 def is_always_certain(relation: str) -> bool:
+    """Whether a relation only steers the evaluation, so that its tuples never have tags."""
     return relation.startswith(("#new ", "#demand ", MADE, SAMPLES))
 
 
@@ -173,6 +186,7 @@ def is_random(part: Part) -> bool:
 
 
 def variables(part: Part) -> Iterator[int]:
+    """The variables that a part uses or binds, with repeats. Those that are local to a `Not` are left out."""
     match part:
         case Atom() | Call():
             yield from part.terms
@@ -196,6 +210,7 @@ def variables(part: Part) -> Iterator[int]:
 
 
 def renamed(part: Any, rename: Callable[[int], int]) -> Any:
+    """A part of one branch of a body, with `rename` applied to its variables."""
     match part:
         case Atom() | Call():
             return replace(part, terms=tuple(map(rename, part.terms)))

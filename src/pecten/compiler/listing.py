@@ -12,10 +12,13 @@ from pecten.values.text import printed
 
 
 class Lister:
+    """Writes the flat form of rules with the names that their variables had in the text."""
+
     def __init__(self, symbols: Symbols, types: Sequence[t.Type]) -> None:
         self.symbols, self.types = symbols, types
 
     def term(self, variable: int) -> str:
+        """A constant's value, or a variable's name or number."""
         if variable in self.symbols.constants:
             literal = self.symbols.constants[variable]
             return (
@@ -25,9 +28,11 @@ class Lister:
         return name.text if name else "#sample" if variable == ir.SAMPLE else f"_{variable}"
 
     def terms(self, variables: Iterable[int]) -> str:
+        """Several terms, with commas between them."""
         return ", ".join(map(self.term, variables))
 
     def literal(self, literal: ir.Literal) -> str:
+        """One literal of a clause."""
         match literal:
             case ir.Atom():
                 return f"{literal.relation}({self.terms(literal.terms)})"
@@ -49,9 +54,11 @@ class Lister:
         return text if literal.guard == ir.TRUE else f"{text} if {self.term(literal.guard)}"
 
     def clause(self, clause: ir.Clause) -> str:
+        """A clause on one line."""
         return f"{self.literal(clause.head)} :- {', '.join(map(self.literal, clause.body)) or 'true'}"
 
     def aggregation(self, each: ir.Aggregation) -> str:
+        """An aggregation on one line."""
         groups = f" where {each.domain}" if each.domain else ""
         return f"{each.result} := {each.operator}{'!' * each.bang}({each.rows}{groups}) by {each.keys} key columns"
 

@@ -18,6 +18,8 @@ from pecten.values import types as t
 
 @dataclass(slots=True, eq=False)
 class Plan:
+    """What the engine runs: typed strata, each after those that it reads."""
+
     symbols: Symbols
     types: list[t.Type]  # By variable.
     kinds: dict[str, tuple[t.Type, ...]]  # By relation, for each one that is evaluated.
@@ -27,10 +29,12 @@ class Plan:
     keyed: set[str] = field(default_factory=set)  # The relations whose first column is the sample.
 
     def is_external(self, step: ir.Compute) -> bool:
+        """Whether a step calls a user's function."""
         return step.operator[0] == "$" and self.symbols.library.functions[step.operator[1:]].external
 
 
 def default_outputs(symbols: Symbols) -> list[str]:
+    """The queried relations, or if there are none, all that are not hidden."""
     return sorted(symbols.queries or (name for name in symbols.user_relations() if name not in symbols.hidden))
 
 

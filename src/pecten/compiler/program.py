@@ -32,6 +32,8 @@ class _Checked(NamedTuple):
 
 
 class Program:
+    """A checked program: its symbols, and its rules as clauses. No method changes it."""
+
     def __init__(
         self, symbols: Symbols | None = None, clauses: Sequence[ir.Clause] = (), checked: _Checked | None = None
     ) -> None:
@@ -40,15 +42,18 @@ class Program:
         self._checked = checked or _Checked()
 
     def using(self, library: Library) -> "Program":
+        """The program with another library of foreign names."""
         symbols = self.symbols.copy()
         symbols.library = library
         return Program(symbols, self.clauses)
 
     def extended(self, items: list[n.Item]) -> "Program":
+        """The program with these items too. Raises a CompileError with one diagnostic for each cause."""
         symbols = self.symbols.copy()
         return self._with(symbols, with_imports(items, symbols.imported))
 
     def with_arity(self, relation: str, arity: int) -> "Program":
+        """The program in which a relation that only `{}` has defined has this many columns."""
         symbols = self.symbols.copy()
         symbols.columns_of(relation, arity, symbols.relations[relation].span)
         return Program(symbols, self.clauses)
@@ -101,6 +106,7 @@ class Program:
         return tossed or written or any(file.has_probability for file in self.symbols.input_files.values())
 
     def kinds_of(self, relation: str) -> tuple[t.Type, ...]:
+        """The type of each of a relation's columns."""
         columns, solver = self.symbols.relations[relation].columns or (), self.symbols.solver
         masks = [solver.mask(column) for column in columns]
         if all(mask.bit_count() == 1 for mask in masks):
@@ -108,6 +114,7 @@ class Program:
         return tuple(self.types[column] for column in columns)
 
     def check_queries(self) -> None:
+        """Raise a CompileError if a query names a relation that nothing else in the program does."""
         relations, errors = self.symbols.relations, dict[str, Diagnostic]()
         for relation, span in self.symbols.queries.values():
             # An atom query is itself a use of its relation, which must not be the only one.

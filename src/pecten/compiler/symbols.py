@@ -24,6 +24,8 @@ _FAMILIAR_TYPES = {
 
 
 class Relation(NamedTuple):
+    """What is known of a relation. `span` is its declaration, or else its first use."""
+
     columns: ir.Terms | None  # Type variables; None while only `{}` has been given.
     span: Span
     declared: bool = False
@@ -44,6 +46,8 @@ class TextFacts:
 
 
 class Symbols:
+    """The tables of a program. A variable is a number, which `solver` gives out and types."""
+
     def __init__(self, library: Library = STANDARD) -> None:
         self.library = library
         self.solver = Solver()
@@ -75,6 +79,7 @@ class Symbols:
             self.constant(n.Literal(value, t.BOOL.bit, NOWHERE))
 
     def copy(self) -> Self:
+        """A copy that can be added to without changing this one."""
         other = copy.copy(self)
         for name, value in vars(self).items():
             if isinstance(value, dict | list | set | Solver):
@@ -82,11 +87,13 @@ class Symbols:
         return other
 
     def constant(self, literal: n.Literal) -> int:
+        """A new variable that has the value of a literal."""
         variable = self.solver.fresh(literal.types, literal.span)
         self.constants[variable] = literal
         return variable
 
     def type_named(self, name: n.Name) -> t.Type:
+        """The built-in type that a name stands for. Raises a CompileError if there is none."""
         if name.text not in self.type_names:
             familiar = _FAMILIAR_TYPES.get(name.text.lower())
             hint = suggest(name.text, self.type_names, "declare it with `type`")
@@ -113,11 +120,13 @@ class Symbols:
         return relation.columns
 
     def internal(self, stem: str, columns: ir.Terms, span: Span) -> str:
+        """Define a new internal relation, and return its name."""
         name = f"#{stem}{len(self.relations)}"
         self.relations[name] = Relation(columns, span, defined=True)
         return name
 
     def user_relations(self) -> list[str]:
+        """The relations that users can name, in order of their first appearance."""
         return [name for name in self.relations if not ir.is_internal(name)]
 
     def files_read(self) -> list[str]:
@@ -125,6 +134,7 @@ class Symbols:
         return [*self.imported, *(file.path for file in self.input_files.values())]
 
     def warn(self, code: str, message: str, span: Span, hint: str) -> None:
+        """Record a warning, unless one of the latest says the same: a body may be lowered once for each head."""
         if not any(each.span is span and each.message == message for each in self.warnings[-20:]):
             self.warnings.append(Diagnostic(code, message, span, hint))
 
@@ -137,11 +147,13 @@ class Symbols:
 
 
 def foreign_misuse(name: str, span: Span) -> CompileError:
+    """The error for a foreign predicate that stands where only a relation can."""
     message = f"`{name}` is a foreign predicate, so it cannot be declared, defined or queried"
     return compile_error("foreign-predicate", message, span, "use it in a rule's body, or choose another name")
 
 
 def check_range(literal: n.Literal, kind: t.Type) -> None:
+    """Raise a CompileError if an integer literal does not fit its type."""
     if kind.bit & t.INTEGER and not kind.low <= literal.value <= kind.high:
         wider = next((each for each in (t.I64, t.I128, t.U128) if each.low <= literal.value <= each.high), t.F64)
         message = f"{literal.value} does not fit `{kind}`, which runs from {kind.low} to {kind.high}"

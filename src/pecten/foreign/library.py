@@ -16,6 +16,8 @@ Processor: TypeAlias = Callable[[n.Item, n.Attribute], Iterable[n.Item | Functio
 
 @dataclass(frozen=True, slots=True)
 class Library:
+    """The functions, predicates and attributes by name. Adding to it gives a new one."""
+
     functions: Mapping[str, Function]
     predicates: Mapping[str, Predicate]
     attributes: Mapping[str, Processor] = field(default_factory=dict)
@@ -23,6 +25,7 @@ class Library:
     overloads: Mapping[tuple[str, tuple[t.Type, ...]], Predicate] = field(default_factory=dict)
 
     def including(self, member: Function | Predicate) -> "Library":
+        """The library with this function or predicate too."""
         if isinstance(member, Function):
             return replace(self, functions={**self.functions, member.name: member})
         if (key := _overload_key(member)) is None:
@@ -42,6 +45,7 @@ class Library:
         return present is not None and present is not member and present.external
 
     def including_attribute(self, name: str, processor: Processor) -> "Library":
+        """The library with `@name` too."""
         return replace(self, attributes={**self.attributes, name: processor})
 
     def predicate(self, name: str, has_type_args: bool = False) -> Predicate | None:

@@ -36,6 +36,7 @@ class NamedType:
     """A type that knows its name in the language."""
 
     def name(self) -> str:
+        """That name, such as "usize"."""
         raise NotImplementedError
 
 
@@ -73,6 +74,7 @@ def type_name(marker: object) -> str:
 
 
 def builtin_type(marker: object) -> t.Type:
+    """The type that `type_name` names. Raises a DataError if it is not a built-in one."""
     name = type_name(marker)
     if name not in t.BUILTIN_TYPES:
         hint = suggest(name, t.BUILTIN_TYPES, "an enum is `usize`, and an algebraic type is `Entity`")

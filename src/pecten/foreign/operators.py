@@ -21,12 +21,14 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 
 
 def can_cast(source: t.Type, target: t.Type) -> bool:
+    """Whether the language has `as` between these types."""
     if source is target or target is t.STRING:
         return True
     return bool(target.bit & t.NUMBER and source.bit & (t.NUMBER | t.STRING.bit | t.CHAR.bit))
 
 
 def truncated_quotient(a: int, b: int) -> int:
+    """`a / b` rounded towards zero, where Python's `//` rounds down."""
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 

@@ -40,6 +40,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 def pack(value: Any) -> dict[str, Any]:
+    """A function or an object as plain data for a pickle, with the version of Python if that holds bytecode."""
     packer = _Packer(buffer := io.BytesIO())
     try:
         packer.dump(value)
@@ -50,6 +51,7 @@ def pack(value: Any) -> dict[str, Any]:
 
 
 def unpack(packed: dict[str, Any]) -> Any:
+    """What `pack` was given. Raises a DataError if its bytecode is for another version of Python."""
     if packed["python"] not in (None, _PYTHON):
         message = f"this pickle holds the code of a callback for Python {packed['python']}, and this is {_PYTHON}"
         hint = "open it with that version; callbacks from importable modules are stored by name, and open with any"

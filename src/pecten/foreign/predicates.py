@@ -32,6 +32,7 @@ def _soft(name: str, kind: TypeVariable, probability: Callable[[Any, Any], Any])
 
 
 def soft_equalities(kind: TypeVariable) -> list[Predicate]:
+    """`soft_eq` and `soft_neq` for the types of `kind`."""
     return [_soft("soft_eq", kind, _likeness), _soft("soft_neq", kind, lambda a, b: 1 - _likeness(a, b))]
 
 

@@ -20,6 +20,7 @@ class Plugin:
 
     @property
     def name(self) -> str:
+        """Its name in a registry, by default that of its class."""
         return self._name or type(self).__name__
 
     @name.setter

@@ -42,6 +42,7 @@ class PluginRegistry:
             warn(Diagnostic("plugin-twice", message, None, "rename one, or pass `overwrite=True`"))
 
     def load_stdlib(self) -> None:
+        """Load the plugins for `@cmd_arg` and `@py_eval`."""
         if self.read_cmd_args:
             self.load_plugin(CmdArgPlugin())
         self.load_plugin(PyEvalPlugin(self.allow_py_eval))
@@ -63,25 +64,31 @@ class PluginRegistry:
                     warn(Diagnostic("bad-plugin", message, None, hint))
 
     def remove_all_plugins(self) -> None:
+        """Forget every plugin. Contexts keep what was loaded into them."""
         self.plugins.clear()
 
     def loaded_plugins(self) -> list[str]:
+        """The plugins' names, in the order in which they were loaded."""
         return list(self.plugins)
 
     def dump_loaded_plugins(self) -> None:
+        """Print the plugins' names."""
         print("Loaded plugins:", ", ".join(self.plugins) or "none")
 
     def setup_argument_parser(self, parser: argparse.ArgumentParser) -> None:
+        """Let each plugin add its command-line options to `parser`."""
         for plugin in self.plugins.values():
             plugin.setup_argparse(parser)
 
     def configure(
         self, args: Mapping[str, Any] | argparse.Namespace = NO_ARGUMENTS, unknown_args: Sequence[str] = ()
     ) -> None:
+        """Give each plugin the parsed options as a dictionary, and the arguments that no option took."""
         for plugin in self.plugins.values():
             plugin.configure(dict(args if isinstance(args, Mapping) else vars(args)), list(unknown_args))
 
     def load_into_ctx(self, ctx: ScallopContext) -> None:
+        """Let each plugin add its callbacks and program text to `ctx`."""
         for plugin in self.plugins.values():
             plugin.load_into_ctx(ctx)
 

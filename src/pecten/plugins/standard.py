@@ -24,9 +24,11 @@ class CmdArgPlugin(Plugin):
         self.read: set[str] = set()  # The options that some program has asked for.
 
     def configure(self, args: Mapping[str, Any] = NO_ARGUMENTS, unknown_args: Sequence[str] = ()) -> None:
+        """Keep the arguments that no option took."""
         self.arguments = list(unknown_args)
 
     def load_into_ctx(self, ctx: ScallopContext) -> None:
+        """Register `@cmd_arg`."""
         ctx.register_foreign_attribute(ForeignAttributeProcessor(self._fill, "cmd_arg"))
 
     def unread(self) -> list[str]:
@@ -64,12 +66,15 @@ class PyEvalPlugin(Plugin):
         self.allowed = allowed
 
     def setup_argparse(self, parser: argparse.ArgumentParser) -> None:
+        """Add `--allow-py-eval`."""
         parser.add_argument("--allow-py-eval", action="store_true", help="let `@py_eval` run the program's Python")
 
     def configure(self, args: Mapping[str, Any] = NO_ARGUMENTS, unknown_args: Sequence[str] = ()) -> None:
+        """Note whether `--allow-py-eval` was given."""
         self.allowed = self.allowed or args.get("allow_py_eval") is True
 
     def load_into_ctx(self, ctx: ScallopContext) -> None:
+        """Register `@py_eval`, which is a compile error unless it is allowed."""
         ctx.register_foreign_attribute(ForeignAttributeProcessor(partial(_evaluator, self.allowed), "py_eval"))
 
 

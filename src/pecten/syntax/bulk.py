@@ -30,6 +30,7 @@ class NotPlain(Exception):
 
 
 def is_run(token: str) -> bool:
+    """Whether a token is a whole run of facts, or a whole set, that `RUN` matched."""
     return (token[:1] == "{" and len(token) > 1) or (token[:3] == "rel" and token[3:4].isspace())
 
 

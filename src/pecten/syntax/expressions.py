@@ -22,6 +22,8 @@ _WIDEST_DIGITS = len(str(t.U128.high))
 
 
 class ExpressionParser(Cursor):
+    """Each method reads what it is named for, starting at the next token."""
+
     def literal(self) -> n.Literal | None:
         """The literal that starts here, if one does."""
         first, token = self.position, self.token
@@ -47,6 +49,7 @@ class ExpressionParser(Cursor):
         return self.expression()
 
     def expression(self) -> n.Expression:
+        """An expression, with its operators by precedence."""
         self.descend()
         first = self.position
         if self.take("if"):
@@ -93,6 +96,7 @@ class ExpressionParser(Cursor):
         return result
 
     def unit(self) -> n.Expression:
+        """An expression without operators outside parentheses: a name, `_`, a call or a literal."""
         first, token = self.position, self.token
         if is_name(token):
             self.advance()
@@ -122,6 +126,7 @@ def _is_quoted(token: str) -> bool:
 
 
 def literal_of_token(token: str, span: Span) -> n.Literal:
+    """The value of a number, a bool or a quoted token, and the types that it may have."""
     if token[-1] not in DIGITS:
         return n.Literal(token == "true", t.BOOL.bit, span) if token[-1] == "e" else _quoted(token, span)
     if "." in token:

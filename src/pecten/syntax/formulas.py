@@ -17,11 +17,14 @@ _QUANTIFIERS = ("exists", "forall")
 
 
 class FormulaParser(ExpressionParser):
+    """Reads formulas, on top of the expressions within them."""
+
     @cached_property
     def _after(self) -> dict[int, str]:
         return {}
 
     def formula(self) -> n.Formula:
+        """A body. From loosest to tightest, it joins with `,`, `implies`, `or` and `and`."""
         self.descend()
         result = self._joined("and", (",",), self._implication)
         self.depth -= 1
@@ -91,6 +94,7 @@ class FormulaParser(ExpressionParser):
         return self._after[self.position]
 
     def at_atom(self) -> bool:
+        """Whether an atom starts here."""
         following = self.peek()
         if following == "(":
             return is_name(self.token)
@@ -103,6 +107,7 @@ class FormulaParser(ExpressionParser):
         return self.peek(ahead) == ">" and self.peek(ahead + 1) == "("
 
     def atom(self) -> n.Atom:
+        """`name(terms)`, or `name<types>(terms)`."""
         first, name = self.position, self.name("a relation").text
         type_args = self.listed(self.type_name, ">") if self.take("<") else []
         if self.token != "(":
@@ -133,9 +138,11 @@ class FormulaParser(ExpressionParser):
         return self.aggregate(results, first)
 
     def at_aggregate(self) -> bool:
+        """Whether an aggregate's operator stands here."""
         return self.token in _QUANTIFIERS or (is_name(self.token) and self.peek() in ("!", "<", "[", "(", END))
 
     def aggregate(self, results: list[n.Name | n.Wildcard] | None, first: int) -> n.Aggregate:
+        """An aggregate from its operator on. Its `results` have been read, from the token `first` on."""
         operator = n.Name(self.advance(), self.span(self.position - 1))
         bang = self.take("!")
         parameters = self.listed(self._parameter, ">") if self.take("<") else []

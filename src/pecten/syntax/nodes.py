@@ -8,6 +8,8 @@ from pecten.errors import Span
 
 @dataclass(slots=True, eq=False)
 class Literal:
+    """A value as it was written."""
+
     value: Any
     types: int  # The mask of types that it may have.
     span: Span
@@ -15,17 +17,23 @@ class Literal:
 
 @dataclass(slots=True, eq=False)
 class Name:
+    """The name of a variable, a constant, a type or a relation."""
+
     text: str
     span: Span
 
 
 @dataclass(slots=True, eq=False)
 class Wildcard:
+    """`_`."""
+
     span: Span
 
 
 @dataclass(slots=True, eq=False)
 class Prefix:
+    """`-x`, `+x` or `!x`."""
+
     operator: str
     operand: "Expression"
     span: Span
@@ -42,6 +50,8 @@ class Chain:
 
 @dataclass(slots=True, eq=False)
 class Cast:
+    """`operand as type`."""
+
     operand: "Expression"
     type: Name
     span: Span
@@ -49,6 +59,8 @@ class Cast:
 
 @dataclass(slots=True, eq=False)
 class Conditional:
+    """`if condition then a else b`, or `condition ? a : b`."""
+
     condition: "Expression"
     then: "Expression"
     otherwise: "Expression"
@@ -70,6 +82,8 @@ Expression: TypeAlias = Literal | Name | Wildcard | Prefix | Chain | Cast | Cond
 
 @dataclass(slots=True, eq=False)
 class Atom:
+    """`name<type_args>(args)`."""
+
     name: str
     type_args: list[Name]
     args: list[Expression]
@@ -78,12 +92,16 @@ class Atom:
 
 @dataclass(slots=True, eq=False)
 class Not:
+    """`not operand`."""
+
     operand: "Formula"
     span: Span
 
 
 @dataclass(slots=True, eq=False)
 class Connective:
+    """Formulas that one word joins."""
+
     operator: str  # "and", "or" or "implies".
     parts: list["Formula"]
     span: Span
@@ -91,12 +109,16 @@ class Connective:
 
 @dataclass(slots=True, eq=False)
 class Constraint:
+    """An expression that must be true, such as `x < 3`."""
+
     condition: Expression
     span: Span
 
 
 @dataclass(slots=True, eq=False)
 class Case:
+    """`case subject is pattern`."""
+
     subject: Name
     pattern: Expression
     span: Span
@@ -104,6 +126,8 @@ class Case:
 
 @dataclass(slots=True, eq=False)
 class InRange:
+    """`variable in low..high`, or `low..=high` if it is `inclusive`."""
+
     variable: Name
     low: Expression
     high: Expression
@@ -142,17 +166,23 @@ class Attribute:
 
 @dataclass(slots=True, eq=False)
 class Item:
+    """What a program is a list of. Its span leaves its attributes out."""
+
     attributes: list[Attribute]
     span: Span
 
 
 @dataclass(slots=True, eq=False)
 class Import(Item):
+    """`import "path"`."""
+
     path: str
 
 
 @dataclass(slots=True, eq=False)
 class Column:
+    """`bound name: type` in a declaration, where only the type is required."""
+
     adornment: str | None  # "bound" or "free".
     name: str | None
     type: Name
@@ -160,6 +190,8 @@ class Column:
 
 @dataclass(slots=True, eq=False)
 class Signature:
+    """`name<type_args>(columns)`: a declared relation, function or constructor."""
+
     name: Name
     type_args: list[Name]
     columns: list[Column]
@@ -167,41 +199,55 @@ class Signature:
 
 @dataclass(slots=True, eq=False)
 class RelationTypes(Item):
+    """`type a(…), b(…)`, or `extern type`."""
+
     relations: list[Signature]
     extern: bool
 
 
 @dataclass(slots=True, eq=False)
 class FunctionType(Item):
+    """`type $name(…) -> result`."""
+
     signature: Signature
     result: Name
 
 
 @dataclass(slots=True, eq=False)
 class Alias(Item):
+    """`type name = target`."""
+
     name: Name
     target: Name
 
 
 @dataclass(slots=True, eq=False)
 class Enum(Item):
+    """`type name = A | B = 4`."""
+
     name: Name
     members: list[tuple[Name, Literal | None]]
 
 
 @dataclass(slots=True, eq=False)
 class DataType(Item):
+    """`type name = A(…) | B(…)`."""
+
     name: Name
     variants: list[Signature]
 
 
 @dataclass(slots=True, eq=False)
 class Constants(Item):
+    """`const name: type = value, …`."""
+
     definitions: list[tuple[Name, Name | None, Expression]]
 
 
 @dataclass(slots=True, eq=False)
 class FactSet(Item):
+    """`rel name = {…}`, whose rows are `exclusive` if `;` separates them."""
+
     name: Name
     rows: list[list[Literal | Name]]
     tags: list[Literal | Name | None]
@@ -222,12 +268,16 @@ class Rule(Item):
 
 @dataclass(slots=True, eq=False)
 class AggregateRule(Item):
+    """`rel name = count(…)`."""
+
     name: Name
     aggregate: Aggregate
 
 
 @dataclass(slots=True, eq=False)
 class Query(Item):
+    """`query name`, or `query name(…)`."""
+
     target: Name | Atom
 
 

@@ -42,6 +42,7 @@ def parse_rule(source: Source) -> n.Item:
 
 
 def parse_atom(source: Source) -> n.Atom:
+    """One atom and nothing else."""
     parser = _ItemParser(source)
     with deep_stack():
         atom = parser.atom()

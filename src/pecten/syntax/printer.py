@@ -6,10 +6,12 @@ from pecten.values.text import printed
 
 
 def atom_text(atom: n.Atom) -> str:
+    """An atom with `, ` between its arguments."""
     return f"{atom.name}({', '.join(map(expression_text, atom.args))})"
 
 
 def expression_text(node: n.Expression) -> str:
+    """An expression with each operation in parentheses."""
     match node:
         case n.Literal():
             return printed(node.value, t.F64 if node.types == t.FLOAT else t.default_of(node.types))

@@ -59,6 +59,7 @@ def deep_stack() -> Iterator[None]:
 
 
 def is_name(token: str) -> bool:
+    """Whether a token is a name that is not reserved."""
     return token[:1] in LETTERS and token.isidentifier() and token not in RESERVED
 
 
@@ -84,21 +85,25 @@ class Cursor:
         self.token = self.tokens[0]
 
     def advance(self) -> str:
+        """Take the next token."""
         token = self.token
         self.position += 1
         self.token = self.tokens[self.position]
         return token
 
     def peek(self, ahead: int = 1) -> str:
+        """A token after the next one, without taking it."""
         return self.tokens[self.position + ahead]
 
     def take(self, *choices: str) -> bool:
+        """Take the next token if it is one of `choices`, and say whether it was."""
         if self.token in choices:
             self.advance()
             return True
         return False
 
     def expect(self, token: str, hint: str | None = None) -> None:
+        """Take this token, or raise a syntax error."""
         if self.token != token:
             self.unexpected(f"`{token}`", hint)
         self.advance()
@@ -108,12 +113,14 @@ class Cursor:
         return Span(self.source, self.offsets[2 * first], self.offsets[2 * self.position - 1])
 
     def here(self) -> Span:
+        """The place of the next token."""
         if self.token == END:
             end = self.offsets[2 * self.position - 1] if self.position else 0
             return Span(self.source, end, end)
         return Span(self.source, self.offsets[2 * self.position], self.offsets[2 * self.position + 1])
 
     def unexpected(self, wanted: str, hint: str | None = None) -> NoReturn:
+        """Raise the error for finding the next token in place of what was `wanted`."""
         token = self.token
         if token == END:
             message = f"expected {wanted}, but the text ends"
@@ -126,11 +133,13 @@ class Cursor:
         raise compile_error("syntax", f"expected {wanted}, found `{token[:40]}`", self.here(), remedy)
 
     def name(self, wanted: str = "a name") -> Name:
+        """Take a name. `wanted` describes it in the error if there is none."""
         if not is_name(self.token):
             self.unexpected(wanted, "that word is reserved; choose another" if self.token in RESERVED else None)
         return Name(self.advance(), self.span(self.position - 1))
 
     def type_name(self) -> Name:
+        """Take the name of a type."""
         if self.token in BUILTIN_TYPES:
             return Name(self.advance(), self.span(self.position - 1))
         return self.name("a type")
@@ -148,6 +157,7 @@ class Cursor:
         return found
 
     def descend(self) -> None:
+        """Count one more level of nesting, which the caller takes back. Raises a CompileError past the limit."""
         self.depth += 1
         if self.depth > MAX_NESTING:
             message = f"this is nested more than {MAX_NESTING:,} levels deep"

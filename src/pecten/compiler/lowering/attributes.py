@@ -36,6 +36,7 @@ def expand_foreign(symbols: Symbols, item: n.Item) -> Iterator[n.Item]:
 
 
 def apply_attributes(symbols: Symbols, item: n.Item) -> None:
+    """Record what an item's built-in attributes say. Any other attribute is an error by now."""
     for attribute in item.attributes:
         if attribute.name not in _HANDLERS:
             known = [*_HANDLERS, *symbols.library.attributes]

@@ -10,6 +10,8 @@ SOLVABLE = ("+", "-", "exact -")
 
 
 class Binding(NamedTuple):
+    """What a conjunction binds, and which of its literals are `ready` to be evaluated or `stuck`."""
+
     bound: set[int]  # Constants are not listed.
     ready: list[Any]  # In an order of evaluation, with sums and differences solved where that binds a variable.
     stuck: list[Any]

@@ -38,11 +38,14 @@ class _Enclosing:
 
 
 class BodyLowering(ExpressionLowering):
+    """Lowers the body of one rule, and defines a relation for each aggregate in it."""
+
     def __init__(self, symbols: Symbols) -> None:
         super().__init__(symbols)
         self._enclosing: _Enclosing | None = None
 
     def body(self, formula: n.Formula, exported: list[Any], tags: Sequence[n.Expression] = ()) -> list[ir.Part]:
+        """The parts of a body. The variables of `exported` and `tags` decide the groups of its aggregates."""
         outer, self._enclosing = self._enclosing, _Enclosing(formula, exported, tags, self.symbols.named_constants)
         steps: list[ir.Part] = []
         self._formula(formula, steps, True)
@@ -67,6 +70,7 @@ class BodyLowering(ExpressionLowering):
         return ir.Call(predicate, terms, node.span)
 
     def relation_atom(self, node: n.Atom, terms: ir.Terms, defining: bool = False) -> ir.Atom:
+        """The atom over `terms`, which get the types of the relation's columns. A head is `defining`."""
         columns = self.symbols.columns_of(node.name, len(terms), node.span, defining)
         for place, (column, term, arg) in enumerate(zip(columns, terms, node.args), 1):
             self.solver.unify(column, term, arg.span, f"column {place} of `{node.name}`")

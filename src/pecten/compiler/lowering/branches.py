@@ -22,6 +22,7 @@ MAX_BRANCHES = 4096
 
 
 def clauses_of(symbols: Symbols, rule: ir.Rule, number: int) -> list[ir.Clause]:
+    """The clauses of a rule and of its helper relations, whose names hold the rule's `number`."""
     head, body = rule.head, rule.body
     bound_columns = symbols.demands.get(head.relation, ()) if rule.role != "fact" else ()
     if symbols.demands.get(head.relation) and any(isinstance(part, ir.Choice) for part in body):

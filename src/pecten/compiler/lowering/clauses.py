@@ -24,9 +24,11 @@ class ClauseBuilder:
         self._number, self._helpers = number, count()
 
     def helper(self, stem: str, terms: ir.Terms) -> ir.Atom:
+        """The atom of a new internal relation."""
         return ir.Atom(f"#{stem}{self._number}.{next(self._helpers)}", terms, self.rule.span)
 
     def add(self, head: ir.Atom, parts: list[Any], bound_columns: tuple[int, ...] = ()) -> None:
+        """Add the clause `head = parts`. Raises a CompileError if nothing binds one of its variables."""
         constants = self.symbols.constants
         equations = [part for part in parts if isinstance(part, ir.Equal)]
         if equations:

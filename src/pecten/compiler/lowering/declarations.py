@@ -27,6 +27,7 @@ def declare_type_names(symbols: Symbols, items: list[n.Item]) -> None:
 
 
 def declare_constructors(symbols: Symbols, item: n.DataType) -> None:
+    """Record each variant of an algebraic type, and the table of its entities."""
     for variant in item.variants:
         name = variant.name
         if name.text in symbols.constructors:
@@ -39,6 +40,7 @@ def declare_constructors(symbols: Symbols, item: n.DataType) -> None:
 
 
 def declare_relations(symbols: Symbols, item: n.RelationTypes) -> None:
+    """Fix the types, column names and demand patterns of declared relations, or check an `extern` one."""
     for signature in item.relations:
         name = signature.name
         kinds = [symbols.type_named(column.type) for column in signature.columns]
@@ -60,6 +62,7 @@ def declare_relations(symbols: Symbols, item: n.RelationTypes) -> None:
 
 
 def declare_demand(symbols: Symbols, relation: str, arity: int, pattern: object, span: Span) -> None:
+    """Put a relation on demand. `pattern` has `b` or `f` for each column."""
     if not isinstance(pattern, str) or len(pattern) != arity or set(pattern) - {"b", "f"}:
         message = f"the demand pattern of `{relation}` must have {plural(arity, 'letter')}, each `b` or `f`"
         raise compile_error("bad-attribute", message, span, f'for example "{"b".ljust(arity, "f")[:arity]}"')
@@ -96,6 +99,7 @@ def _check_extern(symbols: Symbols, signature: n.Signature, kinds: list[t.Type])
 
 
 def declare_enum(symbols: Symbols, item: n.Enum) -> None:
+    """Define the members of an enum as `usize` constants."""
     following = 0
     for name, given in item.members:
         if given and (given.types != t.NUMBER or not following <= given.value <= t.USIZE.high):
@@ -107,6 +111,7 @@ def declare_enum(symbols: Symbols, item: n.Enum) -> None:
 
 
 def declare_constants(symbols: Symbols, item: n.Constants) -> None:
+    """Define each constant, which is a literal or a constructor term."""
     for name, type_name, expression in item.definitions:
         value = _constant_value(symbols, expression)
         _define(symbols, name, _as_type(value, symbols.type_named(type_name)) if type_name else value)
@@ -127,6 +132,7 @@ def _as_type(literal: n.Literal, kind: t.Type) -> n.Literal:
 
 
 def constructor_types(symbols: Symbols, node: n.Application) -> tuple[t.Type, ...]:
+    """The types of a constructor's fields, once it is checked that `node` gives each of them."""
     kinds = symbols.constructors.get(node.name)
     if kinds is None:
         raise CompileError(unknown_constructor(symbols, node))
@@ -137,6 +143,7 @@ def constructor_types(symbols: Symbols, node: n.Application) -> tuple[t.Type, ..
 
 
 def unknown_constructor(symbols: Symbols, node: n.Application) -> Diagnostic:
+    """The diagnostic for it, which is an error in `new` and a warning in a pattern."""
     hint = suggest(node.name, symbols.constructors, f"declare it, as in `type T = {node.name}(…) | …`")
     if node.name in symbols.library.functions:
         hint = f"the function is written `${node.name}(…)`"

@@ -28,6 +28,7 @@ class ExpressionLowering:
         self._subtraction = "-"
 
     def variable(self, name: n.Name) -> int:
+        """The variable for one use of a name, which may be that of a constant."""
         literal = self.symbols.literal_of(name)
         if literal:
             return self.symbols.constant(literal)
@@ -58,6 +59,7 @@ class ExpressionLowering:
             self._subtraction = "-"
 
     def pattern(self, entity: int, node: n.Application, steps: list[Any], matching: bool = True) -> None:
+        """Add the atoms that match `entity` against a pattern, and bind its fields."""
         if node.name not in self.symbols.constructors and node.name in AGGREGATORS:
             hint = f"compute it in the body, as in `rel r(key, n) = n := {node.name}(x: a(key, x))`"
             raise compile_error("bad-aggregate", f"the aggregate `{node.name}` cannot be an argument", node.span, hint)
@@ -82,6 +84,7 @@ class ExpressionLowering:
             steps.append(ir.Compute("==", (value, ir.TRUE if holds else ir.FALSE), ir.TRUE, node.span))
 
     def tag(self, node: n.Expression, steps: list[Any]) -> int:
+        """The variable that holds a tag or a weight as an f64."""
         literal = self.symbols.literal_of(node)
         if literal and literal.types & t.NUMBER:
             return self.symbols.constant(n.Literal(float(literal.value), t.F64.bit, literal.span))
@@ -89,6 +92,7 @@ class ExpressionLowering:
         return self._compute("as tag", (value,), t.F64.bit, node.span, steps)
 
     def value(self, node: n.Expression, steps: list[Any]) -> int:
+        """The variable that holds the value of an expression."""
         match node:
             case n.Name():
                 return self.variable(node)

@@ -10,12 +10,15 @@ from pecten.values.text import parse_value
 
 
 class FactCollector:
+    """Adds the facts that need no evaluation to `symbols.facts`, and gives their relations their types."""
+
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
         self._blocks: dict[str, TextFacts] = {}
         self._seen: set[tuple[int, int]] = set()
 
     def add_set(self, item: n.FactSet) -> None:
+        """Take the rows of `rel name = {…}`."""
         name = item.name.text
         if self.symbols.library.predicate(name):
             raise foreign_misuse(name, item.name.span)

@@ -78,6 +78,7 @@ def is_fact(item: n.Rule, head: n.Atom) -> bool:
 
 
 def lower_aggregate_rule(symbols: Symbols, item: n.AggregateRule) -> None:
+    """Add `rel name = aggregate` as a rule that copies the aggregate's results."""
     aggregation, keys, results = BodyLowering(symbols).aggregation(item.aggregate)
     name = item.name.text
     columns = symbols.columns_of(name, len(results), item.span, defining=True)
@@ -90,10 +91,12 @@ def lower_aggregate_rule(symbols: Symbols, item: n.AggregateRule) -> None:
 
 
 def query_name(item: n.Query) -> str:
+    """The name of a query's result: that of the relation, or the atom as text."""
     return item.target.text if isinstance(item.target, n.Name) else atom_text(item.target)
 
 
 def lower_query(symbols: Symbols, item: n.Query) -> None:
+    """Record a query. One with arguments gets a relation of its own, which holds the matching tuples."""
     target = item.target
     relation = target.text if isinstance(target, n.Name) else target.name
     if symbols.library.predicate(relation) or (isinstance(target, n.Atom) and target.type_args):

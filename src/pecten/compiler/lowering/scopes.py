@@ -35,10 +35,12 @@ def outside_negated_atoms(node: n.Formula, holds: bool = True) -> Iterator[str]:
 
 
 def own_names(node: n.Aggregate) -> set[str]:
+    """The variables that an aggregate ranges over, which cannot be seen outside it."""
     return {name.text for name in node.args + node.binders}
 
 
 def has_aggregate(node: n.Formula) -> bool:
+    """Whether a formula holds an aggregate or a quantifier."""
     if isinstance(node, n.Connective):
         return any(map(has_aggregate, node.parts))
     return has_aggregate(node.operand) if isinstance(node, n.Not) else isinstance(node, n.Aggregate)
@@ -90,6 +92,7 @@ class Binder:
     constant_equations: bool = True  # Whether `x == 1` binds `x`.
 
     def bound(self, formula: n.Formula, holds: bool = True, known: Mapping[str, None] = {}) -> dict[str, None]:
+        """The names in order of appearance, if the formula `holds` or not, and given that `known` are bound."""
         match formula:
             case n.Not():
                 return self.bound(formula.operand, not holds, known)

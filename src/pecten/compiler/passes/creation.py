@@ -16,6 +16,7 @@ from pecten.values import types as t
 
 
 def creation_clauses(clauses: Sequence[ir.Clause], symbols: Symbols, types: list[t.Type]) -> list[ir.Clause]:
+    """The clauses to add so that each entity which `clauses` make is recorded."""
     if not symbols.constructors:
         return []
     added, inspecting = [], _inspecting(clauses, symbols)

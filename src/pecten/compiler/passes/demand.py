@@ -17,6 +17,7 @@ def demand_clauses(
     constants: Container[int],
     warnings: list[Diagnostic],
 ) -> list[ir.Clause]:
+    """The clauses that fill the demand tables. `declared` has the bound columns of each relation."""
     patterns = {name: columns for name, columns in declared.items() if columns}
     patterns.update((clause.head.relation, clause.bound_columns) for clause in clauses if clause.bound_columns)
     added = []
@@ -45,6 +46,7 @@ def demand_clauses(
 
 
 def demands_nothing(relation: str, span: Span) -> Diagnostic:
+    """The warning for a use of an on-demand relation that leaves a bound column open."""
     message = f"this use of `{relation}` demands nothing, so it sees only the tuples that are demanded elsewhere"
     return Diagnostic("demands-nothing", message, span, "give its bound columns values")
 

@@ -14,6 +14,7 @@ from pecten.values import types as t
 
 
 def reached_from(plan: Plan, inputs: Collection[str]) -> set[str]:
+    """The relations that may differ by sample if `inputs` do."""
     reached = {name for name in inputs if name in plan.kinds}
     if any(t.ENTITY in plan.kinds[name] for name in reached):
         reached.update(plan.kinds.keys() & map(ir.constructor_table, plan.symbols.constructors))
@@ -29,6 +30,7 @@ def reached_from(plan: Plan, inputs: Collection[str]) -> set[str]:
 
 
 def keyed_by_sample(plan: Plan, inputs: Collection[str]) -> Plan:
+    """The plan for a batch in which each sample has its own facts for `inputs`."""
     keyed = reached_from(plan, inputs)
     kinds = {name: (t.I32, *kinds) if name in keyed else kinds for name, kinds in plan.kinds.items()}
     strata = [Stratum([ir.SAMPLES], [], None, [], False)]

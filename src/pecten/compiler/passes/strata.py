@@ -13,6 +13,8 @@ from pecten.syntax.parser import MAX_ERRORS
 
 @dataclass(slots=True, eq=False)
 class Stratum:
+    """Relations that are evaluated together: by their `clauses`, or one of them by an `aggregation`."""
+
     relations: list[str]
     clauses: list[ir.Clause]
     aggregation: ir.Aggregation | None

@@ -20,6 +20,7 @@ class _Probe(NamedTuple):
 
 
 def nearest_rule(original: Plan, goal: str, run: Callable[[Plan], Database]) -> Failure | None:
+    """The rule that came nearest to deriving the atom of `goal`, or None if no head matches that atom."""
     plan = replace(original, kinds=dict(original.kinds), strata=list(original.strata))
     clauses = [clause for stratum in plan.strata for clause in stratum.clauses]
     question = next(clause for clause in clauses if clause.head.relation == goal)

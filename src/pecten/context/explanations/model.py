@@ -21,11 +21,14 @@ def _line_ends(source: Source) -> list[int]:
 
 @dataclass(frozen=True, slots=True)
 class Place:
+    """A line of a program's file."""
+
     file: str
     line: int
 
     @staticmethod
     def of(span: Span | None) -> "Place | None":
+        """Where a span starts, or None for something that has no text."""
         return Place(span.source.name, bisect_left(_line_ends(span.source), span.start) + 1) if span else None
 
     def __str__(self) -> str:
@@ -49,6 +52,8 @@ class Step:
 
 
 class Line(NamedTuple):
+    """A step as it is shown: at a depth below the root of its proof."""
+
     step: Step
     depth: int
     last: bool  # Whether it is the last premise of its parent.
@@ -57,6 +62,8 @@ class Line(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Proof:
+    """One way to derive an atom, as a tree of steps."""
+
     root: Step
     probability: float | None  # That all its leaves hold, before any observation.
 
@@ -72,6 +79,7 @@ class Proof:
 
     @property
     def facts(self) -> list[str]:
+        """The facts that it uses, in reading order."""
         return list(dict.fromkeys(line.step.text for line in self.lines() if line.step.kind == "fact"))
 
     def to_dict(self) -> dict[str, Any]:
@@ -93,6 +101,8 @@ class Proof:
 
 @dataclass(frozen=True, slots=True)
 class Influence:
+    """How much an uncertain fact, coin or draw matters to the atom."""
+
     fact: str
     probability: float
     influence: float  # The derivative of the atom's probability by this fact's.
@@ -111,6 +121,8 @@ class Failure:
 
 @dataclass(eq=False, repr=False)
 class Explanation:
+    """Why an atom holds, with its `proofs` and `influences`, or why it does not, as a `failure`."""
+
     atom: str
     derived: bool
     probability: float | None = None  # Given the observations; None where the context has no probabilities.
@@ -121,6 +133,7 @@ class Explanation:
     failure: Failure | None = None
 
     def to_dict(self) -> dict[str, Any]:
+        """Everything as plain data, with the `version` of that form."""
         return {
             "version": JSON_VERSION,
             **vars(self),
@@ -130,14 +143,17 @@ class Explanation:
         }
 
     def to_json(self) -> str:
+        """`to_dict` as JSON."""
         return json.dumps(self.to_dict(), indent=2)
 
     def to_text(self) -> str:
+        """The text that `pecten explain` prints."""
         from pecten.context.explanations.text import as_text
 
         return as_text(self)
 
     def to_svg(self) -> str:
+        """A picture of the proofs as trees and of the influences as bars."""
         from pecten.context.explanations.picture import as_svg
 
         return as_svg(self)

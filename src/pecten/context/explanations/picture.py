@@ -13,6 +13,7 @@ OTHER_FILL, INK, FAINT, RAISES, LOWERS = "#fcf1d8", "#1c2530", "#5a6673", "#2f74
 
 
 def as_svg(explanation: Explanation) -> str:
+    """The whole picture."""
     canvas = _Canvas()
     for number, line in enumerate(text.heading(explanation)):
         canvas.line(line, bold=not number)

@@ -16,6 +16,7 @@ def shown(text: str) -> str:
 
 
 def heading(explanation: Explanation) -> list[str]:
+    """The first lines: whether the atom holds and how likely that is, or why it does not."""
     given = [f"given {', '.join(explanation.observations)}"] * bool(explanation.observations)
     if not explanation.derived:
         return [f"{explanation.atom} is not derived", *_failure(explanation)]
@@ -37,14 +38,17 @@ def _failure(explanation: Explanation) -> list[str]:
 
 
 def title(number: int, proof: Proof) -> str:
+    """The line above a proof."""
     return f"Proof {number}" + ("" if proof.probability is None else f", probability {proof.probability:.9g}")
 
 
 def label(step: Step) -> str:
+    """A step's atom, after its probability if it has one."""
     return step.text if step.probability is None else f"{step.probability:.6g}::{step.text}"
 
 
 def remark(line: Line) -> str:
+    """What justifies a step, and where that stands in the program."""
     step = line.step
     if line.repeated:
         return "proved above"
@@ -59,12 +63,14 @@ def first_lines(proof: Proof) -> tuple[list[Line], str]:
 
 
 def influence_title(explanation: Explanation) -> str:
+    """The line above the influences."""
     total = len(explanation.influences)
     cut = f", the strongest {MOST_INFLUENCES} of {total:,}" * (total > MOST_INFLUENCES)
     return f"Influence (the derivative by each fact's probability{cut})"
 
 
 def as_text(explanation: Explanation) -> str:
+    """The whole explanation."""
     lines = heading(explanation)
     for number, proof in enumerate(explanation.proofs, 1):
         lines += ["", title(number, proof), *_tree(proof)]

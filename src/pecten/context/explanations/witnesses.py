@@ -20,6 +20,8 @@ from pecten.values.text import printed
 
 
 class Witness(NamedTuple):
+    """A clause, and the relation that holds its variables for each way in which it fires."""
+
     clause: ir.Clause
     atom: ir.Atom
 
@@ -31,6 +33,7 @@ def premises(clause: ir.Clause) -> list[ir.Atom]:
 
 
 def weightless(literal: Any) -> Any:
+    """The literal, changed so that only the presence of its tuple counts."""
     return replace(literal, weightless=True) if isinstance(literal, ir.Atom) else literal
 
 
@@ -79,6 +82,7 @@ def term_columns(database: Database, source: ir.Atom, terms: ir.Terms) -> Array:
 
 
 def rule_text(span: Span) -> str:
+    """A rule or a part of one on a single line, without its `rel`."""
     return " ".join(line.strip() for line in span.text.splitlines()).removeprefix("rel ")
 
 
@@ -90,16 +94,19 @@ class Instance:
         self.words: Mapping[int, int] = dict(zip(source.terms, database.tables[source.relation].rows[row].tolist()))
 
     def value(self, term: int) -> Any:
+        """The value of a variable of the row, or of a constant."""
         word = self.words[term] if term in self.words else self.database.constant(term)
         return self.database.pool.value(word, self.database.plan.types[term])
 
     def term(self, term: int) -> str:
+        """A term's value as text, or its name if the row does not bind it."""
         plan = self.database.plan
         if term in self.words or term in plan.symbols.constants:
             return printed(self.value(term), plan.types[term])
         return plan.symbols.variable_names[term].text if term in plan.symbols.variable_names else "_"
 
     def text(self, literal: ir.Literal) -> str:
+        """A literal with the values filled in, or as it was written and followed by them."""
         if isinstance(literal, ir.Not):
             return f"not {self.text(literal.atom)}"
         if isinstance(literal, ir.Call) or (isinstance(literal, ir.Atom) and not ir.is_internal(literal.relation)):
