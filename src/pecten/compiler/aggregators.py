@@ -11,8 +11,7 @@ from pecten.values import types as t
 class Aggregator(NamedTuple):
     """The shape of one aggregate: what it ranges over, its parameters and its results."""
 
-    # One letter for each part of the result: A the args, B the binders, U a usize, T a bool.
-    results: str
+    results: tuple[str, ...]  # Each part of the result is "args", "binders" or the name of a type.
     args: str = "none"  # Or "optional" or "required".
     binder: int = 0  # If not 0, there is exactly one binder, of one of these types.
     worlds: bool = False  # It considers every world, unless `!` is given.
@@ -21,20 +20,20 @@ class Aggregator(NamedTuple):
 
 _DIRECTION = {"asc": False, "desc": True}
 AGGREGATORS = {
-    "count": Aggregator("U", worlds=True),
-    **dict.fromkeys(("sum", "prod", "avg"), Aggregator("B", "optional", t.NUMBER, worlds=True)),
-    **dict.fromkeys(("min", "max"), Aggregator("AB", "optional", worlds=True)),
-    **dict.fromkeys(("argmin", "argmax"), Aggregator("A", "required", worlds=True)),
-    **dict.fromkeys(("exists", "forall"), Aggregator("T", worlds=True)),
-    "string_join": Aggregator("B", "optional", t.STRING.bit, worlds=True, options={"sep": "", "all": False}),
-    **dict.fromkeys(("weighted_sum", "weighted_avg"), Aggregator("B", "optional", t.FLOAT, worlds=True)),
-    "enumerate": Aggregator("UB"),
-    "sort": Aggregator("UAB", "optional", options=_DIRECTION),
-    "argsort": Aggregator("UA", "required", options=_DIRECTION),
-    "rank": Aggregator("UB", options=_DIRECTION),
-    **dict.fromkeys(("top", "uniform", "categorical"), Aggregator("B", options={"k": 1})),
-    **dict.fromkeys(("unique", "normalize", "softmax"), Aggregator("B")),
-    "disjunct": Aggregator("AB", "optional"),
+    "count": Aggregator(("usize",), worlds=True),
+    **dict.fromkeys(("sum", "prod", "avg"), Aggregator(("binders",), "optional", t.NUMBER, worlds=True)),
+    **dict.fromkeys(("min", "max"), Aggregator(("args", "binders"), "optional", worlds=True)),
+    **dict.fromkeys(("argmin", "argmax"), Aggregator(("args",), "required", worlds=True)),
+    **dict.fromkeys(("exists", "forall"), Aggregator(("bool",), worlds=True)),
+    "string_join": Aggregator(("binders",), "optional", t.STRING.bit, worlds=True, options={"sep": "", "all": False}),
+    **dict.fromkeys(("weighted_sum", "weighted_avg"), Aggregator(("binders",), "optional", t.FLOAT, worlds=True)),
+    "enumerate": Aggregator(("usize", "binders")),
+    "sort": Aggregator(("usize", "args", "binders"), "optional", options=_DIRECTION),
+    "argsort": Aggregator(("usize", "args"), "required", options=_DIRECTION),
+    "rank": Aggregator(("usize", "binders"), options=_DIRECTION),
+    **dict.fromkeys(("top", "uniform", "categorical"), Aggregator(("binders",), options={"k": 1})),
+    **dict.fromkeys(("unique", "normalize", "softmax"), Aggregator(("binders",))),
+    "disjunct": Aggregator(("args", "binders"), "optional"),
 }
 
 
@@ -56,7 +55,7 @@ def checked_aggregator(node: n.Aggregate) -> tuple[Aggregator, dict[str, Any]]:
         problem = "needs arguments in brackets", f"write `{name}[x](y: …)`"
     elif aggregator.binder and len(node.binders) != 1:
         problem = "takes exactly one variable before the `:`", f"put the others in brackets: `{name}[key](x: …)`"
-    elif not node.binders and aggregator.results != "T":
+    elif not node.binders and aggregator.results != ("bool",):
         problem = "needs variables to range over", f"write `{name}(x: …)`"
     elif name == "forall" and not (isinstance(node.body, n.Connective) and node.body.operator == "implies"):
         problem = "needs an implication as its body", "write `forall(x: p(x) implies q(x))`"
@@ -65,21 +64,22 @@ def checked_aggregator(node: n.Aggregate) -> tuple[Aggregator, dict[str, Any]]:
     return aggregator, _options(node, aggregator.options)
 
 
+def _fits(key: str, value: Any, defaults: Mapping[str, Any]) -> bool:
+    if key not in defaults or type(value) is not type(defaults[key]):
+        return False
+    return key != "k" or value >= 0
+
+
 def _options(node: n.Aggregate, defaults: Mapping[str, Any]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     positional = next((key for key, default in defaults.items() if not isinstance(default, bool)), None)
     for name, literal in node.parameters:
-        key, value = name.text if name else positional, literal.value
-        if (
-            key is None
-            or key in given
-            or type(value) is not type(defaults.get(key))
-            or (key == "k" and literal.value < 0)
-        ):
+        key = name.text if name else positional
+        if key is None or key in given or not _fits(key, literal.value, defaults):
             takes = ", ".join(f"`{key}` ({type(default).__name__})" for key, default in defaults.items())
             message = f"`{node.operator.text}` does not take this parameter"
             raise compile_error("bad-aggregate", message, literal.span, f"it takes {takes or 'none'}; write literals")
-        given[key] = value
+        given[key] = literal.value
     if "k" in defaults and not given and node.operator.text != "top":
         message = f"`{node.operator.text}` needs the number of draws"
         raise compile_error("bad-aggregate", message, node.operator.span, f"write `{node.operator.text}<1>(…)`")

@@ -34,7 +34,8 @@ def with_imports(items: list[n.Item], imported: set[str], within: tuple[Path, ..
     """The items, after those of each file that they import and that is not yet in `imported`."""
     for item in items:
         if isinstance(item, n.Import):
-            yield from file_items((within[-1].parent if within else Path()) / item.path, imported, within, item.span)
+            folder = within[-1].parent if within else Path()
+            yield from file_items(folder / item.path, imported, within, item.span)
     yield from items
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from operator import itemgetter
+from typing import Any
 
 from pecten.errors import CompileError, Diagnostic, Span, compile_error
 from pecten.values import types as t
@@ -19,8 +20,13 @@ _SIGNATURES: dict[str, tuple[int, list[tuple[int, int, int]]]] = {
 _CAST_HINT = "there are no implicit conversions; cast one side, as in `x as f32`"
 
 
+def _gathered(table: Any, keys: list[int]) -> list[Any]:
+    """`[table[key] for key in keys]` without a loop in Python. There are always at least two keys."""
+    return list(itemgetter(*keys)(table))
+
+
 @dataclass(slots=True, eq=False)
-class _Operation:
+class _OpenOperator:
     operator: str
     variables: tuple[int, int, int]
     span: Span
@@ -33,7 +39,7 @@ class Solver:
         self._parent: list[int] = []
         self._masks: list[int] = []
         self._origins: list[Span | None] = []
-        self._open: dict[_Operation, None] = {}
+        self._open: dict[_OpenOperator, None] = {}
         # For each root, the open operations on it as a tree of pairs, which copies can share.
         self._watchers: dict[int, object] = {}
         self._queue: list[object] = []
@@ -84,7 +90,7 @@ class Solver:
 
     def operate(self, operator: str, left: int, right: int, out: int, span: Span) -> None:
         """Require `out = left operator right` to fit one of the operator's signatures."""
-        operation = _Operation(operator, (left, right, out), span)
+        operation = _OpenOperator(operator, (left, right, out), span)
         self._open[operation] = None
         self._examine(operation)
         if operation in self._open:
@@ -100,10 +106,10 @@ class Solver:
                 solver._examine(operation, decide=True)
                 solver._settle()
         # Each call of `add_program` comes here, so all the variables go to their roots at once.
-        while (higher := list(itemgetter(*solver._parent)(solver._parent))) != solver._parent:
-            solver._parent = higher
+        while (grandparents := _gathered(solver._parent, solver._parent)) != solver._parent:
+            solver._parent = grandparents
         defaults = {mask: t.default_of(mask) for mask in set(solver._masks)}
-        return list(itemgetter(*itemgetter(*solver._parent)(solver._masks))(defaults))
+        return _gathered(defaults, _gathered(solver._masks, solver._parent))
 
     def _restrict(self, root: int, mask: int, origin: Span | None) -> None:
         if self._masks[root] & ~mask:
@@ -129,10 +135,10 @@ class Solver:
             if isinstance(entry, tuple):
                 queue += entry
             elif entry in self._open:
-                assert isinstance(entry, _Operation)
+                assert isinstance(entry, _OpenOperator)
                 self._examine(entry)
 
-    def _examine(self, operation: _Operation, decide: bool = False) -> None:
+    def _examine(self, operation: _OpenOperator, decide: bool = False) -> None:
         roots = list(map(self._root, operation.variables))
         a, b, c = (self._masks[root] for root in roots)
         alike, mixed = _SIGNATURES[operation.operator]

@@ -21,11 +21,12 @@ class Lister:
         """A constant's value, or a variable's name or number."""
         if variable in self.symbols.constants:
             literal = self.symbols.constants[variable]
-            return (
-                literal.span.text if isinstance(literal.value, Term) else printed(literal.value, self.types[variable])
-            )
-        name = self.symbols.variable_names.get(variable)
-        return name.text if name else "#sample" if variable == ir.SAMPLE else f"_{variable}"
+            if isinstance(literal.value, Term):
+                return literal.span.text
+            return printed(literal.value, self.types[variable])
+        if variable in self.symbols.variable_names:
+            return self.symbols.variable_names[variable].text
+        return "#sample" if variable == ir.SAMPLE else f"_{variable}"
 
     def terms(self, variables: Iterable[int]) -> str:
         """Several terms, with commas between them."""
@@ -60,7 +61,8 @@ class Lister:
     def aggregation(self, each: ir.Aggregation) -> str:
         """An aggregation on one line."""
         groups = f" where {each.domain}" if each.domain else ""
-        return f"{each.result} := {each.operator}{'!' * each.bang}({each.rows}{groups}) by {each.keys} key columns"
+        bang = "!" if each.bang else ""
+        return f"{each.result} := {each.operator}{bang}({each.rows}{groups}) by {each.keys} key columns"
 
 
 def program_text(program: Program) -> str:
@@ -77,7 +79,8 @@ def plan_text(plan: Plan) -> str:
     """The strata in order, after the demand rewriting."""
     lister, lines = Lister(plan.symbols, plan.types), []
     for number, stratum in enumerate(plan.strata):
-        lines.append(f"stratum {number}{' (recursive)' * stratum.recursive}: {', '.join(stratum.relations)}")
+        note = " (recursive)" if stratum.recursive else ""
+        lines.append(f"stratum {number}{note}: {', '.join(stratum.relations)}")
         lines += [f"  {lister.clause(clause)}" for clause in stratum.clauses]
         if stratum.aggregation:
             lines.append(f"  {lister.aggregation(stratum.aggregation)}")

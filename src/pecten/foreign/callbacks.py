@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Self
 
 from pecten.errors import DataError, data_error
 from pecten.foreign import markers
+from pecten.foreign.annotations import TypeReader, column_type, free_columns, parameter_type, without_optional
 from pecten.foreign.answers import AnswerForm
 from pecten.foreign.calling import Caller
-from pecten.foreign.markers import FAMILIES, TAG_KINDS, GenericTypeParameter, builtin_type, type_name
+from pecten.foreign.markers import TAG_KINDS, builtin_type, type_name
 from pecten.foreign.packing import pack, rebound, unpack
-from pecten.foreign.signatures import Function, Parameter, Predicate, TypeVariable
+from pecten.foreign.signatures import Function, Predicate, TypeVariable
 from pecten.values import types as t
 
 _EMPTY = inspect.Parameter.empty
@@ -38,7 +39,8 @@ class Callback:
     def __init__(self, func: Callable[..., Any], name: str | None, **description: Any) -> None:
         self.func = func.func if isinstance(func, Callback) else func
         functools.update_wrapper(self, self.func, updated=())
-        self.name: str = name or getattr(func, "name" if isinstance(func, Callback) else "__name__", "")
+        own_name = func.name if isinstance(func, Callback) else getattr(func, "__name__", "")
+        self.name: str = name or own_name
         if not (callable(func) and self.name.isidentifier()):
             message = f"cannot make a foreign {self.kind} named {self.name!r} of {func!r}"
             raise data_error("bad-callback", message, 'decorate a function, and give it a name with `name="…"`')
@@ -85,40 +87,11 @@ class Callback:
                 continue
             if parameter.annotation is _EMPTY:
                 raise self._bad(f"has no type for `{parameter.name}`", f"annotate it, as in `{parameter.name}: str`")
-            yield parameter, _required(parameter.annotation)
+            yield parameter, without_optional(parameter.annotation)
 
     def _caller(self, form: AnswerForm | None) -> Caller:
         options = {key: self._description[key] for key in _CALLING_OPTIONS}
         return Caller(self.func, f"the foreign {self.kind} `{self.name}`", form, **options)
-
-
-def _required(annotation: Any) -> Any:
-    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
-        others = [each for each in typing.get_args(annotation) if each is not type(None)]
-        return others[0] if len(others) == 1 else annotation
-    return annotation
-
-
-class _TypeReader:
-    """Reads the types of one signature. Each generic becomes one variable."""
-
-    def __init__(self) -> None:
-        self.variables: dict[GenericTypeParameter, TypeVariable] = {}
-
-    def exact(self, given: Any) -> t.Type | TypeVariable:
-        if isinstance(given, GenericTypeParameter):
-            return self.variables.setdefault(given, TypeVariable(FAMILIES[given.type_family]))
-        return builtin_type(given)
-
-    def loose(self, given: Any) -> Parameter:
-        return FAMILIES[given] if given in FAMILIES else self.exact(given)
-
-
-def _plain(given: Any, families: bool = False) -> Any:
-    """A type as a name or a generic. With `families`, `int` and `float` stand for any width."""
-    if isinstance(given, GenericTypeParameter):
-        return given
-    return {int: "Integer", float: "Float"}[given] if families and given in (int, float) else type_name(given)
 
 
 class ForeignFunction(Callback):
@@ -142,28 +115,39 @@ class ForeignFunction(Callback):
     ) -> None:
         super().__init__(func, name, suppress_warning=suppress_warning, batched=batched, pure=pure, workers=workers)
         if arg_types is None and opt_arg_types is None and var_arg_type is None:
-            arg_types, opt_arg_types = [], []
-            for parameter, kind in self._parameters():
-                if parameter.kind is parameter.VAR_POSITIONAL:
-                    var_arg_type = kind
-                else:
-                    (arg_types if parameter.default is _EMPTY else opt_arg_types).append(kind)
-        ret_type = _required(self._annotated().return_annotation) if ret_type is None else ret_type
+            arg_types, opt_arg_types, var_arg_type = self._annotated_types()
+        if ret_type is None:
+            ret_type = without_optional(self._annotated().return_annotation)
         if ret_type is _EMPTY or ret_type is None:
             raise self._bad("has no return type", "annotate it, as in `-> pecten.i32`")
-        self.arg_types = [_plain(each, True) for each in arg_types or ()]
-        self.opt_arg_types = [_plain(each, True) for each in opt_arg_types or ()]
-        self.var_arg_type, self.ret_type = var_arg_type and _plain(var_arg_type, True), _plain(ret_type, True)
+        self.arg_types = list(map(parameter_type, arg_types or ()))
+        self.opt_arg_types = list(map(parameter_type, opt_arg_types or ()))
+        self.var_arg_type = None if var_arg_type is None else parameter_type(var_arg_type)
+        self.ret_type = parameter_type(ret_type)
         self._description |= {
             key: getattr(self, key) for key in ("arg_types", "opt_arg_types", "var_arg_type", "ret_type")
         }
         self.member = self._signature()
 
+    def _annotated_types(self) -> tuple[list[Any], list[Any], Any]:
+        """Those of the required parameters, of the optional ones and of `*args`."""
+        required, optional, variadic = [], [], None
+        for parameter, kind in self._parameters():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                variadic = kind
+            elif parameter.default is _EMPTY:
+                required.append(kind)
+            else:
+                optional.append(kind)
+        return required, optional, variadic
+
     def _signature(self) -> Function:
-        read = _TypeReader()
-        required, optional = tuple(map(read.loose, self.arg_types)), tuple(map(read.loose, self.opt_arg_types))
-        variadic = self.var_arg_type and read.loose(self.var_arg_type)
-        bound, result = list(read.variables.values()), read.loose(self.ret_type)
+        read = TypeReader()
+        required = tuple(map(read.loose, self.arg_types))
+        optional = tuple(map(read.loose, self.opt_arg_types))
+        variadic = None if self.var_arg_type is None else read.loose(self.var_arg_type)
+        bound = list(read.variables.values())
+        result = read.loose(self.ret_type)
         if isinstance(result, int) or (isinstance(result, TypeVariable) and result not in bound):
             hint = "return one type, such as `pecten.i32` or `pecten.f32`, or a generic that an argument has too"
             raise self._bad(f"returns `{self.ret_type}`, which could be several types", hint)
@@ -196,13 +180,13 @@ class ForeignPredicate(Callback):
             facts = self._annotated().return_annotation
             if typing.get_origin(facts) is Facts and len(typing.get_args(facts)) == 2:
                 tag, columns = typing.get_args(facts)
-                output_arg_types = _columns(columns) if output_arg_types is None else output_arg_types
+                output_arg_types = free_columns(columns) if output_arg_types is None else output_arg_types
                 tag_type = tag if tag_type is None else tag_type
             elif output_arg_types is None:
                 raise self._bad("does not say what it yields", _FACTS_FORM)
-        self.type_params = list(map(_plain, type_params or ()))
-        self.input_arg_types = list(map(_plain, input_arg_types))
-        self.output_arg_types = list(map(_plain, output_arg_types))
+        self.type_params = list(map(column_type, type_params or ()))
+        self.input_arg_types = list(map(column_type, input_arg_types))
+        self.output_arg_types = list(map(column_type, output_arg_types))
         self.tag_type = markers.none if tag_type in (None, type(None)) else type_name(tag_type)
         if self.tag_type not in (markers.none, *TAG_KINDS):
             builtin_type(self.tag_type)
@@ -215,7 +199,7 @@ class ForeignPredicate(Callback):
         self.member = self._signature()
 
     def _signature(self) -> Predicate:
-        read = _TypeReader()
+        read = TypeReader()
         chosen = [read.exact(each) for each in self.type_params]
         parameters = tuple(each if isinstance(each, TypeVariable) else TypeVariable(each.bit) for each in chosen)
         inputs, outputs = tuple(map(read.exact, self.input_arg_types)), tuple(map(read.exact, self.output_arg_types))
@@ -262,14 +246,6 @@ class ForeignPredicate(Callback):
     def does_output_tag(self) -> bool:
         """Whether it yields `(tag, row)`, and not bare rows."""
         return self.tag_type != markers.none
-
-
-def _columns(annotation: Any) -> Sequence[Any]:
-    if isinstance(annotation, tuple | list):
-        return annotation
-    if annotation is tuple or typing.get_origin(annotation) is tuple:
-        return typing.get_args(annotation)
-    return () if annotation is None else (annotation,)
 
 
 def decorated(kind: Callable[..., Callback], args: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -53,7 +53,9 @@ class Library:
         found = self.predicates.get(name)
         if has_type_args:
             return found
-        return self.overloads.get((name, ()), found if found and not found.type_parameters else None)
+        if (name, ()) in self.overloads:
+            return self.overloads[name, ()]
+        return found if found and not found.type_parameters else None
 
     def instance(self, name: str, type_args: Sequence[t.Type]) -> Predicate | None:
         """The predicate that `name<type_args>` means, where several share the name."""
@@ -62,7 +64,9 @@ class Library:
 
 def _overload_key(predicate: Predicate) -> tuple[str, tuple[t.Type, ...]] | None:
     masks = [variable.mask for variable in predicate.type_parameters]
-    return None if any(mask.bit_count() > 1 for mask in masks) else (predicate.name, tuple(map(t.default_of, masks)))
+    if any(mask.bit_count() > 1 for mask in masks):
+        return None
+    return predicate.name, tuple(map(t.default_of, masks))
 
 
 STANDARD = Library({each.name: each for each in FUNCTIONS}, {each.name: each for each in PREDICATES})

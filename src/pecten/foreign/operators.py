@@ -42,8 +42,10 @@ def host_operator(name: str, kinds: tuple[t.Type, ...], result: t.Type) -> Calla
         return truncated_quotient
     if name == "%":
         return lambda a, b: a - b * truncated_quotient(a, b)
-    if result.bit & t.UNSIGNED and name in ("-", "exact -"):
-        return lambda a, b: a - b if a >= b else 0 if name == "-" else None
+    if result.bit & t.UNSIGNED and name == "-":
+        return lambda a, b: max(a - b, 0)
+    if result.bit & t.UNSIGNED and name == "exact -":
+        return lambda a, b: a - b if a >= b else None
     return _PLAIN[name]
 
 

@@ -65,9 +65,10 @@ def rebound(func: Any, copies: dict[int, Any]) -> Any:
     """A method or closure of a model that `deepcopy` is copying, for the copy. Any other function is shared."""
     if isinstance(func, types.MethodType) and id(func.__self__) in copies:
         return types.MethodType(func.__func__, copies[id(func.__self__)])
-    old = getattr(func, "__closure__", None) if isinstance(func, types.FunctionType) else None
-    cells = tuple(_copied_cell(cell, copies) for cell in old or ())
-    if all(map(operator.is_, cells, old or ())):
+    if not isinstance(func, types.FunctionType) or func.__closure__ is None:
+        return func
+    cells = tuple(_copied_cell(cell, copies) for cell in func.__closure__)
+    if all(map(operator.is_, cells, func.__closure__)):
         return func
     other = types.FunctionType(func.__code__, func.__globals__, func.__name__, func.__defaults__, cells)
     other.__kwdefaults__, other.__annotations__ = func.__kwdefaults__, func.__annotations__

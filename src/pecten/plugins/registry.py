@@ -24,7 +24,9 @@ class PluginRegistry:
         allow_py_eval: bool = False,
     ) -> None:
         self.plugins: dict[str, Plugin] = {}
-        self.read_cmd_args, self.filter, self.allow_py_eval = read_cmd_args, filter, allow_py_eval
+        self.read_cmd_args = read_cmd_args
+        self.filter = filter
+        self.allow_py_eval = allow_py_eval
         if load_stdlib:
             self.load_stdlib()
         if load_from_entry_points:
@@ -94,6 +96,5 @@ class PluginRegistry:
 
     def unread_arguments(self) -> list[str]:
         """The unknown arguments that no `@cmd_arg` of the programs loaded so far has taken."""
-        return [
-            each for plugin in self.plugins.values() if isinstance(plugin, CmdArgPlugin) for each in plugin.unread()
-        ]
+        readers = [plugin for plugin in self.plugins.values() if isinstance(plugin, CmdArgPlugin)]
+        return [argument for reader in readers for argument in reader.unread()]

@@ -47,7 +47,9 @@ class CmdArgPlugin(Plugin):
         text = _parse(self.arguments, options)[0]
         if text is None and default is None:
             return [item]
-        value = n.Literal(parse_value(text_of(default, kind) if text is None else text, kind), kind.bit, span)
+        if text is None:
+            text = text_of(default, kind)
+        value = n.Literal(parse_value(text, kind), kind.bit, span)
         return [item, AstItem(n.FactSet([], span, n.Name(declarations[0].name.name, span), [[value]], [None], False))]
 
 
@@ -88,9 +90,13 @@ def _evaluator(allowed: bool, item: AstItem, *, suppress_warning: bool = False) 
     if len(arguments) != 1 or not arguments[0].is_string():
         raise ValueError("its function must take one String")
     result = item.function_decl_ret_type()
-    convert = result.to_python_type() if result.is_string() else lambda value: value
+
+    def evaluated(code: str) -> Any:
+        value = eval(code, {})
+        return str(value) if result.is_string() else value
+
     return ForeignFunction(
-        lambda code: convert(eval(code, {})),
+        evaluated,
         item.function_decl_name(),
         arguments,
         ret_type=result,

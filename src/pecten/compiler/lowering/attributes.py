@@ -82,7 +82,9 @@ def _demand(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
 
 
 def _goal(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
-    for name, arity in [] if isinstance(item, n.Rule) and len(item.heads) > 1 else _ruled(item):
+    if isinstance(item, n.Rule) and len(item.heads) > 1:
+        return
+    for name, arity in _ruled(item):
         if arity:
             raise _bad(attribute, f"needs a relation without columns, and `{name}` has some", "derive a flag: `done()`")
         if arity == 0:

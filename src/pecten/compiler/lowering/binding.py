@@ -34,8 +34,10 @@ def solved(step: ir.Compute, unknown: int) -> ir.Compute:
     left, right = step.args
     if step.operator == "+":
         operator, args = "exact -", (step.out, step.args[1 - unknown])
+    elif unknown == 0:
+        operator, args = "+", (step.out, right)
     else:
-        operator, args = ("+", (step.out, right)) if unknown == 0 else ("exact -", (left, step.out))
+        operator, args = "exact -", (left, step.out)
     return ir.Compute(operator, args, step.args[unknown], step.span, quiet=True)
 
 
@@ -44,49 +46,69 @@ def bind(literals: Sequence[Any], constants: Container[int], unsolved: Container
 
     The variables in `unsolved` are never solved for.
     """
-    bound: set[int] = set()
-    ready: list[Any] = []
-    pending = dict.fromkeys(literals)
-    waiting: defaultdict[int, list[Any]] = defaultdict(list)
-    computed = {literal.out for literal in literals if isinstance(literal, ir.Compute)}
-    forward = deque(literals)
-    # Steps to solve: exact ones, then a `-`, which may have stopped at zero, then those whose operand another computes.
-    exact, saturating, premature = backward = [deque[ir.Compute]() for _ in range(3)]
-    for literal in literals:
-        if not isinstance(literal, ir.Atom):
-            for variable in set(ir.variables(literal)):
-                waiting[variable].append(literal)
+    search = _BindingSearch(literals, constants, unsolved)
+    search.run()
+    return Binding(search.bound, search.ready, list(search.pending))
 
-    def known(variable: int) -> bool:
-        return variable in bound or variable in constants
 
-    def accept(original: Any, literal: Any) -> None:
-        del pending[original]
-        ready.append(literal)
-        for variable in ir.variables(literal):
-            if not known(variable):
-                bound.add(variable)
-                forward.extend(waiting.get(variable, ()))
+class _BindingSearch:
+    def __init__(self, literals: Sequence[Any], constants: Container[int], unsolved: Container[int]) -> None:
+        self.constants, self.unsolved = constants, unsolved
+        self.bound: set[int] = set()
+        self.ready: list[Any] = []
+        self.pending = dict.fromkeys(literals)
+        self.computed = {literal.out for literal in literals if isinstance(literal, ir.Compute)}
+        self.to_examine = deque(literals)
+        self.waiting: defaultdict[int, list[Any]] = defaultdict(list)  # The literals to examine once it is bound.
+        for literal in literals:
+            if not isinstance(literal, ir.Atom):
+                for variable in set(ir.variables(literal)):
+                    self.waiting[variable].append(literal)
+        # The steps that could be solved for an operand, from the best kind to the worst.
+        self.exact = deque[ir.Compute]()
+        self.saturating = deque[ir.Compute]()  # A `-` may have stopped at zero.
+        self.premature = deque[ir.Compute]()  # Another step computes the operand, if it ever can.
 
-    while forward or any(backward):
-        literal = forward.popleft() if forward else None
-        if literal is None:
-            step = next(filter(None, backward)).popleft()
-            if step in pending:
-                accept(step, solved(step, 1 if known(step.args[0]) else 0))
-        elif literal not in pending:
-            continue
-        elif (
-            any(map(known, ir.variables(literal)))
-            if isinstance(literal, ir.Equal)
-            else all(map(known, inputs_of(literal)))
-        ):
-            accept(literal, literal)
+    def run(self) -> None:
+        while True:
+            while self.to_examine:
+                literal = self.to_examine.popleft()
+                if literal in self.pending:
+                    self._examine(literal)
+            solvable = self.exact or self.saturating or self.premature
+            if not solvable:
+                return
+            step = solvable.popleft()
+            if step in self.pending:
+                self._accept(step, solved(step, 1 if self._known(step.args[0]) else 0))
+
+    def _known(self, variable: int) -> bool:
+        return variable in self.bound or variable in self.constants
+
+    def _examine(self, literal: Any) -> None:
+        if isinstance(literal, ir.Equal):
+            if self._known(literal.left) or self._known(literal.right):
+                self._accept(literal, literal)
+        elif all(map(self._known, inputs_of(literal))):
+            self._accept(literal, literal)
         elif isinstance(literal, ir.Compute) and literal.operator in SOLVABLE and literal.guard == ir.TRUE:
-            unknown = [arg for arg in literal.args if not known(arg)]
-            if known(literal.out) and len(unknown) == 1 and unknown[0] not in unsolved:
-                if unknown[0] in computed:
-                    premature.append(literal)
-                else:
-                    (saturating if literal.operator == "-" else exact).appendleft(literal)
-    return Binding(bound, ready, list(pending))
+            self._note_if_solvable(literal)
+
+    def _note_if_solvable(self, step: ir.Compute) -> None:
+        unknown = [arg for arg in step.args if not self._known(arg)]
+        if not self._known(step.out) or len(unknown) != 1 or unknown[0] in self.unsolved:
+            return
+        if unknown[0] in self.computed:
+            self.premature.append(step)
+        elif step.operator == "-":
+            self.saturating.appendleft(step)
+        else:
+            self.exact.appendleft(step)
+
+    def _accept(self, written: Any, evaluated: Any) -> None:
+        del self.pending[written]
+        self.ready.append(evaluated)
+        for variable in ir.variables(evaluated):
+            if not self._known(variable):
+                self.bound.add(variable)
+                self.to_examine.extend(self.waiting.get(variable, ()))

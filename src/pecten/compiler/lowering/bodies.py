@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from pecten.compiler import ir
-from pecten.compiler.aggregators import checked_aggregator
+from pecten.compiler.aggregators import Aggregator, checked_aggregator
 from pecten.compiler.lowering import scopes
 from pecten.compiler.lowering.declarations import predicate_types
 from pecten.compiler.lowering.expressions import ExpressionLowering
@@ -77,34 +77,45 @@ class BodyLowering(ExpressionLowering):
         return ir.Atom(node.name, terms, node.span)
 
     def _formula(self, node: n.Formula, steps: list[ir.Part], holds: bool) -> None:
-        parts: list[Any] = steps if holds else []
+        """Add the parts which say that `node` holds, or that it does not."""
         match node:
-            case n.Atom():
-                literal = self.atom(node, parts, holds)
-                if not holds and isinstance(literal, ir.Call) and literal.predicate is RANGE:
-                    steps += [*parts, self._outside(literal, node.args[2])]
-                    return
-                parts.append(literal)
             case n.Connective():
-                return self._connective(node, steps, holds)
+                self._connective(node, steps, holds)
             case n.Constraint():
-                return self.test(node.condition, steps, holds)
+                self.test(node.condition, steps, holds)
             case n.Not():
-                return self._formula(node.operand, steps, not holds)
+                self._formula(node.operand, steps, not holds)
             case n.InRange():
                 call = self._range(node, steps)
-                return steps.append(call if holds else self._outside(call, node.variable))
-            case n.Case(pattern=n.Application(prefix="") as pattern):
+                steps.append(call if holds else self._outside(call, node.variable))
+            case n.Case() if not scopes.is_pattern(node.pattern):
+                self.test(n.Chain([node.subject, node.pattern], ["=="], node.span), steps, holds)
+            case n.Aggregate(results=None):
+                steps.append(self._quantifier(node, holds))
+            case _ if holds:
+                self._match(node, steps, holds)
+            case _:
+                self._no_match(node, steps)
+
+    def _match(self, node: n.Formula, steps: list[Any], holds: bool) -> None:
+        """Add the steps that look for the rows of an atom, a pattern or an aggregate's results."""
+        match node:
+            case n.Atom():
+                steps.append(self.atom(node, steps, holds))
+            case n.Case(pattern=n.Application() as pattern):
                 entity = self.variable(node.subject)
                 self.solver.narrow(entity, t.ENTITY.bit, node.subject.span, "the subject of `case`")
-                self.pattern(entity, pattern, parts)
-            case n.Case():
-                return self.test(n.Chain([node.subject, node.pattern], ["=="], node.span), steps, holds)
-            case n.Aggregate(results=None):
-                return steps.append(self._quantifier(node, holds))
+                self.pattern(entity, pattern, steps)
             case n.Aggregate():
-                parts.append(self._assignment(node))
-        if not holds:
+                steps.append(self._assignment(node))
+
+    def _no_match(self, node: n.Formula, steps: list[ir.Part]) -> None:
+        parts: list[Any] = []
+        self._match(node, parts, holds=False)
+        *arguments, last = parts
+        if isinstance(node, n.Atom) and isinstance(last, ir.Call) and last.predicate is RANGE:
+            steps += [*arguments, self._outside(last, node.args[2])]
+        else:
             steps.append(ir.Absent(parts, node.span))
 
     def _connective(self, node: n.Connective, steps: list[ir.Part], holds: bool) -> None:
@@ -177,15 +188,8 @@ class BodyLowering(ExpressionLowering):
         reused = {name.text for name in own} & {each.text for each in node.results or () if isinstance(each, n.Name)}
         hidden = {name: self.scope.pop(name) for name in reused if name in self.scope}
 
-        domain, guard = None, []
-        if node.domain:
-            domain = self._define("domain", key_names, self.body(node.domain, key_names), node.span)
-            guard = [ir.Atom(domain.relation, domain.terms, node.span, weightless=True)]
-        elif key_names and node.operator.text == "forall":
-            premise = node.body.parts[0]  # type: ignore[union-attr]
-            bound = scopes.Binder(self.symbols.named_constants, groups=True).bound(premise)
-            if all(name.text in bound for name in key_names):
-                domain = self._define("domain", key_names, self.body(premise, key_names + own), node.span)
+        domain = self._domain(node, key_names)
+        guard = [ir.Atom(domain.relation, domain.terms, node.span, weightless=True)] if domain and node.domain else []
         body = self.body(scopes.rows_formula(node), key_names + own)
         rows = self._define("rows", key_names + own, [*guard, *body], node.span)
         for shadowing in reused:
@@ -195,12 +199,7 @@ class BodyLowering(ExpressionLowering):
         keys, columns = rows.terms[: len(key_names)], rows.terms[len(key_names) :]
         if aggregator.binder:
             self.solver.narrow(columns[-1], aggregator.binder, own[-1].span, f"the operand of `{node.operator.text}`")
-        kinds: list[int] = []
-        for letter in aggregator.results:
-            if letter in "AB":
-                kinds += columns[: len(node.args)] if letter == "A" else columns[len(node.args) :]
-            else:
-                kinds.append(self.solver.fresh(t.USIZE.bit if letter == "U" else t.BOOL.bit, node.operator.span))
+        kinds = self._result_types(node, aggregator, columns)
         result = self.symbols.internal(node.operator.text, (*keys, *kinds), node.span)
         aggregation = ir.Aggregation(
             node.operator.text,
@@ -215,7 +214,33 @@ class BodyLowering(ExpressionLowering):
             explicit=node.domain is not None,
         )
         self.symbols.aggregations.append(aggregation)
-        return aggregation, keys, tuple(kinds)
+        return aggregation, keys, kinds
+
+    def _domain(self, node: n.Aggregate, keys: list[n.Name]) -> ir.Atom | None:
+        """Define the relation of an aggregate's groups, if those are not simply the keys of its rows."""
+        if node.domain:
+            return self._define("domain", keys, self.body(node.domain, keys), node.span)
+        if not keys or node.operator.text != "forall":
+            return None
+        # The rows of `forall` are its counterexamples, so its groups come from its premise.
+        assert isinstance(node.body, n.Connective)
+        premise = node.body.parts[0]
+        bound = scopes.Binder(self.symbols.named_constants, groups=True).bound(premise)
+        if any(name.text not in bound for name in keys):
+            return None
+        return self._define("domain", keys, self.body(premise, keys + node.args + node.binders), node.span)
+
+    def _result_types(self, node: n.Aggregate, aggregator: Aggregator, columns: ir.Terms) -> ir.Terms:
+        """A variable with the type of each result. `columns` are the args and then the binders."""
+        kinds: list[int] = []
+        for part in aggregator.results:
+            if part == "args":
+                kinds += columns[: len(node.args)]
+            elif part == "binders":
+                kinds += columns[len(node.args) :]
+            else:
+                kinds.append(self.solver.fresh(t.BUILTIN_TYPES[part].bit, node.operator.span))
+        return tuple(kinds)
 
     def _define(self, stem: str, names: list[n.Name], body: list[ir.Part], span: Span) -> ir.Atom:
         terms = tuple(map(self.variable, names))

@@ -8,6 +8,7 @@ A rule with a probability is always expanded in full, since each of its derivati
 
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -19,6 +20,7 @@ from pecten.errors import compile_error
 
 FEW_BRANCHES = 32
 MAX_BRANCHES = 4096
+_LATE = (ir.Absent, ir.Choice)  # These bind nothing, and come after whatever does.
 
 
 def clauses_of(symbols: Symbols, rule: ir.Rule, number: int) -> list[ir.Clause]:
@@ -74,78 +76,109 @@ def _normal_form(parts: list[ir.Part]) -> list[list[Any]]:
 
 
 def _most_branches(symbols: Symbols, parts: list[ir.Part]) -> int:
-    """A part of a body would demand more, and create more entities, than each whole branch does."""
-    pending = list(parts) if symbols.demands or symbols.constructors else []
-    for part in pending:
-        if isinstance(part, ir.Or):
-            pending += (member for branch in part.branches for member in branch)
-        elif isinstance(part, ir.Absent):
-            pending += part.parts
-        elif (isinstance(part, ir.Atom) and symbols.demands.get(part.relation)) or (
-            isinstance(part, ir.Compute) and part.operator.startswith(("new ", "$parse_entity"))
-        ):
-            return MAX_BRANCHES
+    """How many branches are expanded in full. A part of a body would demand more, and create more entities."""
+    if (symbols.demands or symbols.constructors) and _demands_or_creates(symbols, parts):
+        return MAX_BRANCHES
     return FEW_BRANCHES
+
+
+def _demands_or_creates(symbols: Symbols, parts: list[ir.Part]) -> bool:
+    pending = list(parts)
+    while pending:
+        match pending.pop():
+            case ir.Or(branches=branches):
+                pending += (member for branch in branches for member in branch)
+            case ir.Absent(parts=inner):
+                pending += inner
+            case ir.Atom(relation=relation) if symbols.demands.get(relation):
+                return True
+            case ir.Compute(operator=operator) if operator.startswith(("new ", "$parse_entity")):
+                return True
+    return False
 
 
 def _split(builder: ClauseBuilder, parts: list[ir.Part]) -> None:
     plain = [part for part in parts if not isinstance(part, ir.Or)]
-    choices = [part for part in parts if isinstance(part, ir.Or)]
-    if len(choices) == 1:
-        for branch in choices[0].branches:
+    disjunctions = [part for part in parts if isinstance(part, ir.Or)]
+    if len(disjunctions) == 1:
+        for branch in disjunctions[0].branches:
             _split(builder, plain + branch)
-    elif _count(parts) <= _most_branches(builder.symbols, parts) or any(isinstance(part, ir.Coin) for part in plain):
+    elif _count(parts) <= _most_branches(builder.symbols, parts) or any(map(ir.is_random, plain)):
         _check_size(builder, _count(parts))
         for branch in _normal_form(parts):
             builder.add(builder.rule.head, branch)
     else:
-        _chain(builder, plain, choices)
+        _PartialRelations(builder, plain, disjunctions).add_clauses()
 
 
-def _chain(builder: ClauseBuilder, plain: list[Any], choices: list[ir.Or]) -> None:
-    constants, head = builder.symbols.constants, builder.rule.head
-    options = {}
-    for choice in choices:
-        _check_size(builder, _count([choice]))
-        options[choice] = _normal_form([choice])
-    every_part = [*plain, *(part for branches in options.values() for branch in branches for part in branch)]
-    bindable = {variable for part in every_part if not isinstance(part, ir.Absent) for variable in ir.variables(part)}
-    wanted = Counter(variable for part in list[ir.Part]([head, *choices]) for variable in set(ir.variables(part)))
+class _PartialRelations:
+    """Takes a body's disjunctions one at a time.
 
-    def forwards(branch: list[Any]) -> set[int]:
-        return bind([part for part in branch if not isinstance(part, ir.Absent | ir.Choice)], constants, bindable).bound
+    A state is what the disjunctions so far have come to: a partial relation, followed by the literals that still wait
+    for a variable. Branches that leave the same literals waiting share a state.
+    """
 
-    # Solving for a variable is not possible in every type, so it is left to any disjunction to come that binds it.
-    supplied = {choice: set.intersection(*map(forwards, branches)) for choice, branches in options.items()}
-    coming = Counter(variable for variables in supplied.values() for variable in variables)
+    def __init__(self, builder: ClauseBuilder, plain: list[Any], disjunctions: list[ir.Or]) -> None:
+        self.builder, self.constants = builder, builder.symbols.constants
+        self.states = [plain]
+        self.remaining: dict[ir.Or, list[list[Any]]] = {}  # The branches of each disjunction that is still to come.
+        every_part = list(plain)
+        for disjunction in disjunctions:
+            _check_size(builder, _count([disjunction]))
+            self.remaining[disjunction] = _normal_form([disjunction])
+            every_part += (part for branch in self.remaining[disjunction] for part in branch)
+        positive = [part for part in every_part if not isinstance(part, ir.Absent)]
+        self.bindable = {variable for part in positive for variable in ir.variables(part)}
+        users: list[ir.Part] = [builder.rule.head, *disjunctions]
+        self.wanted = Counter(variable for part in users for variable in set(ir.variables(part)))
+        # Solving for a variable is not possible in every type, so it is left to any disjunction to come that binds it.
+        self.supplied = {each: self._bound_by_all(branches) for each, branches in self.remaining.items()}
+        self.coming = Counter(variable for variables in self.supplied.values() for variable in variables)
 
-    def evaluate(parts: list[Any]) -> tuple[set[int], list[Any]]:
+    def add_clauses(self) -> None:
+        while len(self.remaining) > 1:
+            self._take(self._next_disjunction())
+        (last,) = self.remaining.values()
+        for branch in last:
+            for state in self.states:
+                self.builder.add(self.builder.rule.head, state + branch)
+
+    def _bound_by_all(self, branches: list[list[Any]]) -> set[int]:
+        """The variables that every branch binds without solving for them."""
+        eager = ([part for part in branch if not isinstance(part, _LATE)] for branch in branches)
+        return set.intersection(*(bind(parts, self.constants, self.bindable).bound for parts in eager))
+
+    def _evaluate(self, parts: list[Any]) -> tuple[set[int], list[Any]]:
         """What `parts` bind, and those of them that must wait for a later disjunction."""
-        late = [part for part in parts if isinstance(part, ir.Absent | ir.Choice)]
-        bound, _, stuck = bind([part for part in parts if part not in late], constants, coming)
+        late = [part for part in parts if isinstance(part, _LATE)]
+        bound, _, stuck = bind([part for part in parts if part not in late], self.constants, self.coming)
         for part in late:
-            needed = bindable.intersection(ir.variables(part))
-            if isinstance(part, ir.Choice) or any(v not in bound and v not in constants for v in needed):
+            unbound = self.bindable.intersection(ir.variables(part)) - bound
+            if isinstance(part, ir.Choice) or any(variable not in self.constants for variable in unbound):
                 stuck.append(part)
         return bound, stuck
 
-    # Each state is a partial relation followed by the literals that still wait.
-    states = [plain]
-    while len(options) > 1:
-        waits = len(evaluate(states[0])[1])
-        ready = (c for c in options if all(len(evaluate(states[0] + b)[1]) <= waits for b in options[c]))
-        choice = next(ready, next(iter(options)))
-        wanted.subtract(set(ir.variables(choice)))
-        coming -= Counter(supplied[choice])
+    def _next_disjunction(self) -> ir.Or:
+        """If possible, one that leaves no further literals waiting, since those multiply the states."""
+        state = self.states[0]
+        waiting = len(self._evaluate(state)[1])
+        for disjunction, branches in self.remaining.items():
+            if all(len(self._evaluate(state + branch)[1]) <= waiting for branch in branches):
+                return disjunction
+        return next(iter(self.remaining))
+
+    def _take(self, disjunction: ir.Or) -> None:
+        self.wanted.subtract(set(ir.variables(disjunction)))
+        self.coming -= Counter(self.supplied[disjunction])
         following: dict[tuple[Any, ...], list[Any]] = {}
-        for parts in [state + branch for branch in options.pop(choice) for state in states]:
-            bound, stuck = evaluate(parts)
+        for branch, state in product(self.remaining.pop(disjunction), self.states):
+            parts = state + branch
+            bound, stuck = self._evaluate(parts)
             awaited = {variable for part in stuck for variable in ir.variables(part)}
-            terms = tuple(sorted(variable for variable in bound if wanted[variable] or variable in awaited))
-            state = following.setdefault((terms, frozenset(stuck)), [builder.helper("part", terms), *stuck])
-            builder.add(state[0], [part for part in parts if part not in stuck])
-        states = list(following.values())
-        _check_size(builder, len(states))
-    for branch in options.popitem()[1]:
-        for state in states:
-            builder.add(head, state + branch)
+            terms = tuple(sorted(variable for variable in bound if self.wanted[variable] or variable in awaited))
+            key = (terms, frozenset(stuck))
+            if key not in following:
+                following[key] = [self.builder.helper("part", terms), *stuck]
+            self.builder.add(following[key][0], [part for part in parts if part not in stuck])
+        self.states = list(following.values())
+        _check_size(self.builder, len(self.states))

@@ -36,9 +36,10 @@ class ClauseBuilder:
         negations = [part for part in parts if isinstance(part, ir.Absent)]
         bound, body, stuck = bind([part for part in parts if not isinstance(part, ir.Absent)], constants)
         for negation in negations:
-            keys = negation.parts[0].terms[:-1] if negation.needs_all_but_last else ()  # type: ignore[union-attr]
-            if not all(key in bound or key in constants for key in keys):
-                return
+            if negation.needs_all_but_last:
+                *keys, _ = ir.variables(negation)
+                if not all(key in bound or key in constants for key in keys):
+                    return
         for part in [*stuck, *equations, head]:
             if not all(variable in bound or variable in constants for variable in ir.variables(part)):
                 raise self._unbound([*stuck, *equations, head], bound, negations)
@@ -102,13 +103,14 @@ class ClauseBuilder:
 
     def _unbound(self, parts: list[Any], bound: set[int], negations: list[ir.Absent]) -> CompileError:
         names = self.symbols.variable_names
-        culprits = [(v, part) for part in parts for v in (*inputs_of(part), *ir.variables(part)) if v in names]
-        computed = {part.out for part in parts if isinstance(part, ir.Compute)}
-        culprits = sorted((pair for pair in culprits if pair[0] not in bound), key=lambda pair: pair[0] in computed)
+        uses = [(variable, part) for part in parts for variable in (*inputs_of(part), *ir.variables(part))]
+        culprits = [(variable, part) for variable, part in uses if variable in names and variable not in bound]
         if not culprits:
             message = "an input of a foreign predicate cannot be `_`"
             return compile_error("unbound", message, parts[0].span, "give it a value, or a variable that is bound")
-        variable, part = culprits[0]
+        # A variable that a step would compute is unbound only because another one is.
+        computed = {part.out for part in parts if isinstance(part, ir.Compute)}
+        variable, part = min(culprits, key=lambda pair: pair[0] in computed)
         name = names[variable].text
         close = nearest(name, [names[other].text for other in bound if other in names]) if len(name) > 2 else None
         if self.rule.role == "fact":

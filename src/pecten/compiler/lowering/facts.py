@@ -68,7 +68,8 @@ class FactCollector:
             return False
         if any(attribute.name == "tagged" for attribute in item.attributes):
             return False
-        for cell in [*head.args, item.tag] if item.tag else head.args:
+        cells = [*head.args, item.tag] if item.tag else head.args
+        for cell in cells:
             if not isinstance(cell, n.Literal) and not (isinstance(cell, n.Name) and cell.text in known):
                 return False
         self._add(head.name, head.args, item.tag, -1, head.span)

@@ -74,7 +74,7 @@ def _lower_head(
 
 def is_fact(item: n.Rule, head: n.Atom) -> bool:
     """A head with a pattern is a rule even without a body."""
-    return not item.body and not any(isinstance(arg, n.Application) and not arg.prefix for arg in head.args)
+    return not item.body and not any(map(scopes.is_pattern, head.args))
 
 
 def lower_aggregate_rule(symbols: Symbols, item: n.AggregateRule) -> None:

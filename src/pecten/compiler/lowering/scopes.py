@@ -14,10 +14,11 @@ def mentioned(node: n.Expression | n.Formula) -> Iterator[str]:
         case n.Aggregate():
             for result in node.results or ():
                 yield from mentioned(result)
-            own = own_names(node)
-            yield from (
-                mentioned(node.domain) if node.domain else (each for each in mentioned(node.body) if each not in own)
-            )
+            if node.domain:
+                yield from mentioned(node.domain)
+            else:
+                own = own_names(node)
+                yield from (name for name in mentioned(node.body) if name not in own)
         case _:
             for child in _children(node):
                 yield from mentioned(child)
@@ -32,6 +33,11 @@ def outside_negated_atoms(node: n.Formula, holds: bool = True) -> Iterator[str]:
             yield from outside_negated_atoms(part, sign)
     elif holds or not isinstance(node, n.Atom):
         yield from mentioned(node)
+
+
+def is_pattern(node: n.Expression) -> bool:
+    """Whether an argument is `Name(…)`, which looks for an entity, and not a value to compute."""
+    return isinstance(node, n.Application) and not node.prefix
 
 
 def own_names(node: n.Aggregate) -> set[str]:
@@ -99,9 +105,7 @@ class Binder:
             case n.Connective():
                 return self._connective(formula, holds, known)
             case n.Constraint(condition=n.Chain(operators=[sign], operands=sides)) if sign == ("==" if holds else "!="):
-                left, right = map(self._variables, sides)
-                usable = self.constant_equations or (left and right)
-                return left | right if usable and (left.keys() <= known.keys() or right.keys() <= known.keys()) else {}
+                return self._equation(sides, known)
             case n.Aggregate() if holds or formula.results is None:
                 return self._aggregate(formula)
             case n.Atom() | n.Case() | n.InRange() if holds:
@@ -110,6 +114,14 @@ class Binder:
 
     def _variables(self, node: n.Expression | n.Formula) -> dict[str, None]:
         return {name: None for name in mentioned(node) if name not in self.constants}
+
+    def _equation(self, sides: list[n.Expression], known: Mapping[str, None]) -> dict[str, None]:
+        left, right = map(self._variables, sides)
+        if not (self.constant_equations or (left and right)):
+            return {}
+        if left.keys() <= known.keys() or right.keys() <= known.keys():
+            return left | right
+        return {}
 
     def _connective(self, node: n.Connective, holds: bool, known: Mapping[str, None]) -> dict[str, None]:
         conjunction, each = signs(node, holds)
@@ -134,10 +146,10 @@ class Binder:
         names = {name: None for result in node.results or () for name in self._variables(result)}
         if node.domain:
             return names | dict.fromkeys(key.text for key in node.keys) | self.bound(node.domain)
-        own = own_names(node)
-        return names | {
-            name: None for name in (self.bound(rows_formula(node)) if self.groups else ()) if name not in own
-        }
+        if self.groups:
+            own = own_names(node)
+            names |= {name: None for name in self.bound(rows_formula(node)) if name not in own}
+        return names
 
 
 def only_tested(formula: n.Formula, constants: Container[str]) -> set[str]:
