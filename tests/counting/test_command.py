@@ -61,7 +61,7 @@ def test_a_saved_circuit_is_counted_again(count):
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
-        (CNF[:-3], [], "input:4:"),
+        (CNF[:-3], [], "input:3:"),
         (CNF, ["--save", "input"], "also an input"),
         (CNF, ["--epsilon", "0.1"], "add --approximate"),
         (CNF, ["--evidence", "9=true"], "not a literal"),

@@ -144,7 +144,7 @@ UAI_WRITERS = {
 }
 
 
-@pytest.mark.parametrize(("writer", "axes"), zip(UAI_WRITERS, [(0, 1, 2), (1, 0, 2), (2, 1, 0), (1, 2, 0)]))
+@pytest.mark.parametrize(("writer", "axes"), list(zip(UAI_WRITERS, [(0, 1, 2), (1, 0, 2), (2, 1, 0), (1, 2, 0)])))
 def test_uai_tables_in_each_writers_order(read, writer, axes):
     table = np.random.default_rng(0).dirichlet([1, 1], (3, 2))
     network = read(UAI_WRITERS[writer].format(" ".join(map(str, table.transpose(axes).ravel()))))

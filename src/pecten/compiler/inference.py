@@ -43,12 +43,14 @@ class Solver:
         # For each root, the open operations on it as a tree of pairs, which copies can share.
         self._watchers: dict[int, object] = {}
         self._queue: list[object] = []
+        self._preferences: tuple[tuple[list[int], int], ...] = ()
 
     def copy(self) -> "Solver":
         """A solver that goes on independently of this one."""
         other = Solver()
         other._parent, other._masks, other._origins = self._parent.copy(), self._masks.copy(), self._origins.copy()
         other._open, other._watchers = self._open.copy(), self._watchers.copy()
+        other._preferences = self._preferences
         return other
 
     def fresh(self, mask: int = t.ANY, origin: Span | None = None) -> int:
@@ -98,9 +100,25 @@ class Solver:
                 self._watchers[root] = (operation, self._watchers.get(root))
         self._settle()
 
+    def prefer(self, variables: list[int], mask: int) -> None:
+        """Give these variables one type in `mask`, as far as the rest of the program leaves that open."""
+        if len(variables) > 1 or (variables and mask != t.ANY):
+            self._preferences += ((variables, mask),)
+
+    def _follow_preferences(self) -> None:
+        for variables, mask in self._preferences:
+            model = self._root(variables[0])
+            for root in map(self._root, variables):
+                if self._masks[root] & mask:
+                    self._restrict(root, mask, None)
+                if self._masks[root] & self.mask(model):
+                    self._merge(self._root(model), root)
+                self._settle()
+
     def solve(self) -> list[t.Type]:
         """A type for every variable, with defaults for whatever is still open."""
-        solver = self.copy() if self._open else self
+        solver = self.copy() if self._open or self._preferences else self
+        solver._follow_preferences()
         for operation in self._open:
             if operation in solver._open:
                 solver._examine(operation, decide=True)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pecten.errors import Source, Span
 from pecten.syntax import nodes as n
 from pecten.syntax.expressions import literal_of_token
+from pecten.syntax.tokens import NUMBER
 
 _GAP = r"\s*+(?://[^\r\n]*+\s*+)*+"
-_NUMBER = r"-?[0-9]++(?:\.[0-9]++(?:e-?[0-9]++)?)?+"
+_NUMBER = f"-?{NUMBER}"
 _CELL = rf"""(?:{_NUMBER}|"(?:[^"\\]++|\\.)*+"|[std]"[^"]*+"|'[^'\\\n]'|true\b|false\b)"""
 _CELLS = rf"\(\s*+{_CELL}(?:\s*+,\s*+{_CELL})*+\s*+\)"
 _NAME = r"[A-Za-z][A-Za-z0-9_]*+"

@@ -2,7 +2,7 @@
 
 from pecten.errors import Span, compile_error
 from pecten.syntax import nodes as n
-from pecten.syntax.tokens import DIGITS, Cursor, is_name
+from pecten.syntax.tokens import DIGITS, Cursor, is_name, is_number
 from pecten.values import types as t
 from pecten.values.text import parse_value, unescape
 
@@ -27,10 +27,10 @@ class ExpressionParser(Cursor):
     def literal(self) -> n.Literal | None:
         """The literal that starts here, if one does."""
         first, token = self.position, self.token
-        if token == "-" and self.peek()[:1] in DIGITS:
+        if token == "-" and is_number(self.peek()):
             self.advance()
             token += self.token
-        elif not (token[:1] in DIGITS or token == "true" or token == "false" or _is_quoted(token)):
+        elif not (is_number(token) or token == "true" or token == "false" or _is_quoted(token)):
             return None
         self.advance()
         return literal_of_token(token, self.span(first))
@@ -84,7 +84,7 @@ class ExpressionParser(Cursor):
     def _prefixed(self) -> n.Expression:
         first, depth = self.position, self.depth
         result: n.Expression
-        if self.token in ("+", "!") or (self.token == "-" and self.peek()[:1] not in DIGITS):
+        if self.token in ("+", "!") or (self.token == "-" and not is_number(self.peek())):
             self.descend()
             result = n.Prefix(self.advance(), self._prefixed(), self.span(first))
         else:
@@ -129,7 +129,7 @@ def literal_of_token(token: str, span: Span) -> n.Literal:
     """The value of a number, a bool or a quoted token, and the types that it may have."""
     if token[-1] not in DIGITS:
         return n.Literal(token == "true", t.BOOL.bit, span) if token[-1] == "e" else _quoted(token, span)
-    if "." in token:
+    if not token.lstrip("-").isdecimal():
         return n.Literal(float(token), t.FLOAT, span)
     if len(token) > _WIDEST_DIGITS:
         digits = token.lstrip("-0") or "0"

@@ -16,7 +16,7 @@ _HABITS = [
     (None, r"\.(output|printsize)\b", 'ask for a relation with `query path`; `@file("path.csv") query path` saves it'),
     (None, r"[.#]include\b", 'read another program with `import "other.scl"`'),
     ("!", r"[.,]", "there is no cut: every rule is applied, so say with `not` where one should not be"),
-    (None, r"\.", "items end without a full stop, and a float has digits on both sides of its point"),
+    (None, r"\.", "items end without a full stop, and a float has digits after its point"),
     (None, r"[#%]", "comments start with `//`"),
     (None, r"=?\\=", _NOT_EQUAL),
     ("<", r">", _NOT_EQUAL),

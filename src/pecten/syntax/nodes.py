@@ -250,7 +250,7 @@ class FactSet(Item):
 
     name: Name
     rows: list[list[Literal | Name]]
-    tags: list[Literal | Name | None]
+    tags: list[Expression | None]
     exclusive: bool
     spans: list[Span] = field(default_factory=list)  # Given if the rows are all literals, which rows then share.
 

@@ -276,20 +276,23 @@ class _ItemParser(FormulaParser):
         return found, separator == ";"
 
     def _fact_set(self, attributes: list[n.Attribute], first: int, name: n.Name) -> n.Item:
-        tags: list[n.Literal | n.Name | None] = []
+        tags: list[n.Expression | None] = []
 
         def row() -> list[n.Literal | n.Name]:
-            tag = None
-            if self.token != "(":
-                tag = self._cell()
-                if not self.take("::"):
-                    tags.append(None)
-                    return [tag]
-            tags.append(tag)
+            tags.append(self.expression() if self._at_tag() else None)
+            if tags[-1]:
+                self.expect("::")
             return self.listed(self._cell, ")") if self.take("(") else [self._cell()]
 
         rows, exclusive = self._braced(row)
         return n.FactSet(attributes, self.span(first), name, rows, tags, exclusive)
+
+    def _at_tag(self) -> bool:
+        """Whether the row of a set that starts here has `::` before its end."""
+        ahead = 0
+        while self.peek(ahead) not in ("::", ",", ";", "}", END):
+            ahead += 1
+        return self.peek(ahead) == "::"
 
     def _cell(self) -> n.Literal | n.Name:
         return self.literal() or self.name("a literal or a constant")

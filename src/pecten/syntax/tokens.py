@@ -28,17 +28,18 @@ KEYWORDS = frozenset(
 RESERVED = KEYWORDS | BUILTIN_TYPES.keys()
 LETTERS = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
 DIGITS = frozenset("0123456789")
+NUMBER = r"(?:[0-9]++(?:\.[0-9]++)?+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?+"
 
 _TOKEN = r"""((?:\s+|//[^\r\n]*|/\*.*?\*/)*+)
     ( [(),;}] | SPECIAL | \{
     | [std]"[^"]*+"
     | [A-Za-z_][A-Za-z0-9_]*
-    | [0-9]+(?:\.[0-9]+(?:e-?[0-9]+)?)?
+    | NUMBER
     | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
     | "(?:[^"\\]++|\\.)*+"
     | '(?:[^'\\\n]++|\\.)*+'
     | :[-=:] | <: | -> | => | \.\.=? | /\\ | \\/ | && | \|\| | [=!<>]= | &str\b
-    | /\*.* | ["'].* | . | \Z )"""
+    | /\*.* | ["'].* | . | \Z )""".replace("NUMBER", NUMBER)
 _BRIEF_CHARACTERS = 1 << 21
 _STACK_LOCK = threading.RLock()
 
@@ -61,6 +62,11 @@ def deep_stack() -> Iterator[None]:
 def is_name(token: str) -> bool:
     """Whether a token is a name that is not reserved."""
     return token[:1] in LETTERS and token.isidentifier() and token not in RESERVED
+
+
+def is_number(token: str) -> bool:
+    """Whether a token is an integer or a float."""
+    return token[:1] in DIGITS or (token[:1] == "." and token[1:2] in DIGITS)
 
 
 def _pieces(pattern: re.Pattern[str], text: str) -> list[str]:

@@ -14,7 +14,7 @@ from pecten.values.text import parse_value, printed, unescape
 Constructors: TypeAlias = Mapping[str, tuple[t.Type, ...]]
 
 MAX_TERM_PIECES = 1 << 22
-_TOKEN = re.compile(r"""[A-Za-z]\w*\s*\(|[,)]|[std]?"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)'|[-\w.]+|\S""", re.DOTALL)
+_TOKEN = re.compile(r"""[A-Za-z]\w*\s*\(|[,)]|[std]?"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)'|[-+\w.]+|\S""", re.DOTALL)
 _OPENINGS = {t.STRING: '"', t.SYMBOL: 's"', t.DATETIME: 't"', t.DURATION: 'd"', t.CHAR: "'"}
 
 

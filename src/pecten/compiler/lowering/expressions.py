@@ -6,6 +6,7 @@ from typing import Any
 from pecten.compiler import ir
 from pecten.compiler.aggregators import AGGREGATORS
 from pecten.compiler.lowering.declarations import constructor_types, unknown_constructor
+from pecten.compiler.lowering.tags import AS_TAG, FloatTag
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Span, compile_error, plural, suggest
 from pecten.foreign.signatures import Parameter, TypeVariable
@@ -84,12 +85,12 @@ class ExpressionLowering:
             steps.append(ir.Compute("==", (value, ir.TRUE if holds else ir.FALSE), ir.TRUE, node.span))
 
     def tag(self, node: n.Expression, steps: list[Any]) -> int:
-        """The variable that holds a tag or a weight as an f64."""
-        literal = self.symbols.literal_of(node)
-        if literal and literal.types & t.NUMBER:
-            return self.symbols.constant(n.Literal(float(literal.value), t.F64.bit, literal.span))
-        value = self._typed(node, steps, _TAG_TYPES, "a tag")
-        return self._compute("as tag", (value,), t.F64.bit, node.span, steps)
+        """The tag as an `f64`."""
+        tag = FloatTag(self.symbols, node)
+        value = self.value(tag.expression, steps)
+        # Where nothing else decides, `1.0 / d` makes `d` a float, as it would outside a tag.
+        self.solver.prefer(list(map(self.named, tag.variables)), t.FLOAT if tag.has_floats else t.ANY)
+        return value
 
     def value(self, node: n.Expression, steps: list[Any]) -> int:
         """The variable that holds the value of an expression."""
@@ -108,6 +109,9 @@ class ExpressionLowering:
             case n.Prefix():
                 operand = self._typed(node.operand, steps, t.SIGNED | t.FLOAT, "the operand of `-`")
                 return self._like(operand, "negate", (operand,), node.span, steps)
+            case n.Cast() if node.type.text == AS_TAG:
+                operand = self._typed(node.operand, steps, _TAG_TYPES, "a tag")
+                return self._compute("as tag", (operand,), t.F64.bit, node.span, steps)
             case n.Cast():
                 kind = self.symbols.type_named(node.type)
                 return self._compute("as", (self.value(node.operand, steps),), kind.bit, node.span, steps)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pecten.compiler.lowering.tags import constant_tag
 from pecten.compiler.symbols import Relation, Symbols, TextFacts, foreign_misuse
 from pecten.errors import Span, compile_error, suggest
 from pecten.syntax import nodes as n
@@ -68,8 +69,8 @@ class FactCollector:
             return False
         if any(attribute.name == "tagged" for attribute in item.attributes):
             return False
-        cells = [*head.args, item.tag] if item.tag else head.args
-        for cell in cells:
+        is_computed = item.tag and constant_tag(self.symbols, item.tag) is None
+        for cell in [*head.args, item.tag] if is_computed else head.args:
             if not isinstance(cell, n.Literal) and not (isinstance(cell, n.Name) and cell.text in known):
                 return False
         self._add(head.name, head.args, item.tag, -1, head.span)
@@ -81,7 +82,7 @@ class FactCollector:
         row = [cell if isinstance(cell, n.Literal) else self._named(cell) for cell in cells]
         for place, (column, literal) in enumerate(zip(columns, row), 1):
             self._constrain(name, place, column, literal)
-        weight = _tag_value(self._named(tag)) if tag else None
+        weight = self._weight(tag) if tag else None
         block = self._block(name)
         block.rows.append(row)
         block.tags.append(weight)
@@ -89,6 +90,14 @@ class FactCollector:
         block.ordinals.append(symbols.fact_count)
         block.spans.append(span)
         symbols.fact_count += 1
+
+    def _weight(self, tag: n.Expression) -> float:
+        if (value := constant_tag(self.symbols, tag)) is not None:
+            return value
+        if isinstance(tag, n.Literal | n.Name):
+            return _tag_value(self._named(tag))
+        hint = "in a set, a tag is arithmetic on numbers and constants; write a rule for any other"
+        raise compile_error("not-constant", "this tag is not a constant", tag.span, hint)
 
     def _named(self, cell: n.Expression) -> n.Literal:
         literal = self.symbols.literal_of(cell)
