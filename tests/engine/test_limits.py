@@ -1,5 +1,6 @@
 import time
 from contextlib import nullcontext
+from itertools import count
 
 import pytest
 
@@ -55,13 +56,57 @@ def test_recursion_that_creates_no_values_has_no_growth_limit():
         ("n(i + 1, x + 1) = n(i, x), i < 5 rel n(i - 1, x + 1) = n(i, x), i > 0", False),
     ],
 )
-def test_only_a_recursion_that_counts_to_a_bound_is_spared_the_growth_limits(rules, ends):
+def test_a_recursion_that_counts_to_a_bound_is_spared_the_growth_limits(rules, ends):
     ctx = pecten.Context()
     ctx.add_program(f"type n(i64, i64)\nrel n(0, 1)\nrel last(100)\nrel {rules}")
     ctx.set_limits(growth_seconds=0)
     with nullcontext() if ends else pytest.raises(pecten.LimitError, match="still growing"):
         ctx.run()
         assert len(ctx.relation("n")) > 20
+
+
+WALKS = "rel r(0, 0) rel r(b, d + w) = r(a, d), e(a, b, w)"
+DAG = "type e(i32, i32, i64) rel e(a, b, (a * b % 7 + 1) as i64) = a in 0..40, b in 0..40, a < b, b < a + 4 "
+CYCLIC = DAG + "rel e(39, 20, 1) "
+
+
+@pytest.mark.parametrize("provenance", ["unit", "minmaxprob"])
+@pytest.mark.parametrize(
+    ("program", "ends"),
+    [
+        (DAG + WALKS, True),
+        (CYCLIC + WALKS, False),
+        (DAG + "rel e(50, 50, 1) " + WALKS, True),  # Nothing reaches the cycle.
+        (CYCLIC + WALKS + ", d + w < 500", True),
+        (CYCLIC + "rel e(30, 30, -1) " + WALKS + ", d + w < 500", False),
+        (CYCLIC + "rel r(0, 500) rel r(b, d - w) = r(a, d), e(a, b, w), d > 0", True),
+        (CYCLIC + "rel r(0, 0) rel r(b, (d + w) % 97) = r(a, d), e(a, b, w)", True),
+        (CYCLIC + "rel r(0, 0) rel r(b, $min(d + w, 99)) = r(a, d), e(a, b, w)", True),
+        (CYCLIC + "rel r(0, 0, 0, 50) rel r(b, d + w, k + 1, n) = r(a, d, k, n), e(a, b, w), k < n", True),
+        (DAG + "rel r(a, b, w) = e(a, b, w) rel r(a, c, x + y) = r(a, b, x), r(b, c, y), c < 25", True),
+        (CYCLIC + "rel r(a, b, w) = e(a, b, w) rel r(a, c, x + y) = r(a, b, x), r(b, c, y), a >= 20", False),
+        (DAG + 'rel r(27, "") rel r(b, $format("{} {}", s, b)) = r(a, s), e(a, b, _)', True),
+        (DAG + "rel r(0, 0) rel s(a, d + 1) = r(a, d) rel r(b, d) = s(a, d), e(a, b, _)", True),
+        (DAG + "rel r(0, 0) rel s(a, d + 1) = r(a, d) rel r(a, d) = s(a, d)", False),
+        (DAG + "type P = End() | At(i32, P) rel r(28, new End()) rel r(b, new At(b, p)) = r(a, p), e(a, b, _)", True),
+        ("type r(bound n: i32, v: i64) rel r(0, 0) rel r(n, v + 2) = n > 0, r(n - 1, v) rel o(v) = r(300, v)", True),
+    ],
+)
+def test_a_recursion_is_stopped_as_endless_only_if_it_could_be(program, ends, provenance):
+    ctx = pecten.Context(provenance)
+    ctx.add_program(program.replace("rel e(a", "rel 0.5::e(a"))
+    ctx.set_limits(growth_seconds=0, growth_bytes=0)
+    with nullcontext() if ends else pytest.raises(pecten.LimitError, match="still growing"):
+        ctx.run()
+        assert len(ctx.relation("r")) > 250
+
+
+def test_time_that_passes_without_work_is_not_charged(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", count(step=100).__next__)
+    ctx = pecten.Context()
+    ctx.add_program("rel n(0) rel n(x + 1) = n(x), x != 3000")
+    ctx.run()
+    assert len(ctx.relation("n")) == 3001
 
 
 def test_a_run_that_outgrows_the_memory_is_refused(monkeypatch):
@@ -123,7 +168,9 @@ def test_a_warning_that_raises_does_so_in_every_run(earlier_run):
 def test_time_in_a_users_predicate_is_not_charged():
     @pecten.foreign_predicate
     def slowly(n: pecten.i32) -> pecten.Facts[None, tuple[pecten.i32]]:
-        time.sleep(0.6)
+        until = time.thread_time() + 0.15
+        while time.thread_time() < until:
+            pass
         row = [0]
         for row[0] in range(n + 1, 3):
             yield row
@@ -131,7 +178,7 @@ def test_time_in_a_users_predicate_is_not_charged():
     ctx = pecten.Context()
     ctx.register_foreign_predicate(slowly)
     ctx.add_program("rel n(0)\nrel n(y) = n(0), slowly(0, y)")
-    ctx.set_limits(growth_seconds=0.5)
+    ctx.set_limits(growth_seconds=0.1)
     ctx.run()
     assert list(ctx.relation("n")) == [(0,), (1,), (2,)]
 

@@ -60,10 +60,8 @@ evaluation_options = options(
     click.option("--budget", type=float, metavar="STEPS", help="Work allowed for exact inference."),
     click.option("--epsilon", type=float, help="Relative error of `karpluby`."),
     click.option("--delta", type=float, help="Chance that `karpluby` misses that error."),
-    click.option(
-        "--growth-bytes", type=click.FloatRange(0), metavar="N", help="Memory for a recursion that makes values."
-    ),
-    click.option("--growth-seconds", type=click.FloatRange(0), metavar="N", help="Time for such a recursion."),
+    click.option("--growth-bytes", type=click.FloatRange(0), metavar="N", help="Memory for an endless recursion."),
+    click.option("--growth-seconds", type=click.FloatRange(0), metavar="N", help="Processor time for one."),
 )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from pecten.compiler.passes.strata import Stratum, spoken
 from pecten.engine.database import Database
+from pecten.engine.endlessness import RoundHistory
 from pecten.engine.host import Host
 from pecten.engine.plan.assembler import Routine
 from pecten.engine.storage import hashing as h
@@ -14,7 +15,7 @@ from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.text_functions import kernel_address
 from pecten.engine.workers import Worker, WorkerPool
 from pecten.graph.recording import DERIVATION_COUNT, NODE_COUNT
-from pecten.runtime.jit import Array, working_clock
+from pecten.runtime.jit import Array, processor_clock
 from pecten.runtime.pointers import address_of
 from pecten.runtime.progress import Progress
 from pecten.values import types as t
@@ -58,6 +59,9 @@ class Fixpoint:
         # Tuples that are discardable so far and have been kept out of the joins, with their nodes.
         self.parked: dict[Table, Array] = {}
         self._parking_seconds = 0.0
+        self._history = RoundHistory(database, stratum) if endless else None
+        if self._history:
+            database.budget.limit_growth(self._history.shows_a_cycle)
         if tagged and endless:
             # Text can double in every round.
             holds_text = any(t.STRING in database.plan.kinds[name] for name in stratum.relations)
@@ -85,6 +89,8 @@ class Fixpoint:
     def _serve(self, progress: Progress, reason: int, worker: Worker) -> None:
         database, registers = self.database, worker.registers
         subject, needed = worker.state[b.SUBJECT :].tolist()
+        if self._history:
+            self._history.note(self.state.item(b.ROUNDS), self.tables)
         if reason == b.TABLE_FULL or reason == b.INDEX_BEHIND:
             resource = self.resources[subject]
             if subject < len(self.tables):
@@ -111,11 +117,13 @@ class Fixpoint:
         if self.state[b.LAST_DERIVATION] != NEVER:
             node_bytes = PROOF_BYTES if self.database.provenance.exclusive else NUMBER_BYTES
             self.database.budget.foresee(node_bytes * self.graph[NODE_COUNT], self._parking_seconds)
-            started = working_clock()
+            started = processor_clock()
             if not self._park():
                 return False
-            self._parking_seconds = working_clock() - started
+            self._parking_seconds = processor_clock() - started
             self._next_check(2 * rounds, 2 * self.graph[DERIVATION_COUNT])
+            if self._history:
+                self._history.note(rounds, self.tables)
         if rounds > self.limit:
             self.database.unfinished += self.stratum.relations
         self.state[b.PLACE] = self.routine.loop

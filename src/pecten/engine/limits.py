@@ -1,18 +1,21 @@
 """What stops a run that would exhaust the machine, or never end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pecten.compiler.passes.strata import Stratum, spoken
 from pecten.errors import LimitError, limit_error
-from pecten.runtime.jit import working_clock
+from pecten.runtime.jit import processor_clock
 from pecten.runtime.memory import available_memory
 
 UNCHECKED_BYTES = 16 << 20
+RESERVE_BYTES = 64 << 20  # Left for whatever is not charged.
+REPRIEVE = 1.5  # A recursion that shows no cycle is examined again when it has taken this many times as much.
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """The `growth` limits apply to each recursion that creates values and does not count to a bound."""
+    """The `growth` limits apply to each recursion that could be endless. Its seconds are the processor's."""
 
     growth_bytes: float = 2.5 * 2**30
     growth_seconds: float = 45.0
@@ -26,42 +29,57 @@ class Budget:
         self.limits = limits
         self.stratum: Stratum | None = None
         self.growing = ""
-        self._endless = False
+        self._could_be_endless: Callable[[], bool] | None = None
         self._spent = self._unchecked = 0
-        self._started = 0.0
+        self._started = self._most_bytes = self._most_seconds = 0.0
 
-    def start(self, stratum: Stratum, endless: bool) -> None:
-        self.stratum, self.growing, self._endless = stratum, stratum.relations[0], endless
-        self._spent, self._started = 0, working_clock()
+    def start(self, stratum: Stratum) -> None:
+        """Charge this stratum from now on."""
+        self.stratum, self.growing = stratum, stratum.relations[0]
+        self.end()
+
+    def limit_growth(self, could_be_endless: Callable[[], bool]) -> None:
+        """Apply the limits on growth to the stratum. `could_be_endless` is asked only once it has passed one."""
+        self._could_be_endless = could_be_endless
+        self._spent, self._started = 0, processor_clock()
+        self._most_bytes, self._most_seconds = self.limits.growth_bytes, self.limits.growth_seconds
 
     def end(self) -> None:
         """A table may outlive its run, and go on charging its indexes here."""
-        self._endless = False
+        self._could_be_endless = None
 
     def excuse(self, seconds: float) -> None:
         """Time in a user's own functions is theirs to judge."""
         self._started += seconds
 
-    def charge(self, size: int) -> None:
+    def charge(self, size: int, briefly: int = 0) -> None:
+        """Refuse `size` more bytes if they do not fit, beside those that are `briefly` needed while memory moves."""
         self._spent += size
         self._unchecked += size
-        self._check_growth(0)
+        self.foresee()
         if self._unchecked > UNCHECKED_BYTES:
             self._unchecked = 0
-            if 2 * size + 4 * UNCHECKED_BYTES > available_memory():
+            if size + briefly + RESERVE_BYTES > available_memory():
                 raise self.memory_error()
 
     def foresee(self, size: int = 0, seconds: float = 0.0) -> None:
-        """Stop a recursion that would pass a limit in a step that needs so much for itself."""
-        self._check_growth(size)
-        if self._endless and working_clock() + seconds - self._started > self.limits.growth_seconds:
+        """Stop an endless recursion that has passed a limit, or would in a step that needs so much for itself."""
+        if self._could_be_endless is None:
+            return
+        size += self._spent
+        seconds += processor_clock() - self._started
+        if size <= self._most_bytes and seconds <= self._most_seconds:
+            return
+        if not self._could_be_endless():
+            self._most_bytes = max(self.limits.growth_bytes, REPRIEVE * size)
+            self._most_seconds = max(self.limits.growth_seconds, REPRIEVE * (processor_clock() - self._started))
+        elif size > self.limits.growth_bytes:
+            raise self._endless_error(f"{self.limits.growth_bytes / 2**30:g} GiB", "growth_bytes")
+        else:
             raise self._endless_error(f"{self.limits.growth_seconds:g} seconds", "growth_seconds")
 
-    def _check_growth(self, size: int) -> None:
-        if self._endless and self._spent + size > self.limits.growth_bytes:
-            raise self._endless_error(f"{self.limits.growth_bytes / 2**30:g} GiB", "growth_bytes")
-
     def memory_error(self) -> LimitError:
+        """The error for a stratum that is too large for the machine."""
         return self.error("does not fit in the memory that is left", "derive less: add conditions, or use `@demand`")
 
     def check_derivations(self, count: int) -> None:

@@ -16,7 +16,6 @@ from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
 from pecten.engine.plan.assembler import Pipelines, Routine, assemble
 from pecten.engine.plan.planner import pipeline
-from pecten.engine.plan.termination import counts_to_a_bound
 from pecten.engine.snapshot import Report, Snapshot, is_reusable
 from pecten.engine.storage.table import Table, distinct, stacked
 from pecten.engine.vm import bytecode as b
@@ -43,7 +42,6 @@ class Engine:
         self.derivations = 0
         self.places = {stratum: place for place, stratum in enumerate(plan.strata)}
         self.endless = {stratum for stratum in plan.strata if stratum.creates_values}
-        self.bounded = {stratum for stratum in self.endless if counts_to_a_bound(plan, stratum)}
         # The order of rows shows in the rounding of tags, in draws, in the numbers of entities, and to users' code.
         shows_order = provenance.tracking is not Tracking.NOTHING or self.effects.anywhere & ORDERED
         self.in_any_order = thread_count() > 1 and not shows_order
@@ -128,7 +126,7 @@ class Run:
     def enter(self, stratum: Stratum) -> bool:
         """Plan for this stratum, and charge it, from now on. Returns whether it might never end."""
         self._current, self._matches, endless = stratum, {}, stratum in self.engine.endless
-        self.database.budget.start(stratum, endless and stratum not in self.engine.bounded)
+        self.database.budget.start(stratum)
         return endless
 
     def evaluate_stratum(self, stratum: Stratum, progress: Progress) -> None:

@@ -83,6 +83,8 @@ class _Compilations(event.Listener):
         self.announces = self.ends_at_ctrl_c = False
         self._depth, self._spent, self._restores = 0, 0.0, False
         self._stopped_at: float | None = None
+        self._thread_started = 0.0
+        self.thread = threading.local()  # `seconds` is the processor time that this thread has spent compiling.
 
     def clock(self) -> float:
         return time.monotonic() - self._spent if self._stopped_at is None else self._stopped_at
@@ -92,6 +94,7 @@ class _Compilations(event.Listener):
         if self._depth > 1:
             return
         self._stopped_at = self.clock()
+        self._thread_started = time.thread_time()
         if self.announces:
             self.announces = False
             print("Compiling kernels. This happens once; later runs load them from disk.", file=sys.stderr, flush=True)
@@ -104,6 +107,7 @@ class _Compilations(event.Listener):
         self._depth = max(0, self._depth - 1)
         if self._depth == 0 and self._stopped_at is not None:
             self._spent, self._stopped_at = time.monotonic() - self._stopped_at, None
+            self.thread.seconds = getattr(self.thread, "seconds", 0.0) + time.thread_time() - self._thread_started
             if self._restores:
                 self._restores = False
                 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -116,6 +120,11 @@ event.register("numba:compile", _COMPILATIONS)
 def working_clock() -> float:
     """Seconds for budgets: like `time.monotonic`, but it stands still while a kernel is being compiled."""
     return _COMPILATIONS.clock()
+
+
+def processor_clock() -> float:
+    """The seconds that this thread has worked, apart from compiling. It stands still while a job waits or sleeps."""
+    return time.thread_time() - getattr(_COMPILATIONS.thread, "seconds", 0.0)
 
 
 def announce_compilation() -> None:

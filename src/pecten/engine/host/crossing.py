@@ -7,7 +7,7 @@ from typing import Any
 from pecten.engine.database import Database
 from pecten.errors import PectenError, Span, data_error
 from pecten.foreign.calling import Caller
-from pecten.runtime.jit import Array, working_clock
+from pecten.runtime.jit import Array, processor_clock
 from pecten.values import types as t
 from pecten.values.python import from_python, to_python
 
@@ -23,9 +23,9 @@ def rows_of(columns: Sequence[list[Any]], count: int) -> list[tuple[Any, ...]]:
 def users_results(database: Database, caller: Caller, arguments: Array, kinds: Sequence[t.Type]) -> list[Any]:
     """What a user's callback gives for each row of `arguments[columns, rows]`."""
     values = [to_python(database.pool, words, kind) for words, kind in zip(arguments, kinds)]
-    budget, started = database.budget, working_clock()
+    budget, started = database.budget, processor_clock()
     results = caller.results(rows_of(values, arguments.shape[1]), kinds, lambda rows: budget.charge(VALUE_BYTES * rows))
-    budget.excuse(working_clock() - started)
+    budget.excuse(processor_clock() - started)
     return results
 
 

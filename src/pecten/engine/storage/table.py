@@ -17,7 +17,7 @@ _NO_WORDS = np.empty(0, np.int64)
 
 
 class _Hashed:
-    def __init__(self, keys: Sequence[int], width: int, counted: bool, charge: Callable[[int], None] | None) -> None:
+    def __init__(self, keys: Sequence[int], width: int, counted: bool, charge: Callable[..., None] | None) -> None:
         self.header = np.array([0, 0, 0, 0, 0, width, 0, 0, 0, 0, counted, 0, len(keys), *keys], np.int64)
         self.address = address_of(self.header)
         self.capacity = 0
@@ -27,7 +27,7 @@ class _Hashed:
     def _larger(self, rows: int, row_bytes: int) -> int:
         capacity = max(MIN_CAPACITY, 1 << (rows - 1).bit_length(), self.capacity * (4 if self.capacity < SMALL else 2))
         if self._charge and capacity >= SMALL:
-            self._charge((capacity - self.capacity) * row_bytes)
+            self._charge((capacity - self.capacity) * row_bytes, 0 if self.slots is None else self.slots.nbytes)
         return capacity
 
     def _adopt(self, slots: Array | None, capacity: int) -> None:
@@ -38,9 +38,7 @@ class _Hashed:
 class Index(_Hashed):
     """If it is `counted`, it knows how many rows have each key."""
 
-    def __init__(
-        self, table: "Table", keys: Sequence[int], counted: bool, charge: Callable[[int], None] | None
-    ) -> None:
+    def __init__(self, table: "Table", keys: Sequence[int], counted: bool, charge: Callable[..., None] | None) -> None:
         super().__init__(keys, 0, counted, charge)
         self._table = table.header
         self._rows: Array = np.empty((2, 0), np.int32)  # The links and the notes.
@@ -79,7 +77,7 @@ class Index(_Hashed):
 class Table(_Hashed):
     """If it is `tagged`, each row ends with its node in the derivation graph."""
 
-    def __init__(self, arity: int, tagged: bool = False, charge: Callable[[int], None] | None = None) -> None:
+    def __init__(self, arity: int, tagged: bool = False, charge: Callable[..., None] | None = None) -> None:
         super().__init__(range(arity), arity + tagged, False, charge)
         self.arity, self.tagged = arity, tagged
         self.given = 0  # The rows below this are input facts.
