@@ -17,6 +17,8 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
+from pecten.runtime.numba_private import options_of
+
 # What these register is found by type and not by name, so a module that imports one of them counts as a whole.
 _REGISTRARS = ("overload", "overload_method", "overload_attribute", "register_model", "lower_builtin", "lower_cast")
 _PLAIN = (type(None), int, float, complex, str, bytes, slice, enum.Enum, np.generic, np.dtype)
@@ -100,7 +102,7 @@ class _Walk:
             parts = self._class_parts(value) if isinstance(value, type) else self._function_parts(value)
             return f"{name}{self._mention((*parts, _registrations(value.__module__)))}"
         if extending.is_jitted(value):
-            return f"{sorted(value.targetoptions.items())}{self._mention(value.py_func)}"
+            return f"{options_of(value)}{self._mention(value.py_func)}"
         if hasattr(value, "__wrapped__"):  # An intrinsic.
             return self._mention(value.__wrapped__)
         if isinstance(value, (*_PLAIN, tuple)):

@@ -5,13 +5,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from contextlib import suppress
+from functools import cache
+from typing import Any, NoReturn, TypeAlias
 
 import numba
 import numpy as np
-from numba.core import event
-from numba.core.registry import CPUDispatcher
 
+from pecten.errors import data_error
+from pecten.runtime import numba_private
 from pecten.runtime.kernel_cache import KernelCache
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -21,62 +23,67 @@ Kernel: TypeAlias = Callable[..., Any]
 int64: Any = np.int64
 uint64: Any = np.uint64
 
-# With bounds checks, pointers are arrays, and only code that counts references may return an array.
-_COUNT_REFERENCES = bool(numba.config.BOUNDSCHECK)
+ROUTINE_OPTIONS = numba_private.NO_ALLOCATION | numba_private.ONLY_FOR_KERNELS
 
 
 def _cached(function: Kernel, **options: Any) -> Kernel:
+    if numba.config.DISABLE_JIT:
+        return _needs_the_compiler
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    if isinstance(dispatcher, CPUDispatcher):  # With NUMBA_DISABLE_JIT it is the function itself.
-        del dispatcher._cache  # Fails aloud if Numba ever keeps its cache elsewhere.
-        dispatcher._cache = KernelCache(dispatcher)
+    numba_private.keep_compiled(dispatcher, KernelCache(function))
     return dispatcher
 
 
-class _Interruptible(CPUDispatcher):
-    """Numba reports Ctrl-C during a kernel that returns arrays as a SystemError. This raises what was meant."""
+def _needs_the_compiler(*_: Any, **__: Any) -> NoReturn:
+    message = "NUMBA_DISABLE_JIT is set, but pecten's kernels work on raw memory and cannot run as plain Python"
+    raise data_error("no-compiler", message, "unset NUMBA_DISABLE_JIT")
 
-    __slots__ = ()
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        try:
-            return super().__call__(*args, **keywords)
-        except SystemError as error:
-            cause: BaseException | None = error
-            while isinstance(cause, SystemError):
-                cause = cause.__cause__
-            if isinstance(cause, KeyboardInterrupt):
-                raise cause from None
-            raise
+@cache
+def _interruptible(base: Any) -> Any:
+    class Interruptible(base):
+        """Numba reports Ctrl-C during a kernel that returns arrays as a SystemError. This raises what was meant."""
+
+        __slots__ = ()
+
+        def __call__(self, *args: Any, **keywords: Any) -> Any:
+            try:
+                return super().__call__(*args, **keywords)
+            except SystemError as error:
+                cause: BaseException | None = error
+                while isinstance(cause, SystemError):
+                    cause = cause.__cause__
+                if isinstance(cause, KeyboardInterrupt):
+                    raise cause from None
+                raise
+
+    return Interruptible
 
 
 def kernel(function: Kernel) -> Kernel:
     """An entry point from Python: compiled on first use, kept on disk, and run without the GIL."""
     dispatcher: Any = _cached(function)
-    if isinstance(dispatcher, CPUDispatcher):
-        dispatcher.__class__ = _Interruptible
+    with suppress(TypeError):  # What cannot be subclassed stays as it is.
+        dispatcher.__class__ = _interruptible(dispatcher.__class__)
     return dispatcher
 
 
 def lean_kernel(function: Kernel) -> Kernel:
     """A kernel that allocates nothing, and so pays for no reference counts."""
-    return _cached(function, _nrt=_COUNT_REFERENCES)
+    return _cached(function, **numba_private.NO_ALLOCATION)
 
 
 def routine(function: Kernel) -> Kernel:
     """A piece of a kernel that allocates nothing. Only kernels can call it."""
-    return numba.njit(error_model="numpy", _nrt=_COUNT_REFERENCES, no_cpython_wrapper=True, no_cfunc_wrapper=True)(
-        function
-    )
+    return numba.njit(error_model="numpy", **ROUTINE_OPTIONS)(function)
 
 
 def inline(function: Kernel) -> Kernel:
     """A routine that is so short or so hot that a call would cost more than its body."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return numba.njit(error_model="numpy", _nrt=_COUNT_REFERENCES, **options)(function)
+    return numba.njit(error_model="numpy", forceinline=True, **ROUTINE_OPTIONS)(function)
 
 
-class _Compilations(event.Listener):
+class _Compilations:
     """Numba compiles under one lock, so these calls nest and never overlap."""
 
     def __init__(self) -> None:
@@ -89,7 +96,7 @@ class _Compilations(event.Listener):
     def clock(self) -> float:
         return time.monotonic() - self._spent if self._stopped_at is None else self._stopped_at
 
-    def on_start(self, _: Any) -> None:
+    def on_start(self) -> None:
         self._depth += 1
         if self._depth > 1:
             return
@@ -103,7 +110,7 @@ class _Compilations(event.Listener):
             self._restores = True
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    def on_end(self, _: Any) -> None:
+    def on_end(self) -> None:
         self._depth = max(0, self._depth - 1)
         if self._depth == 0 and self._stopped_at is not None:
             self._spent, self._stopped_at = time.monotonic() - self._stopped_at, None
@@ -114,7 +121,7 @@ class _Compilations(event.Listener):
 
 
 _COMPILATIONS = _Compilations()
-event.register("numba:compile", _COMPILATIONS)
+numba_private.watch_compiler(_COMPILATIONS.on_start, _COMPILATIONS.on_end)
 
 
 def working_clock() -> float:

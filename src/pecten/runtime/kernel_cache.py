@@ -6,7 +6,6 @@ signature with another's code. And it does not read a folder that it cannot writ
 """
 
 import os
-import pickle
 import stat
 import sys
 import tempfile
@@ -14,15 +13,11 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding as llvm
-from numba.core import compiler, serialize
-from numba.core.runtime import _nrt_python
 
 from pecten.errors import DataError
 from pecten.runtime.files import atomic_write
@@ -57,66 +52,50 @@ def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4)
 
 
-@cache
-def _name_allocators() -> None:
-    for name, address in _nrt_python.c_helpers.items():
-        llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
-
-
-def _provide_symbols(stored: bytes, context: Any) -> None:
-    """Numba defines its allocators' symbols when it starts its compiler, which takes a quarter second and 40 MB.
-
-    Only a kernel that hashes text or calls itself needs more of it than those.
-    """
-    _name_allocators()
-    if b"_numba_hashsecret" in stored or b".numba.unresolved" in stored:
-        context.refresh()
-
-
 class KernelCache:
-    """What a Numba dispatcher asks of its cache. A file that is missing, damaged or unwritable costs only time."""
+    """The compiled forms of one kernel. A file that is missing, damaged or unwritable costs only time."""
 
-    def __init__(self, dispatcher: Any) -> None:
-        self._function, self._options = dispatcher.py_func, sorted(dispatcher.targetoptions.items())
-        self._package = self._function.__module__.partition(".")[0]
-        name = f"{self._function.__module__}.{self._function.__name__}"
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._package = function.__module__.partition(".")[0]
+        name = f"{function.__module__}.{function.__name__}"
         self._family = f"{name}.{sys.implementation.cache_tag}{'-checked' if numba.config.BOUNDSCHECK else ''}"
 
     @property
     def cache_path(self) -> str:
+        """The first folder that is searched."""
         return str(next(self._places()))
 
     def _places(self, create: bool = False) -> Iterator[Path]:
         yield from _folders(self._function.__code__.co_filename)
         yield from _private_folder(create)
 
-    def _name(self, signature: Any, codegen: Any) -> str:
+    def _name(self, signature: Any, target: str) -> str:
         """FAMILY.VERSION.VARIANT.kernel. The values that a closure holds make variants, as signatures do."""
         function = self._function
         shared, own = (function.__code__, function) if function.__closure__ else (function, None)
-        target = (str(self._options), str(codegen.magic_tuple()), int(numba.config.OPT))
         version = fingerprint((shared, numba.__version__, np.__version__), self._package)
         return f"{self._family}.{version}.{fingerprint((own, tuple(signature), target), self._package)}.kernel"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        name = self._name(signature, context.codegen())
+    def load(self, signature: Any, target: str) -> bytes | None:
+        """What `save` wrote for this signature and target, from the first folder that has it whole."""
+        name = self._name(signature, target)
         for folder in self._places():
             try:
                 stored = (folder / name).read_bytes()
             except OSError:
                 continue
             if len(stored) > 4 and stored[:4] == _checksum(stored[4:]):
-                _provide_symbols(stored, context)
                 LOCATIONS[name] = folder
-                return compiler.CompileResult._rebuild(context, *pickle.loads(stored[4:]))
+                return stored[4:]
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        name = self._name(signature, result.codegen)
+    def save(self, signature: Any, target: str, data: bytes | None) -> None:
+        """Write a compiled form into the first folder that takes it. None stands for one that cannot be kept."""
+        name = self._name(signature, target)
         LOCATIONS[name] = None
-        if result.library.has_dynamic_globals:  # It holds addresses of this process.
+        if data is None:
             return
-        data = serialize.dumps(result._reduce())
         for folder in self._places(create=True):
             with suppress(OSError, DataError):
                 folder.mkdir(parents=True, exist_ok=True)

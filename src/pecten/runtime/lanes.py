@@ -15,9 +15,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from pecten.runtime.jit import ROUTINE_OPTIONS
+
 Expression: TypeAlias = Any  # A float, the name of an argument, or (operator, *operands).
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "&": "and_", "|": "or_", "^": "xor", "~": "not_"}
-INLINE = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INLINE = {"forceinline": True, **ROUTINE_OPTIONS}
 
 
 class _Lanes(types.Type):

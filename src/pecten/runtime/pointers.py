@@ -108,11 +108,14 @@ def stack_address(_: Any, count: Any) -> Any:
     return types.int64(count), build
 
 
-def entry_address(function: Any, arity: int) -> int:
-    """The address, for `call_at`, of a kernel from words to a word. This compiles it, or loads it."""
-    parameters = (types.int64,) * arity
-    function.compile(parameters)
-    return types.CompileResultWAP(function.overloads[parameters]).address
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """The place of an integer's lowest set bit."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return word(word), build
 
 
 @intrinsic

@@ -15,12 +15,11 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pecten.runtime import lanes
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
 from pecten.runtime.lanes import any_of
-from pecten.runtime.pointers import Pointer
+from pecten.runtime.pointers import Pointer, trailing_zeros
 
 WINDOW, SET_WORDS = 256, 4
 # A proof. SPAN is `lowest << 32 | highest` of its positions. LIST is 0, or the place of (length, *literals).
