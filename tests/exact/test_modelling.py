@@ -1,5 +1,6 @@
 """Weighted alternatives in a head, and observations in a program's text."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -44,7 +45,7 @@ def test_alternatives_without_a_body_mean_what_an_exclusive_set_does(provenance)
         ("{0.5::a(), 0.25::b()} = n(1)", 0.125),
         ("{0.5::a(), b()} = n(1)", 0.5),
         ("{w::a(); 1 - w::b()} = n(x), w == (x as f64) / 4", 0.5),
-        ("{(1 / (x - 1)) as f64 / 2::a(); 0.5::b()} = n(x)", 0),
+        ("{$log((x - 1) as f64) + 0.5::a(); 0.5::b()} = n(x)", 0),
     ],
 )
 def test_each_derivation_has_a_draw_of_its_own(rule, expected):
@@ -96,6 +97,43 @@ def test_a_layer_conditions_each_sample_and_has_gradients(as_lists):
     expected = joint[:, 0] / joint.sum(1)
     same(found, expected)
     same(torch.autograd.grad(found.sum(), start)[0], torch.autograd.grad(expected.sum(), start)[0])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_likeliest_world_of_a_hidden_chain_is_its_likeliest_path(seed):
+    rng = np.random.default_rng(seed)
+    moves, shows = rng.dirichlet([0.7, 0.7], 2), rng.dirichlet([0.7, 0.7, 0.7], 2)
+    seen = rng.integers(2, size=5)
+    ctx = context("type move(i32, f64, f64), show(i32, f64, f64)\nrel at(0, 0)", "exact")
+    ctx.add_facts("move", [(state, *row) for state, row in enumerate(moves)])
+    ctx.add_facts("show", [(state, *row[:2]) for state, row in enumerate(shows)])
+    ctx.add_rule("{a::at(t + 1, 0); b::at(t + 1, 1)} = at(t, s), t < 4, move(s, a, b)")
+    ctx.add_rule("{a::sign(t, 0); b::sign(t, 1)} = at(t, s), show(s, a, b)")
+    ctx.add_program("observe " + ", ".join(f"sign({t}, {sign})" for t, sign in enumerate(seen)))
+    paths = [(0, *rest) for rest in itertools.product(range(2), repeat=4)]
+    joint = {path: moves[path[:-1], path[1:]].prod() * shows[path, seen].prod() for path in paths}
+    best = ctx.most_probable_world()
+    assert tuple(state for _, state in best.relation("at")) == max(joint, key=joint.get)
+    for world in [best, *ctx.sample_worlds(5)]:
+        path = tuple(state for _, state in world.relation("at"))
+        assert world.probability == pytest.approx(joint[path] / sum(joint.values()))
+        assert len(world.facts) == 4 + 5
+
+
+def test_an_explanation_marks_what_is_exclusive():
+    program = """
+        rel go = {0.5::"bus"; 0.25::"tram"}
+        rel sky = {0.5::"sun"; 0.5::"rain"}
+        rel 0.5::awake()
+        rel {0.5::late(); 0.25::early()} = go(_), sky("sun"), awake()
+        rel there() = late() or early()"""
+    explanation = context(program, "exact").explain("there()", 4)
+    groups = {each.fact: each.group for each in explanation.influences}
+    assert groups['go("bus")'] == groups['go("tram")'] != groups['sky("sun")'] and groups["awake()"] is None
+    assert groups["the draw of late()"] in [each.group for each in explanation.influences if "early" in each.fact]
+    steps = [line.step for proof in explanation.proofs for line in proof.lines() if line.step.kind == "fact"]
+    assert len(steps) == 12 and all(step.group == groups[step.text] for step in steps)
+    assert "[fact, exclusive group " in explanation.to_text() and "exclusive group" in explanation.to_svg()
 
 
 def test_an_explanation_names_the_draws():

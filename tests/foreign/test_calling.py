@@ -169,3 +169,33 @@ def test_the_options_survive_a_pickle():
     ctx = applied(function(lambda calls: [len(calls)] * len(calls), batched=True, pure=True, workers=2), 4)
     with warnings.catch_warnings(action="error"):
         assert rows(pickle.loads(pickle.dumps(ctx)), "out") == [(x, 2) for x in range(4)]
+
+
+def test_a_layer_with_a_pure_function_is_grounded_once():
+    ctx = context("type n(i32)\nrel out($f(x)) = n(x)", "diffexact", [function(lambda x: x // 2, pure=True)])
+    ctx.set_input_mapping("n", range(4), disjunctive=True)
+    layer = ctx.forward_function("out", range(2))
+    assert [layer(n=torch.full((1, 4), p)).tolist() for p in (0.25, 0.125)] == [[[0.5, 0.5]], [[0.25, 0.25]]]
+    assert (layer.counts.groundings, layer.counts.runs) == (1, 0)
+
+
+@pytest.mark.parametrize("by_index", [True, False])
+def test_stored_rows_of_a_parameter_learn_or_are_refused(by_index):
+    table = torch.nn.Parameter(torch.tensor([[1.0, -1.0]]))
+    ctx = context("type e(Tensor), q(Tensor)\nrel near() = e(v), q(x), soft_eq<Tensor>(v, x)", "diffexact")
+    ctx.add_facts("e", [(None, (table[0] if by_index else next(iter(table)),))])
+    layer, optimiser = ctx.forward_function("near", ()), torch.optim.SGD([table], lr=2)
+
+    def train():
+        for _ in range(5):
+            optimiser.zero_grad()
+            near = layer(q=[[(None, (torch.ones(2),))]])
+            (-near.sum()).backward()
+            optimiser.step()
+        return near.item()
+
+    if by_index:
+        assert train() > 0.9
+    else:
+        with pytest.raises(pecten.DataError, match="by index"):
+            train()

@@ -222,3 +222,18 @@ def test_a_probability_of_zero_has_its_gradient(provenance):
     x = torch.tensor([[0.0, 0.5]], requires_grad=True)
     module = layer(PATH + "type item(i32)\nrel out() = item(0), item(1)", range(2), (), provenance=provenance)
     same(torch.autograd.grad(module(item=x).sum(), x)[0], [[0.5, 0]])
+
+
+def test_scallopys_ways_to_build_a_layer():
+    program = "type a(i32, i32), b(i32) rel c(y) = a(_, y) rel d(x) = b(x)"
+    grid = pecten.Map({0: range(2), 1: range(2)}, retain_k=1, sample_dim=1)
+    layer = pecten.Module(
+        program=program,
+        input_mappings={"a": pecten.Map(grid), "b": None},
+        output_relation="c",
+        output_mappings={"c": range(2), "d": range(2)},
+    )
+    inputs = {"a": torch.tensor([[[0.5, 0.25], [0.125, 0.75]]]), "b": [[(0.5, (1,))]]}
+    assert layer.forward_fn(**inputs).tolist() == [[0.5, 0.75]] and not list(layer.children())
+    layer.forward_fn.ctx.set_sample_topk_facts("a", 1)
+    assert layer(**inputs).tolist() == [[0, 0.75]]

@@ -50,5 +50,7 @@ def declared_outputs(
     if mappings is not None and not isinstance(mappings, Mapping):
         hint = "write `{relation: mapping}`, or use `output_mapping` for one relation"
         raise data_error("bad-mapping", "`output_mappings` is not a dictionary", hint)
-    wanted = {} if relation is None else {relation: mapping}
-    return tuple(Output.of(knowledge, name, each) for name, each in {**wanted, **(mappings or {})}.items())
+    mappings = mappings or {}
+    if relation is not None:  # As in scallopy, it is then the only output.
+        return (Output.of(knowledge, relation, mappings.get(relation, mapping)),)
+    return tuple(Output.of(knowledge, name, each) for name, each in mappings.items())

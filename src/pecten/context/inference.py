@@ -20,7 +20,7 @@ from pecten.provenance.base import Provenance
 from pecten.provenance.registry import EXACTLY, IN_BOUNDS
 
 if TYPE_CHECKING:
-    from pecten.context.explanations.model import Explanation
+    from pecten.context.explanations.explanation import AtomExplanation
 
 MOST_STEPS = 1 << 60
 ROUNDING = 1e-9
@@ -112,7 +112,7 @@ class Inference(Settings):
         pairs = dict(zip(bounds.tuples(), bounds.plain_tags or ()))
         return [Approximation(row, values.get(row, 0.0), *pairs.get(row, (0.0, 0.0))) for row in pairs | values]
 
-    def explain(self, atom: str, proofs: int = 3) -> "Explanation":
+    def explain(self, atom: str, proofs: int = 3) -> "AtomExplanation":
         """The best proofs of an atom and each uncertain fact's influence on it, or why it was not derived."""
         from pecten.context.explanations.explainer import explain
 

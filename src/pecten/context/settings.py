@@ -32,9 +32,13 @@ class Settings:
 
     def set_input_mapping(self, relation: str, input_mapping: Any, *args: Any, **options: Any) -> None:
         """Say which fact each entry of a layer's input tensor stands for. It takes the options of `InputMapping`."""
+        self._knowledge.arity(relation)
+        if input_mapping is None:  # It takes lists of facts.
+            others = {name: each for name, each in self._knowledge.mappings.items() if name != relation}
+            self._knowledge = replace(self._knowledge, mappings=others)
+            return
         given = isinstance(input_mapping, InputMapping)
         mapping = copy.copy(input_mapping) if given else InputMapping(input_mapping, *args, **options)
-        self._knowledge.arity(relation)
         knowledge = self._knowledge.pinned(relation, mapping.tuples[0])
         knowledge.mapped_block(relation, mapping.tuples, "input mapping")
         self._knowledge = replace(knowledge, mappings={**knowledge.mappings, relation: mapping})

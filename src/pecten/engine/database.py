@@ -53,6 +53,13 @@ class Options:
     observations: tuple[Observation, ...] = ()
 
 
+class WeightedDraws(NamedTuple):
+    """Some draws among weighted alternatives. Each is made in the worlds in which its derivation holds."""
+
+    variables: Array  # [draws, alternatives]
+    conditions: Array  # [literals, draws]: the nodes of that derivation's uncertain literals.
+
+
 class Prepared(NamedTuple):
     """Some nodes of a run, ready to be evaluated under any weights for its `inputs`."""
 
@@ -88,6 +95,7 @@ class Database:
         self.derivations: dict[str, int] = {}  # How many each stratum recorded, by its first relation.
         self.budget = Budget(options.limits)
         self.variables: dict[FactBlock, Array] = {}  # For each fact of a block, its input variable or -1.
+        self.weighted_draws: list[WeightedDraws] = []
         self.unfinished: list[str] = []  # The relations that the iteration limit cut short.
         self.failures: Counter[Span] = Counter()  # How many derivations each expression has dropped.
         self.warnings: dict[Span, Diagnostic] = {}

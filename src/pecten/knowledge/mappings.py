@@ -35,6 +35,15 @@ class InputMapping:
         sample_strategy: str | None = "top",
         supports_disjunctions: bool = False,
     ) -> None:
+        if isinstance(mapping, InputMapping):  # It keeps the options that are not given anew.
+            old = vars(mapping)
+            disjunctive = disjunctive or old["disjunctive"]
+            disjunctive_dim = old["disjunctive_dim"] if disjunctive_dim is None else disjunctive_dim
+            retain_threshold = old["retain_threshold"] if retain_threshold is None else retain_threshold
+            retain_k = old["retain_k"] if retain_k is None else retain_k
+            sample_dim = old["sample_dim"] if sample_dim is None else sample_dim
+            sample_strategy = old["sample_strategy"] if sample_strategy == "top" else sample_strategy
+            supports_disjunctions = supports_disjunctions or old["supports_disjunctions"]
         self.kind, self.shape, elements = _read(mapping)
         self.is_singleton = not any(isinstance(element, tuple) for element in elements)
         self.tuples = [element if isinstance(element, tuple) else (element,) for element in elements]
@@ -50,7 +59,7 @@ class InputMapping:
         self.disjunctive, self.disjunctive_dim = disjunctive, disjunctive_dim
         self.retain_threshold, self.sample_dim, self.sample_strategy = retain_threshold, sample_dim, sample_strategy
         self.supports_disjunctions = supports_disjunctions
-        self.set_sample_topk_facts(retain_k)
+        self._retain(retain_k)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _STORED}
@@ -77,6 +86,11 @@ class InputMapping:
         return self.retain_k is not None and self.sample_strategy == "categorical"
 
     def set_sample_topk_facts(self, amount: int | None) -> None:
+        """Keep only so many entries of each sample. As in scallopy, this clears `sample_dim`."""
+        self.sample_dim = None
+        self._retain(amount)
+
+    def _retain(self, amount: int | None) -> None:
         most = len(self.tuples) if self.sample_dim is None else self.shape[self.sample_dim]
         if amount is not None and (amount < 1 or (amount > most and self.sample_strategy != "categorical")):
             raise _bad(f"`retain_k` is {amount}, but there are {most} entries to choose from", f"give 1 to {most}")
@@ -144,6 +158,8 @@ class InputMapping:
 
 
 def _read(mapping: Any) -> tuple[str, tuple[int, ...], list[Any]]:
+    if isinstance(mapping, InputMapping):
+        return mapping.kind, mapping.shape, [row[0] if mapping.is_singleton else row for row in mapping.tuples]
     if isinstance(mapping, dict):
         if not mapping or set(mapping) != set(range(len(mapping))):
             raise _bad("the keys of a dictionary must be 0, 1, …")

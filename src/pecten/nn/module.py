@@ -164,6 +164,11 @@ class Module(torch.nn.Module):
         """What `print(model)` shows of the layer."""
         return f"provenance={self.ctx.provenance!r}, outputs={[output.relation for output in self._outputs]}"
 
+    @property
+    def forward_fn(self) -> Self:
+        """The layer itself. In scallopy, a `Module` wraps a forward function of this name."""
+        return self
+
     def forward(
         self,
         disjunctions: Mapping[str, Any] | None = None,

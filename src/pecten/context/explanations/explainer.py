@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from pecten.compiler.plan import Plan
+from pecten.context.explanations.explanation import AtomExplanation
 from pecten.context.explanations.failures import nearest_rule
-from pecten.context.explanations.model import Explanation, Influence, Place
+from pecten.context.explanations.groups import GroupNumbers
+from pecten.context.explanations.model import Influence, Place
 from pecten.context.explanations.proofs import ProofFinder
 from pecten.context.explanations.witnesses import with_witnesses
 from pecten.engine.database import Database, Observation
@@ -21,12 +23,13 @@ from pecten.runtime.jit import Array
 GOAL = "#explained"
 
 
-def explain(knowledge: Knowledge, atom: str, proofs: int, probabilistic: bool) -> Explanation:
+def explain(knowledge: Knowledge, atom: str, proofs: int, probabilistic: bool) -> AtomExplanation:
     """If it is `probabilistic`, the program means its possible worlds; otherwise its tags are ignored."""
     knowledge = replace(
         knowledge, program=with_atoms(knowledge.program, {GOAL: Observation(atom, True)}), stop_at_goal=False
     )
-    provenance, options = WITH_INFLUENCE if probabilistic else UNIT, knowledge.options
+    provenance = WITH_INFLUENCE if probabilistic else UNIT
+    options = knowledge.options
     plan, pool = knowledge.plan([GOAL]), knowledge.pool.fork()
     facts = knowledge.facts(plan, provenance, pool)
 
@@ -35,7 +38,8 @@ def explain(knowledge: Knowledge, atom: str, proofs: int, probabilistic: bool) -
 
     database = run(plan)
     nodes = database.nodes_of(GOAL)
-    result = Explanation(atom, len(nodes) > 0, observations=list(map(str, options.observations)))
+    groups = GroupNumbers()
+    result = AtomExplanation(atom, len(nodes) > 0, observations=list(map(str, options.observations)))
     if probabilistic:
         prepared = database.prepare(nodes)
         found = prepared.evaluator(prepared.inputs.weights[None], True, draws=database.draws)
@@ -43,22 +47,24 @@ def explain(knowledge: Knowledge, atom: str, proofs: int, probabilistic: bool) -
         result.derived = result.derived and bool(exists)
         result.probability, result.method = float(found.values.sum()), found.method
         gradient = prepared.through_pullbacks(pulled(found, np.ones((1, len(nodes)))))
-        result.influences = _influences(prepared.inputs, gradient[0])
+        result.influences = _influences(database, prepared.inputs, gradient[0], groups)
     if not result.derived:
         result.failure = nearest_rule(plan, GOAL, run)
         return result
     # With witnesses, a recursion takes two rounds for each of its own.
     witnessed, witnesses = with_witnesses(plan, GOAL)
     database = run(witnessed, None if options.iteration_limit is None else 2 * options.iteration_limit + 2)
-    result.proofs = ProofFinder(database, witnesses, facts).best(GOAL, proofs, probabilistic)
+    result.proofs = ProofFinder(database, witnesses, facts, groups).best(GOAL, proofs, probabilistic)
     return result
 
 
-def _influences(inputs: UsedInputs, gradient: Array) -> list[Influence]:
+def _influences(database: Database, inputs: UsedInputs, gradient: Array, groups: GroupNumbers) -> list[Influence]:
     sizes = np.abs(gradient)
     # Under evidence, a fact without influence can be left with the rounding error of a difference.
-    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 1e-14 * sizes.max(initial=0.0))].tolist()
-    return [
-        Influence(label.text, float(inputs.weights[variable]), float(gradient[variable]), Place.of(label.span))
-        for variable, label in zip(order, map(inputs.label, order))
-    ]
+    count = np.count_nonzero(sizes > 1e-14 * sizes.max(initial=0.0))
+    order = np.argsort(-sizes, kind="stable")[:count]
+    influences = []
+    for variable, group in zip(order.tolist(), groups.of_inputs(database, inputs, order)):
+        label, weight = inputs.label(variable), float(inputs.weights[variable])
+        influences.append(Influence(label.text, weight, float(gradient[variable]), Place.of(label.span), group))
+    return influences

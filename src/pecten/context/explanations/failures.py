@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from pecten.compiler import ir
@@ -13,7 +14,7 @@ from pecten.context.explanations.witnesses import Instance, holding, premises, r
 from pecten.engine.database import Database
 
 
-class _Probe(NamedTuple):
+class _RuleTrial(NamedTuple):
     clause: ir.Clause
     conditions: list[Any]
     stages: list[ir.Atom]  # The bindings after matching the head, and then after each condition.
@@ -31,13 +32,13 @@ def nearest_rule(original: Plan, goal: str, run: Callable[[Plan], Database]) -> 
     asked = ir.Atom("#asked", tuple(atom.terms[i] for i in known), atom.span)
     plan.kinds[asked.relation] = tuple(plan.types[term] for term in asked.terms)
     _add_stratum(plan, asked, bound.ready)
-    probes = [
-        _probe(plan, clause, replace(asked, terms=tuple(clause.head.terms[i] for i in known)))
+    trials = [
+        _trial(plan, clause, replace(asked, terms=tuple(clause.head.terms[i] for i in known)))
         for clause in clauses
         if clause.head.relation == atom.relation
     ]
     database = run(plan)
-    misses = [_miss(database, probe) for probe in probes if len(database.tables[probe.stages[0].relation])]
+    misses = [_miss(database, trial) for trial in trials if len(database.tables[trial.stages[0].relation])]
     return max(misses, key=lambda miss: miss[0])[1] if misses else None
 
 
@@ -46,23 +47,27 @@ def _add_stratum(plan: Plan, head: ir.Atom, body: list[Any]) -> None:
     plan.strata.append(Stratum([head.relation], [ir.Clause(head, body, head.span)], None, reads, False))
 
 
-def _probe(plan: Plan, clause: ir.Clause, asked: ir.Atom) -> _Probe:
-    probe, body = _Probe(clause, [], []), [asked]
+def _trial(plan: Plan, clause: ir.Clause, asked: ir.Atom) -> _RuleTrial:
+    trial, body = _RuleTrial(clause, [], []), [asked]
     pending = [literal for literal in clause.body if not isinstance(literal, ir.Coin | ir.Choice)]
     while True:
         stage = holding(plan, f"#stage {len(plan.strata)}", body, clause.span)
         _add_stratum(plan, stage, list(map(weightless, body)))
-        probe.stages.append(stage)
+        trial.stages.append(stage)
         ready = [literal for literal in pending if not bind([stage, literal], plan.symbols.constants).stuck]
         if not ready:
-            return probe
-        # Tests come as early as they can, and then atoms that share a variable, in the order of the text.
-        literal = min(
-            ready, key=lambda each: (1 + set(each.terms).isdisjoint(stage.terms)) if isinstance(each, ir.Atom) else 0
-        )
+            return trial
+        literal = min(ready, key=partial(_turn, stage))
         pending.remove(literal)
-        probe.conditions.append(literal)
+        trial.conditions.append(literal)
         body = [stage, *bind([stage, literal], plan.symbols.constants).ready[1:]]
+
+
+def _turn(stage: ir.Atom, literal: Any) -> int:
+    """Tests come as early as they can, then atoms that share a variable with the stage, and then the other atoms."""
+    if not isinstance(literal, ir.Atom):
+        return 0
+    return 2 if set(literal.terms).isdisjoint(stage.terms) else 1
 
 
 def _is_written(literal: Any) -> bool:
@@ -72,11 +77,11 @@ def _is_written(literal: Any) -> bool:
     return not isinstance(literal, ir.Atom) or not ir.is_always_certain(literal.relation)
 
 
-def _miss(database: Database, probe: _Probe) -> tuple[tuple[float, int], Failure]:
+def _miss(database: Database, trial: _RuleTrial) -> tuple[tuple[float, int], Failure]:
     """How near the rule came: the share of its conditions that held, and their number."""
-    passed = sum(len(database.tables[stage.relation]) > 0 for stage in probe.stages) - 1
-    instance = Instance(database, probe.stages[passed], int(database.order_of(probe.stages[passed].relation)[0]))
-    held = [instance.text(literal) for literal in probe.conditions[:passed] if _is_written(literal)]
-    failed = instance.text(probe.conditions[passed]) if passed < len(probe.conditions) else None
-    share = len(held) / max(len(held) + (failed is not None), sum(map(_is_written, probe.conditions)), 1)
-    return (share, len(held)), Failure(rule_text(probe.clause.span), Place.of(probe.clause.span), held, failed)
+    passed = sum(len(database.tables[stage.relation]) > 0 for stage in trial.stages) - 1
+    instance = Instance(database, trial.stages[passed], int(database.order_of(trial.stages[passed].relation)[0]))
+    held = [instance.text(literal) for literal in trial.conditions[:passed] if _is_written(literal)]
+    failed = instance.text(trial.conditions[passed]) if passed < len(trial.conditions) else None
+    share = len(held) / max(len(held) + (failed is not None), sum(map(_is_written, trial.conditions)), 1)
+    return (share, len(held)), Failure(rule_text(trial.clause.span), Place.of(trial.clause.span), held, failed)

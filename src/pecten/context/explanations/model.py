@@ -1,6 +1,5 @@
 """An explanation as data."""
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -9,8 +8,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pecten.errors import Source, Span
-
-JSON_VERSION = 1
 
 
 @lru_cache(16)
@@ -29,18 +26,20 @@ class Place:
     @staticmethod
     def of(span: Span | None) -> "Place | None":
         """Where a span starts, or None for something that has no text."""
-        return Place(span.source.name, bisect_left(_line_ends(span.source), span.start) + 1) if span else None
+        if span is None:
+            return None
+        return Place(span.source.name, bisect_left(_line_ends(span.source), span.start) + 1)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class ProofStep:
     """One line of a proof. A step that is used twice is one object.
 
     `kind` is "rule" for an atom that `rule` derives from its `premises`. The leaves are "fact", "negation",
-    "aggregate", "predicate" for a foreign one, "chance" for a probabilistic rule's coin, and "choice".
+    "aggregate", "predicate" for a foreign one, "chance" for a rule's coin or draw, and "choice".
     """
 
     kind: str
@@ -48,13 +47,14 @@ class Step:
     place: Place | None = None
     probability: float | None = None  # Of an uncertain fact, aggregate or coin.
     rule: str | None = None
-    premises: list["Step"] = field(default_factory=list, repr=False)
+    premises: list["ProofStep"] = field(default_factory=list, repr=False)
+    group: int | None = None  # Facts with the same number exclude each other.
 
 
-class Line(NamedTuple):
+class ProofLine(NamedTuple):
     """A step as it is shown: at a depth below the root of its proof."""
 
-    step: Step
+    step: ProofStep
     depth: int
     last: bool  # Whether it is the last premise of its parent.
     repeated: bool  # Whether its premises were listed before, and are left out here.
@@ -64,15 +64,15 @@ class Line(NamedTuple):
 class Proof:
     """One way to derive an atom, as a tree of steps."""
 
-    root: Step
+    root: ProofStep
     probability: float | None  # That all its leaves hold, before any observation.
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self) -> Iterator[ProofLine]:
         """The tree in reading order."""
         pending, seen = [(self.root, 0, True)], set()
         while pending:
             step, depth, last = pending.pop()
-            yield Line(step, depth, last, step in seen and bool(step.premises))
+            yield ProofLine(step, depth, last, step in seen and bool(step.premises))
             if step not in seen:
                 seen.add(step)
                 pending += [(premise, depth + 1, i == 0) for i, premise in enumerate(reversed(step.premises))]
@@ -92,6 +92,7 @@ class Proof:
                 "place": step.place and asdict(step.place),
                 "probability": step.probability,
                 "rule": step.rule,
+                "group": step.group,
                 "premises": [numbers[premise] for premise in step.premises],
             }
             for step in numbers
@@ -107,6 +108,7 @@ class Influence:
     probability: float
     influence: float  # The derivative of the atom's probability by this fact's.
     place: Place | None
+    group: int | None = None  # As in a proof's steps.
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +122,7 @@ class Failure:
 
 
 @dataclass(eq=False, repr=False)
-class Explanation:
+class Findings:
     """Why an atom holds, with its `proofs` and `influences`, or why it does not, as a `failure`."""
 
     atom: str
@@ -131,32 +133,3 @@ class Explanation:
     proofs: list[Proof] = field(default_factory=list)
     influences: list[Influence] = field(default_factory=list)  # Strongest first.
     failure: Failure | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        """Everything as plain data, with the `version` of that form."""
-        return {
-            "version": JSON_VERSION,
-            **vars(self),
-            "proofs": [proof.to_dict() for proof in self.proofs],
-            "influences": list(map(asdict, self.influences)),
-            "failure": self.failure and asdict(self.failure),
-        }
-
-    def to_json(self) -> str:
-        """`to_dict` as JSON."""
-        return json.dumps(self.to_dict(), indent=2)
-
-    def to_text(self) -> str:
-        """The text that `pecten explain` prints."""
-        from pecten.context.explanations.text import as_text
-
-        return as_text(self)
-
-    def to_svg(self) -> str:
-        """A picture of the proofs as trees and of the influences as bars."""
-        from pecten.context.explanations.picture import as_svg
-
-        return as_svg(self)
-
-    __str__ = __repr__ = to_text
-    _repr_svg_ = to_svg

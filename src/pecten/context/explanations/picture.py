@@ -1,9 +1,10 @@
 """An explanation as SVG: each proof as a tree that grows to the right, and the influences as bars."""
 
+from dataclasses import replace
 from html import escape
 
 from pecten.context.explanations import text
-from pecten.context.explanations.model import Explanation, Line, Proof
+from pecten.context.explanations.model import Findings, Proof, ProofLine
 
 MARGIN, GAP, ROW, BOX, LINE, BAR = 16, 28, 48, 40, 22, 110
 LETTER, SMALL_LETTER = 7.9, 6.1  # Widths in the monospaced fonts of 13 and 10 pixels.
@@ -12,7 +13,7 @@ FILLS = {"rule": "#e3edf9", "fact": "#e2f3e4", "negation": "#fbe4e1"}
 OTHER_FILL, INK, FAINT, RAISES, LOWERS = "#fcf1d8", "#1c2530", "#5a6673", "#2f74b5", "#d0642f"
 
 
-def as_svg(explanation: Explanation) -> str:
+def as_svg(explanation: Findings) -> str:
     """The whole picture."""
     canvas = _Canvas()
     for number, line in enumerate(text.heading(explanation)):
@@ -43,7 +44,8 @@ class _Canvas:
 
     def write(self, x: float, y: float, words: str, small: bool = False, bold: bool = False) -> None:
         style = f'font-size="10" fill="{FAINT}"' if small else f'font-size="13" fill="{INK}"'
-        style += ' font-weight="bold"' * bold
+        if bold:
+            style += ' font-weight="bold"'
         self.parts.append(f'<text x="{x:.0f}" y="{y:.0f}" {style} xml:space="preserve">{escape(words)}</text>')
         self.width = max(self.width, x + len(words) * (SMALL_LETTER if small else LETTER))
 
@@ -57,7 +59,7 @@ class _Canvas:
         self.width = max(self.width, x + width)
 
 
-def _captions(line: Line) -> tuple[str, str]:
+def _captions(line: ProofLine) -> tuple[str, str]:
     step = line.step
     if step.rule and not line.repeated:
         return _cut(text.label(step)), f"{_cut(step.rule, MOST_LETTERS - 10)}, line {step.place and step.place.line}"
@@ -70,7 +72,8 @@ def _tree(canvas: _Canvas, proof: Proof) -> None:
     widths = [16 + max(LETTER * len(above), SMALL_LETTER * len(below)) for above, below in captions]
     ends: list[tuple[float, float]] = []  # For each ancestor: where the branches to its premises start.
     for number, (line, (above, below), width) in enumerate(zip(lines, captions, widths)):
-        canvas.y += ROW * (number > 0 and line.depth <= lines[number - 1].depth)
+        if number > 0 and line.depth <= lines[number - 1].depth:  # A first premise stays in its parent's row.
+            canvas.y += ROW
         del ends[line.depth :]
         x, middle = ends[-1][0] + GAP if ends else MARGIN, canvas.y + BOX / 2
         if ends:
@@ -86,13 +89,13 @@ def _tree(canvas: _Canvas, proof: Proof) -> None:
         canvas.line(rest)
 
 
-def _bars(canvas: _Canvas, explanation: Explanation) -> None:
+def _bars(canvas: _Canvas, explanation: Findings) -> None:
     strongest = explanation.influences[: text.MOST_INFLUENCES]
     scale = max(abs(each.influence) for each in strongest)
     zero = MARGIN + BAR * max(0, -min(each.influence for each in strongest)) / scale
     for each in strongest:
         length = BAR * each.influence / scale
         canvas.box(zero + min(length, 0), canvas.y + 3, abs(length), 14, RAISES if length > 0 else LOWERS, each.fact)
-        caption = f"{each.influence:+.6f}  {each.probability:.6g}::{each.fact}"
+        caption = text.influence_label(replace(each, place=None))
         canvas.write(zero + BAR + 10, canvas.y + 14, _cut(caption, 2 * MOST_LETTERS))
         canvas.y += LINE

@@ -13,7 +13,8 @@ from itertools import compress
 import numpy as np
 
 from pecten.compiler import ir
-from pecten.context.explanations.model import Place, Proof, Step
+from pecten.context.explanations.groups import GroupNumbers
+from pecten.context.explanations.model import Place, Proof, ProofStep
 from pecten.context.explanations.witnesses import Instance, Witness, premises, rule_text, term_columns
 from pecten.context.results.worlds import EVERY_INPUT, holding_in
 from pecten.engine.database import Database, fact_label
@@ -32,12 +33,17 @@ from pecten.runtime.jit import Array
 MORE_CANDIDATES = 24
 WORLD_BUDGET = 4_000_000
 
-Expansion = tuple[Step, list[int | Step]]  # A step, and its premises: finished leaves, or nodes.
+Expansion = tuple[ProofStep, list[int | ProofStep]]  # A step, and its premises: finished leaves, or nodes.
 
 
 class ProofFinder:
-    def __init__(self, database: Database, witnesses: Sequence[Witness], facts: Sequence[FactBlock]) -> None:
+    """Builds that graph from a run with witnesses, and searches it."""
+
+    def __init__(
+        self, database: Database, witnesses: Sequence[Witness], facts: Sequence[FactBlock], groups: GroupNumbers
+    ) -> None:
         self.database, self.recording = database, Recording()
+        self._groups = groups
         self._rows: dict[str, tuple[Table, Array]] = {}  # For each relation, an index and the node of each row.
         self._events: list[Array] = [np.empty(0, np.int64)]  # For each input, its node in the run's own graph.
         self._firsts: list[int] = []  # Where each run of derivations starts, and how to show one of them.
@@ -95,8 +101,8 @@ class ProofFinder:
         recording.derive(chain, np.append(TRUE, chain[:-1]), np.append(TRUE, events))
         return int(chain[-1])
 
-    def _tree(self, root: int, variables: list[int]) -> Step:
-        kinds, steps = self.recording.kinds, dict[int, Step]()
+    def _tree(self, root: int, variables: list[int]) -> ProofStep:
+        kinds, steps = self.recording.kinds, dict[int, ProofStep]()
         given = np.append(TRUE, np.flatnonzero(np.isin(kinds, variables)))
         chosen = first_derivations(self.recording.derivations, len(kinds), given)
         pending, expansions = [root], dict[int, Expansion]()
@@ -146,7 +152,8 @@ class ProofFinder:
         def expand(fact: int) -> Expansion:
             label = fact_label(block, fact, database.pool, database.plan.symbols.relations)
             weight = None if variables[fact] < 0 else float(self._run_weights[variables[fact]])
-            return Step("fact", label.text, Place.of(label.span), weight), []
+            group = self._groups.of_fact(block, fact) if database.provenance.exclusive else None
+            return ProofStep("fact", label.text, Place.of(label.span), weight, group=group), []
 
         leaves = self._leaves(events, block.groups if database.provenance.exclusive else None)
         self._derive(self._nodes(block.relation, block.columns), leaves, expand)
@@ -163,29 +170,35 @@ class ProofFinder:
         def expand(row: int) -> Expansion:
             instance, place = Instance(self.database, witness.atom, row), Place.of(clause.span)
             kind = "part" if ir.is_internal(clause.head.relation) else "rule"
-            step = Step(kind, instance.text(clause.head), place, rule=rule_text(clause.span))
+            step = ProofStep(kind, instance.text(clause.head), place, rule=rule_text(clause.span))
             return step, list(self._premises(clause, instance, {atom: int(each[row]) for atom, each in nodes.items()}))
 
         self._derive(self._nodes(clause.head.relation, columns(clause.head.terms)), bodies, expand)
 
-    def _premises(self, clause: ir.Clause, instance: Instance, nodes: dict[ir.Atom, int]) -> Iterator[int | Step]:
+    def _premises(self, clause: ir.Clause, instance: Instance, nodes: dict[ir.Atom, int]) -> Iterator[int | ProofStep]:
         for literal in sorted(
             clause.body, key=lambda each: (each.atom if isinstance(each, ir.Not) else each).span.start
         ):
             if isinstance(literal, ir.Atom) and literal.relation in self._aggregates:
                 weight = float(self._weights[self.recording.kinds[nodes[literal]]])
-                yield Step("aggregate", instance.text(literal), Place.of(literal.span), weight if weight < 1 else None)
+                yield ProofStep(
+                    "aggregate", instance.text(literal), Place.of(literal.span), weight if weight < 1 else None
+                )
             elif isinstance(literal, ir.Atom) and literal in nodes:
                 yield nodes[literal]
             elif isinstance(literal, ir.Not):
-                yield Step("negation", instance.text(literal))
+                yield ProofStep("negation", instance.text(literal))
             elif isinstance(literal, ir.Call) and not ir.is_internal(literal.predicate.name):
-                yield Step("predicate", instance.text(literal))
+                yield ProofStep("predicate", instance.text(literal))
             elif isinstance(literal, ir.Coin) and self.database.provenance.probabilistic:
-                yield Step("chance", "the rule fires", Place.of(literal.span), instance.value(literal.tag))
+                yield ProofStep("chance", "the rule fires", Place.of(literal.span), instance.value(literal.tag))
             elif isinstance(literal, ir.Choice) and literal.weights:
                 if self.database.provenance.probabilistic:
                     text = f"alternative {literal.index + 1} of {literal.count} is drawn"
-                    yield Step("chance", text, Place.of(literal.span), instance.value(literal.weights[literal.index]))
+                    yield ProofStep(
+                        "chance", text, Place.of(literal.span), instance.value(literal.weights[literal.index])
+                    )
             elif isinstance(literal, ir.Choice):
-                yield Step("choice", f"head {literal.index + 1} of {literal.count} is chosen", Place.of(literal.span))
+                yield ProofStep(
+                    "choice", f"head {literal.index + 1} of {literal.count} is chosen", Place.of(literal.span)
+                )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from pecten.context.explanations.model import Explanation, Line, Proof, Step
+from pecten.context.explanations.model import Findings, Influence, Proof, ProofLine, ProofStep
 from pecten.errors import plural
 
 MOST_LINES = 200
@@ -15,17 +15,19 @@ def shown(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def heading(explanation: Explanation) -> list[str]:
+def heading(explanation: Findings) -> list[str]:
     """The first lines: whether the atom holds and how likely that is, or why it does not."""
-    given = [f"given {', '.join(explanation.observations)}"] * bool(explanation.observations)
     if not explanation.derived:
         return [f"{explanation.atom} is not derived", *_failure(explanation)]
     if explanation.probability is None:
         return [f"{explanation.atom} holds"]
-    return [f"{explanation.atom} has probability {explanation.probability:.9g} ({explanation.method})", *given]
+    lines = [f"{explanation.atom} has probability {explanation.probability:.9g} ({explanation.method})"]
+    if explanation.observations:
+        lines.append(f"given {', '.join(explanation.observations)}")
+    return lines
 
 
-def _failure(explanation: Explanation) -> list[str]:
+def _failure(explanation: Findings) -> list[str]:
     failure = explanation.failure
     if failure is None:
         return ["No fact states it, and no rule has a head that matches it."]
@@ -42,52 +44,71 @@ def title(number: int, proof: Proof) -> str:
     return f"Proof {number}" + ("" if proof.probability is None else f", probability {proof.probability:.9g}")
 
 
-def label(step: Step) -> str:
+def label(step: ProofStep) -> str:
     """A step's atom, after its probability if it has one."""
     return step.text if step.probability is None else f"{step.probability:.6g}::{step.text}"
 
 
-def remark(line: Line) -> str:
+def remark(line: ProofLine) -> str:
     """What justifies a step, and where that stands in the program."""
     step = line.step
     if line.repeated:
         return "proved above"
-    return (step.rule or step.kind) + (f", {step.place}" if step.place else "")
+    return _notes(step.rule or step.kind, _group_text(step.group), step.place)
 
 
-def first_lines(proof: Proof) -> tuple[list[Line], str]:
+def influence_label(influence: Influence) -> str:
+    """An influence, its fact, and any group of that."""
+    text = f"{influence.influence:+.6f}  {influence.probability:.6g}::{influence.fact}"
+    notes = _notes(_group_text(influence.group), influence.place)
+    return f"{text}  [{notes}]" if notes else text
+
+
+def _group_text(group: int | None) -> str | None:
+    return None if group is None else f"exclusive group {group}"
+
+
+def _notes(*notes: object) -> str:
+    return ", ".join(str(note) for note in notes if note)
+
+
+def first_lines(proof: Proof) -> tuple[list[ProofLine], str]:
     """What there is room for, and a note on the rest."""
     lines = proof.lines()
-    first, more = list(islice(lines, MOST_LINES)), sum(1 for _ in lines)
-    return first, f"… and {plural(more, 'more step')}, which the JSON form has" * (more > 0)
+    first = list(islice(lines, MOST_LINES))
+    more = sum(1 for _ in lines)
+    return first, f"… and {plural(more, 'more step')}, which the JSON form has" if more else ""
 
 
-def influence_title(explanation: Explanation) -> str:
+def influence_title(explanation: Findings) -> str:
     """The line above the influences."""
     total = len(explanation.influences)
-    cut = f", the strongest {MOST_INFLUENCES} of {total:,}" * (total > MOST_INFLUENCES)
+    cut = f", the strongest {MOST_INFLUENCES} of {total:,}" if total > MOST_INFLUENCES else ""
     return f"Influence (the derivative by each fact's probability{cut})"
 
 
-def as_text(explanation: Explanation) -> str:
+def as_text(explanation: Findings) -> str:
     """The whole explanation."""
     lines = heading(explanation)
     for number, proof in enumerate(explanation.proofs, 1):
         lines += ["", title(number, proof), *_tree(proof)]
     if explanation.influences:
-        lines += ["", influence_title(explanation)]
-    for each in explanation.influences[:MOST_INFLUENCES]:
-        lines.append(
-            f"{each.influence:+.6f}  {each.probability:.6g}::{each.fact}" + f"  [{each.place}]" * bool(each.place)
-        )
+        lines += ["", influence_title(explanation), *map(influence_label, explanation.influences[:MOST_INFLUENCES])]
     return "\n".join(map(shown, lines))
 
 
 def _tree(proof: Proof) -> Iterator[str]:
-    (lines, rest), margins = first_lines(proof), list[str]()
+    lines, rest = first_lines(proof)
+    margins: list[str] = []  # What each ancestor puts before the lines below it.
     for line in lines:
-        margins[line.depth :] = ["" if not line.depth else "   " if line.last else "│  "]
-        branch = "" if not line.depth else "└─ " if line.last else "├─ "
-        yield f"{''.join(margins[:-1])}{branch}{label(line.step)}  [{remark(line)}]"
+        if not line.depth:
+            branch, margin = "", ""
+        elif line.last:
+            branch, margin = "└─ ", "   "
+        else:
+            branch, margin = "├─ ", "│  "
+        del margins[line.depth :]
+        yield f"{''.join(margins)}{branch}{label(line.step)}  [{remark(line)}]"
+        margins.append(margin)
     if rest:
         yield rest

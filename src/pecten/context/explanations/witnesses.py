@@ -115,4 +115,4 @@ class Instance:
         names = self.database.plan.symbols.variable_names
         known = [term for term in dict.fromkeys(ir.variables(literal)) if term in self.words and term in names]
         values = ", ".join(f"{names[term].text} = {self.term(term)}" for term in known)
-        return rule_text(literal.span) + f" with {values}" * bool(values)
+        return f"{rule_text(literal.span)} with {values}" if values else rule_text(literal.span)

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from pecten.context.results.draws import ConditionalDraws
 from pecten.context.results.relation import Relation
 from pecten.context.results.tags import TagStore
 from pecten.engine.database import Database
 from pecten.errors import data_error, suggest
+from pecten.graph.graph import Graph
+from pecten.graph.inputs import UsedInputs
 from pecten.graph.nodes import TRUE
 from pecten.graph.recording import Extension
 from pecten.provenance.exact.circuits import Compiled
@@ -33,12 +36,18 @@ class Posterior:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        observed, self.inputs = database.graph(np.append(database.observed_nodes()[0], TRUE), EVERY_INPUT)
-        extension = Extension(observed)
-        graph = extension.under(extension.conjunctions(observed.roots, np.zeros(len(observed.roots), np.int64)))
-        assert isinstance(database.provenance, Exact)
-        self._compiled: Compiled = database.provenance.compile(graph, self.inputs)
+        self._observed = np.append(database.observed_nodes()[0], TRUE)
+        observed, self.inputs = database.graph(self._observed, EVERY_INPUT)
+        self._compiled = self._compile(observed, self.inputs)
         self.log_evidence = float(self._compiled(self.inputs.weights[None], log=True).values[0, 0])
+        self.draws = ConditionalDraws(database, self.inputs)
+
+    def _compile(self, parts: Graph, inputs: UsedInputs) -> Compiled:
+        """The circuit for all of a graph's roots together."""
+        extension = Extension(parts)
+        graph = extension.under(extension.conjunctions(parts.roots, np.zeros(len(parts.roots), np.int64)))
+        assert isinstance(self.database.provenance, Exact)
+        return self.database.provenance.compile(graph, inputs)
 
     @cached_property
     def worlds(self) -> Worlds:
@@ -48,7 +57,11 @@ class Posterior:
         return Worlds(self._compiled.choices, self.inputs)
 
     def most_probable(self) -> "World":
-        return World(_Drawn(self, self.worlds.most_probable()[None]), 0)
+        worlds = self.worlds
+        if len(self.draws.bodies):
+            conditions, inputs = self.draws.with_skipping(self._observed)
+            worlds = Worlds(self._compile(conditions, inputs).choices, inputs)
+        return World(_Drawn(self, worlds.most_probable()[None]), 0)
 
     def sample(self, count: int, seed: int) -> list["World"]:
         drawn = _Drawn(self, self.worlds.sample(count, np.random.default_rng(seed)))
@@ -61,6 +74,19 @@ class _Drawn:
     def __init__(self, posterior: Posterior, masks: Array) -> None:
         self.posterior, self.masks = posterior, masks
         self._relations: dict[str, tuple[Relation, Array]] = {}
+
+    @cached_property
+    def _made(self) -> Array:
+        """[worlds, draws]: whether the derivation of each conditional draw holds."""
+        bodies = self.posterior.draws.bodies
+        if not len(bodies):
+            return np.empty((len(self.masks), 0), np.bool_)
+        return holding_in(self.posterior.database, bodies, self.masks)
+
+    def outcomes(self, number: int) -> tuple[Array, Array]:
+        """Which of the program's inputs hold in a world, and which belong to it: not those of draws that it skips."""
+        posterior = self.posterior
+        return self.masks[number, : len(posterior.inputs)], posterior.draws.decided(self._made[number])
 
     def relation(self, name: str) -> tuple[Relation, Array]:
         """The tuples that may hold, and which do as [worlds, tuples]."""
@@ -85,14 +111,17 @@ class World:
 
     @property
     def facts(self) -> list[str]:
-        """The uncertain facts that hold, and the outcomes of the rules' coins and draws, whether or not they fire."""
+        """The uncertain facts that hold, the rules' coins that come up, and the alternatives that are drawn."""
+        holds, decided = self._drawn.outcomes(self._number)
         label = self._drawn.posterior.inputs.label
-        return [label(variable).text for variable in np.flatnonzero(self._drawn.masks[self._number]).tolist()]
+        return [label(variable).text for variable in np.flatnonzero(holds & decided).tolist()]
 
     @property
     def log_probability(self) -> float:
+        """The natural logarithm of `probability`, which stays right where that underflows."""
         posterior = self._drawn.posterior
-        return min(0.0, posterior.worlds.log_prior(self._drawn.masks[self._number]) - posterior.log_evidence)
+        log_prior = posterior.worlds.log_prior(*self._drawn.outcomes(self._number))
+        return min(0.0, log_prior - posterior.log_evidence)
 
     @property
     def probability(self) -> float:

@@ -47,5 +47,7 @@ def on_tensors(span: Span) -> Iterator[None]:
     except (MemoryError, PectenError):
         raise
     except Exception as error:
-        hint = "check the shapes, dtypes and devices of these tensors, and add a changed one as a fact again"
+        hint = "check the shapes, dtypes and devices of these tensors"
+        if "is a view" in str(error):  # PyTorch cannot follow the views of `unbind` through an optimiser's step.
+            hint = "take the rows of a parameter by index, as `table[i]`, and not by iterating over it"
         raise data_error("tensor-operation", f"this operation on tensors failed: {error}", hint, span) from error

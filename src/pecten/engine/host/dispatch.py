@@ -4,7 +4,7 @@ import numpy as np
 
 from pecten.compiler import ir
 from pecten.engine.database import Database
-from pecten.engine.host.draws import Draws
+from pecten.engine.host.draws import RuleInputs
 from pecten.engine.host.functions import FunctionCalls
 from pecten.engine.host.predicates import PredicateCalls
 from pecten.engine.plan.assembler import HostCall
@@ -18,7 +18,7 @@ class Host:
     def __init__(self, database: Database) -> None:
         self._functions = FunctionCalls(database)
         self._predicates = PredicateCalls(database)
-        self._draws = Draws(database)
+        self._rule_inputs = RuleInputs(database)
 
     def serve(self, call: HostCall, registers: Array, rows: int, alive_at: int, store: Table | None) -> None:
         """Do one step for a chunk of `rows` rows. It writes its result to `registers`, or adds rows to `store`."""
@@ -39,9 +39,9 @@ class Host:
             out[:] = 0
             out[active], alive[active] = self._functions.compute(literal, call.clause, given)
         elif isinstance(literal, ir.Choice):
-            out[active] = self._draws.choose(literal, call.step.inputs, given)
+            out[active] = self._rule_inputs.choose(literal, call.step.inputs, given)
         elif isinstance(literal, ir.Coin):
-            out[active] = self._draws.toss(literal, given[0].view(np.float64))
+            out[active] = self._rule_inputs.toss(literal, given[0].view(np.float64))
         elif store is not None:
             self._predicates.fill(literal, given, store)
         else:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pecten.compiler import ir
-from pecten.engine.database import Database
+from pecten.engine.database import Database, WeightedDraws
 from pecten.engine.facts import bad_tag
 from pecten.engine.host.memo import ArgumentMemo
 from pecten.errors import Span, data_error
@@ -25,7 +25,7 @@ def checked_weights(weights: Array, provenance: Provenance, source: str, span: S
     return weights.clip(provenance.lowest, provenance.highest)
 
 
-class Draws:
+class RuleInputs:
     """The `ir.Coin` and `ir.Choice` steps of one run."""
 
     def __init__(self, database: Database) -> None:
@@ -38,27 +38,32 @@ class Draws:
         return self.database.new_inputs(weights, "the rule", coin.span)
 
     def choose(self, choice: ir.Choice, variables: ir.Terms, given: Array) -> Array:
-        """For each row of `given[variables, rows]`, the node of this alternative. The first to ask makes them all."""
+        """For each row of `given[variables, rows]`, the node of this alternative. The first to ask makes them all.
+
+        The variables are those of the key and of the weights. The nodes of the body's literals follow them.
+        """
+        width = sum(variable >= 0 for variable in variables)  # The planner's own variables are negative.
         site = (choice.site, choice.branch)
         if site not in self._choices:
-            self._choices[site] = ArgumentMemo(len(given), self.database.budget.charge)
+            self._choices[site] = ArgumentMemo(width, self.database.budget.charge)
         memo = self._choices[site]
-        places, fresh = memo.add(given)
+        places, fresh = memo.add(given[:width])
         count = fresh.shape[1]
-        if count:
+        if count and choice.weights:
+            rows = np.empty(count, np.int64)  # A row of `given` for each new draw.
+            (new,) = np.nonzero(places >= len(memo.arguments) - count)
+            rows[places[new] - (len(memo.arguments) - count)] = new
+            nodes = self._draw(choice, dict(zip(variables, fresh.copy())), given[width:, rows])
+            memo.store(nodes[:: choice.count], np.ones(count, np.bool_))
+        elif count:
             groups = np.repeat(np.arange(count), choice.count)
-            if choice.weights:
-                nodes = self._draw(choice, dict(zip(variables, fresh.copy())), count, groups)
-            else:
-                nodes = self.database.new_inputs(
-                    np.ones(len(groups)), "a choice", choice.span, groups=groups, free=True
-                )
+            nodes = self.database.new_inputs(np.ones(len(groups)), "a choice", choice.span, groups=groups, free=True)
             memo.store(nodes[:: choice.count], np.ones(count, np.bool_))
         return memo.results[0, places] + choice.index
 
-    def _draw(self, choice: ir.Choice, columns: dict[int, Array], count: int, groups: Array) -> Array:
-        """The nodes of `count` new draws, each with one input for every alternative."""
-        database, provenance = self.database, self.database.provenance
+    def _draw(self, choice: ir.Choice, columns: dict[int, Array], conditions: Array) -> Array:
+        """The nodes of a new draw for each column of `conditions`, with one input for every alternative."""
+        database, provenance, count = self.database, self.database.provenance, conditions.shape[1]
         words = np.empty((count, choice.count), np.int64)
         for index, weight in enumerate(choice.weights):
             words[:, index] = columns[weight] if weight in columns else database.constant(weight)
@@ -70,7 +75,10 @@ class Draws:
             message = f"the weights of these alternatives sum to {totals.max():.6g}{labels.binding(totals.argmax())}"
             raise data_error("bad-group", message, "they are probabilities of one draw, so sum to at most 1", span)
         recording = database.recording
-        variables = recording.inputs.add(weights.ravel(), labels.label, groups if provenance.exclusive else None)
+        groups = np.repeat(np.arange(count), choice.count) if provenance.exclusive else None
+        variables = recording.inputs.add(weights.ravel(), labels.label, groups)
+        if provenance.takes_evidence:
+            database.weighted_draws.append(WeightedDraws(variables.reshape(weights.shape), conditions))
         return recording.nodes(len(variables), variables)
 
 

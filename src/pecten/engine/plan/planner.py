@@ -117,7 +117,10 @@ class _Planner:
                 assert best is not None
                 self._merge_rows()
                 self._join(best)
+        body_tags = tuple(self.tags)
         for literal, inputs in self._tosses if self.recording else ():
+            if isinstance(literal, ir.Choice) and literal.weights:
+                inputs += body_tags  # Worlds need to know when the draw is made.
             self.tags.append(next(self._temporaries))
             self.steps.append(Host(literal, inputs, self.tags[-1]))
         head = self.clause.head

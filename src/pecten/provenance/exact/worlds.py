@@ -30,10 +30,11 @@ class Worlds:
         relative = np.concatenate([self.weights / best[self.groups], others / best[self.groups[self.rests[:, 0]]]])
         return self._completed(self.circuit.best(relative)[1][None], np.full((1, len(self.groups)), -1.0))[0]
 
-    def log_prior(self, world: Array) -> float:
+    def log_prior(self, world: Array, decided: Array) -> float:
+        """The log-probability of a world's outcomes in those groups whose inputs are `decided`."""
         outcomes = self.nothing.copy()
         outcomes[self.groups[world]] = self.weights[world]
-        return float(np.log(outcomes).sum())
+        return float(np.log(outcomes[decided]).sum())
 
     def sample(self, count: int, random: np.random.Generator) -> Array:
         step, parts = max(1, CELLS_AT_ONCE // max(1, len(self.leaves))), [np.zeros((0, len(self.groups)), np.bool_)]
