@@ -1,8 +1,16 @@
+import inspect
 import sys
 
+import numpy as np
 import pytest
+import torch
 
+import pecten
+from pecten import counting, rules
+from pecten.counting import Formula
+from pecten.nn.circuit import CircuitLayer
 from pecten.runtime import memory
+from tests.programs import evaluated
 
 MB = 1 << 20
 VERSION_2 = {
@@ -39,3 +47,30 @@ def test_the_tightest_control_group_decides(files, tmp_path, monkeypatch):
         (tmp_path / name).write_text(text.replace("ROOT", str(tmp_path)))
     monkeypatch.setattr(memory, "PROC", tmp_path)
     assert memory.available_memory() == 40 * MB
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: pecten.Map(range(2**58)),
+        lambda: Formula.cnf([[1]]).compile().sample(2**58),
+        lambda: Formula.cnf([[1]]).compile().counts(np.broadcast_to(0.5, (2**58, 1))),
+        lambda: CircuitLayer(Formula.cnf([[1]]))(torch.ones(1, 1).expand(2**58, 1)),
+        lambda: pecten.Module(program="type a() rel b() = a()", input_mappings={"a": ()}, output_mappings={"b": ()})(
+            a=torch.ones(1).expand(2**58)
+        ),
+        lambda: evaluated("type a(i32)").add_facts("a", range(2**58)),
+        lambda: rules.read_triples(range(2**58)),
+    ],
+)
+def test_running_out_of_memory_is_a_limit_error(call):
+    with pytest.raises(pecten.LimitError, match="memory") as caught:
+        call()
+    assert caught.value.__context__ is None
+
+
+@pytest.mark.parametrize("package", [counting, rules])
+def test_every_public_function_is_an_entry_point(package):
+    names = getattr(package, "__all__", None) or dir(package)
+    functions = [getattr(package, name) for name in names if name[0] != "_" and name != "extra_module"]
+    assert [each for each in filter(inspect.isfunction, functions) if not hasattr(each, "is_entry_point")] == []

@@ -14,6 +14,7 @@ import click
 
 from pecten.cli import commands
 from pecten.errors import PectenError, PectenWarning
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import announce_compilation, end_at_ctrl_c_while_compiling
 from pecten.version import __version__
 
@@ -55,7 +56,7 @@ def main(arguments: list[str] | None = None) -> int:
         warnings.simplefilter("default", PectenWarning)
         warnings.showwarning = _show_warning
         try:
-            return pecten.main(arguments, "pecten", standalone_mode=False) or 0
+            return entry_point(pecten.main)(arguments, "pecten", standalone_mode=False) or 0
         except PectenError as error:
             problems = list(map(str, error.diagnostics))
         except click.ClickException as error:
@@ -68,8 +69,6 @@ def main(arguments: list[str] | None = None) -> int:
             return 1
         except OSError as error:
             problems = [str(error)]
-        except MemoryError:
-            problems = ["out of memory"]
         except Exception as error:
             if os.environ.get("PECTEN_TRACEBACK"):
                 raise

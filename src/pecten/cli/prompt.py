@@ -12,6 +12,7 @@ from pecten.compiler.aggregators import AGGREGATORS
 from pecten.context.results.printing import FORMATS
 from pecten.context.session import Session, is_unfinished
 from pecten.errors import PectenError, PectenWarning
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.reading import decoded
 from pecten.syntax.tokens import RESERVED
 
@@ -44,10 +45,9 @@ def converse(session: Session, form: str) -> None:
         except PectenError as error:
             for diagnostic in error.diagnostics:
                 click.echo(f"[Error] {diagnostic}", err=True)
-        except MemoryError:
-            click.echo("[Error] out of memory", err=True)
 
 
+@entry_point
 def _respond(session: Session, text: str, form: str) -> None:
     if text == ":relations":
         program = session.ctx.knowledge.program

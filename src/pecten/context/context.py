@@ -51,6 +51,7 @@ from pecten.provenance.registry import (
     default_name,
     provenance_named,
 )
+from pecten.runtime.entry_points import entry_point
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse
 from pecten.values import types as t
@@ -65,6 +66,7 @@ _RESULTS = ("_results", "_computed_from", "_run", "_planned", "_lent_pool")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*|&str")
 
 
+@entry_point
 class ScallopContext(Inference, Settings, Debugging):
     """A program with its facts: add them, call `run()`, and read the results with `relation(name)`.
 

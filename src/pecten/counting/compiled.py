@@ -18,6 +18,7 @@ from pecten.counting.circuit.wide import DECIMALS, Wide
 from pecten.counting.result import Count
 from pecten.counting.weights import Weights, checked_weights, leaf_matrix, leaf_weights, leaves_of, literals_of
 from pecten.errors import DataError, data_error, plural
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
 T = TypeVar("T")
@@ -62,6 +63,7 @@ def _no_models() -> DataError:
     return data_error("zero-count", "the count is 0, so no model has a probability", "check the evidence and weights")
 
 
+@entry_point
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class CompiledFormula:
     """Made by `Formula.compile` or `load`. Each product of the circuit has one literal of every shown variable.

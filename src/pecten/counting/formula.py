@@ -18,9 +18,11 @@ from pecten.counting.complement import complement
 from pecten.counting.result import Count
 from pecten.counting.weights import MOST_VARIABLES, Weights, checked_weights, leaf_weights, leaves_of
 from pecten.errors import data_error, plural
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
 
+@entry_point
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Formula:
     """Made by `Formula.cnf`, `Formula.dnf` or `load`. Variables are numbered from 1, and -3 is the negation of 3.

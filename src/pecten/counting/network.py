@@ -15,6 +15,7 @@ from pecten.counting.circuit.wide import Wide
 from pecten.counting.elimination import buckets
 from pecten.counting.result import Count
 from pecten.errors import DataError, data_error, plural, suggest
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
 MOST_AXES = 32
@@ -43,6 +44,7 @@ def _impossible() -> DataError:
     return data_error("zero-count", "the evidence has probability 0, so nothing follows from it", "check the evidence")
 
 
+@entry_point
 class Network:
     """Variables with named states, and `factors`: pairs of some variables and a table with an axis for each.
 
@@ -185,6 +187,7 @@ class Answers:
     posteriors: dict[str, Array]
 
 
+@entry_point
 @dataclass(frozen=True, slots=True, eq=False)
 class CompiledNetwork:
     """Made by `Network.compile` or `Network.given`. Each query is one pass up the circuit and at most one down."""

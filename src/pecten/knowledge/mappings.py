@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from pecten.errors import DataError, data_error
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
 _VALUES = (int, float, str, bool, np.integer, np.floating, np.bool_)
@@ -21,6 +22,7 @@ def _bad(problem: str, hint: str = _FORMS) -> DataError:
     return data_error("bad-mapping", f"bad input mapping: {problem}", hint)
 
 
+@entry_point
 class InputMapping:
     """Maps the entries of a tensor of `shape` to facts. Axes are numbered without the batch axis."""
 

@@ -15,6 +15,7 @@ from pecten.nn.device.choice import checked_backend, device_for, device_wins
 from pecten.nn.device.circuits import CircuitLevels
 from pecten.nn.device.device import Device, NeedsHost
 from pecten.nn.device.formulas import counted
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.tensors.autograd import attach
 from pecten.tensors.tags import wants_gradient
@@ -74,6 +75,7 @@ class CircuitLayer(torch.nn.Module):
         """What `print(model)` shows of the layer."""
         return f"{self.formula!r}, log={self.log}, logits={self.logits}"
 
+    @entry_point
     def forward(self, positive: torch.Tensor, negative: torch.Tensor | None = None) -> torch.Tensor:
         """One count for each row of `positive`, and of `negative` if that is given."""
         if self.logits and negative is not None:

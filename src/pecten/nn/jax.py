@@ -20,12 +20,14 @@ from pecten.errors import data_error
 from pecten.nn.building import built_context, check_provenance
 from pecten.provenance.arrays import pulled
 from pecten.provenance.base import Draws
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.runtime.stopwatch import timed
 
 Pullback = Callable[[Array], list[Array]]
 
 
+@entry_point
 class JaxModule:
     """Takes `pecten.Module`'s arguments. Call it with an array `[batch, *mapping.shape]` for each input, by name.
 

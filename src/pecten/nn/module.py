@@ -23,6 +23,7 @@ from pecten.nn.calls import Request, Result, evaluated
 from pecten.nn.device.choice import checked_backend
 from pecten.provenance.base import Draws, Provenance
 from pecten.provenance.objects.algebra import ObjectProvenance
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.stopwatch import timed
 from pecten.tensors.private import in_func_transform, version_of
 from pecten.tensors.stored import check_origins
@@ -43,6 +44,7 @@ class Module(torch.nn.Module):
 
     backend = "auto"
 
+    @entry_point
     def __init__(
         self,
         file: str | os.PathLike[str] | None = None,
@@ -192,6 +194,7 @@ class Module(torch.nn.Module):
             raise data_error("traced", "a logic layer does not work under `torch.func`", hint)
         return self._evaluate(inputs, disjunctions, output_relations, output_mappings)
 
+    @entry_point
     @timed("forward")
     def _evaluate(self, inputs: dict[str, Any], disjunctions: Any, output_relations: Any, output_mappings: Any) -> Any:
         knowledge = self.ctx.knowledge

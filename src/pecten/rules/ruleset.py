@@ -14,6 +14,7 @@ from pecten.rules.options import choose, require
 from pecten.rules.scoring import Scoring
 from pecten.rules.store import StoredRules, write_store
 from pecten.rules.table import ASKED, BODY, CONSTANT, CORRECT, END, HEAD, KINDS, PREDICTED, Table
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath
 from pecten.runtime.jit import Array
 
@@ -62,6 +63,7 @@ class Rule(NamedTuple):
         return {"rule": str(self), "kind": self.kind, **counts}
 
 
+@entry_point
 @dataclass(frozen=True, eq=False, repr=False)
 class RuleSet(StoredRules):
     """Iterate over it for `Rule`s; index it with a number for one, or with a slice or mask for a smaller set."""

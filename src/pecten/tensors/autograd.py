@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pecten.errors import data_error
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.runtime.stopwatch import timed
 from pecten.tensors import curvature, private
@@ -44,6 +45,7 @@ class _Values(torch.autograd.Function):
         return values
 
     @staticmethod
+    @entry_point
     @timed("backward")
     def backward(ctx: Any, seeds: Tensor) -> tuple[Tensor | None, ...]:
         call = ctx.call
@@ -82,6 +84,7 @@ class _Hessian(torch.autograd.Function):
     """The Hessian of that f times a direction. It is linear and symmetric, and so is its own reverse pass."""
 
     @staticmethod
+    @entry_point
     @timed("backward")
     def forward(ctx: Any, call: _Call, seeds: Tensor, along_seeds: Tensor | None, *way: Tensor | None) -> Any:
         ctx.call, ctx.seeds = call, seeds

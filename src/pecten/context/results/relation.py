@@ -11,11 +11,13 @@ from pecten.context.results.tags import Tags, TagStore
 from pecten.io.results import arrow_column, numpy_column
 from pecten.provenance.base import Tracking
 from pecten.provenance.registry import UNIT
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.bulk import python_rows
 
 
+@entry_point
 class Relation:
     """Tuples in ascending order; each comes as `(tag, tuple)` if the provenance gives tags."""
 

@@ -11,6 +11,7 @@ from pecten.counting.formula import Formula
 from pecten.counting.network import Network
 from pecten.errors import Diagnostic, data_error, warn
 from pecten.runtime.archives import is_archive
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath, output_file, suffix_of
 from pecten.runtime.reading import read_whole
 
@@ -18,6 +19,7 @@ PROJECTIONS = ("auto", "show", "ind", "none")
 _FIRST_WORD = re.compile(r"^[^\S\n]*([^c#\s]\S*)", re.MULTILINE)
 
 
+@entry_point
 def load(path: FilePath, projection: str = "auto", variables: int | None = None) -> Formula | Network | CompiledFormula:
     """Read a formula (DIMACS), a network (BIF, UAI) or a circuit (c2d, d4, saved), plain or compressed.
 

@@ -14,6 +14,7 @@ import numpy as np
 from pecten.counting.formats.text import MOST_BYTES, check_declared, malformed, source_of, truncated
 from pecten.counting.network import MOST_AXES, MOST_TABLE_ENTRIES, ROW_TOLERANCE, Network, is_bayesian
 from pecten.errors import DataError, Source
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath
 from pecten.runtime.jit import Array
 from pecten.runtime.reading import read_whole
@@ -147,6 +148,7 @@ def _pyagrum_markov_orders(source: Source, scopes: Scopes) -> Scopes:
     return orders
 
 
+@entry_point
 def load_evidence(path: FilePath) -> dict[str, str]:
     """A UAI evidence file: a count, then that many pairs of a variable and its state. A leading 1 is allowed."""
     words = _Words(source_of(path, read_whole(path, MOST_BYTES)))

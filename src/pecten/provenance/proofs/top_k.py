@@ -139,9 +139,16 @@ class ProofEvaluator:
                 if 8 * sum(map(len, memory)) < REUSED_BYTES:
                     _idle_memory.append(memory)
                 return result
-            self._room = [room * (4 if -partials >> part & 1 else 1) for part, room in enumerate(self._room)]
-            if 8 * sum(self._sizes(len(samples))[1][:2]) > available_memory() // thread_count():
-                raise limit_error("too-many-proofs", "the proofs do not fit in memory", "use a smaller `k`")
+            del memory
+            self._grow(-partials, available_memory() * len(samples) // len(weights) // 8)
+
+    def _grow(self, full_parts: int, free_words: int) -> None:
+        """Enlarge the parts whose bits are set: fourfold, or as far as the memory allows."""
+        full = [part for part in range(len(self._room)) if full_parts >> part & 1]
+        factor = min(4, free_words / sum(self._room[part] for part in full))
+        if factor < 1.25:
+            raise limit_error("too-many-proofs", "the proofs do not fit in memory", "use a smaller `k`")
+        self._room = [int(room * factor) // 8 * 8 if part in full else room for part, room in enumerate(self._room)]
 
     def _sizes(self, samples: int) -> tuple[int, tuple[int, ...]]:
         """The words of the store that are for proofs, and the words of each part of a workspace."""

@@ -18,9 +18,11 @@ from pecten.rules.grounding import NONE
 from pecten.rules.options import choose, require
 from pecten.rules.ranking.ranker import Answers, Ranker
 from pecten.rules.tasks import results_of, workers_of
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath, check_outputs
 
 
+@entry_point
 def evaluate(
     rules: RuleSource,
     train: Triples,
@@ -85,6 +87,7 @@ def _rankings(split: Split, answers: list[Answers], top: int) -> Iterator[Rankin
         yield Ranking(triple, listed(tail, label ^ 1, head), listed(head, label, tail))
 
 
+@entry_point
 def evaluate_rankings(
     rankings: FilePath, train: Triples, valid: Triples | None, test: Triples, ties: str = "expected"
 ) -> Evaluation:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pecten.errors import data_error
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath, write_text
 from pecten.runtime.reading import decoded, line_error, read_whole
 
@@ -27,11 +28,13 @@ def _lines(ranking: Ranking) -> str:
     return f"{mark.join(ranking.triple)}\nHeads: {heads}\nTails: {tails}\n"
 
 
+@entry_point
 def write_rankings(path: FilePath, rankings: Iterable[Ranking]) -> None:
     """A triple that has a space in a name is written with tabs."""
     write_text(path, map(_lines, rankings))
 
 
+@entry_point
 def read_rankings(path: FilePath) -> list[Ranking]:
     text = decoded(path, read_whole(path))
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]

@@ -19,6 +19,7 @@ from pecten.io.dialects import HEAD_BYTES, HEAD_ROWS, RowShape
 from pecten.io.frames import is_table, python_table
 from pecten.io.matching import folded, is_number, is_row_number, match_columns
 from pecten.io.source import SourceTable, python_values
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import suffix_of
 from pecten.runtime.reading import read_whole
 
@@ -41,6 +42,7 @@ _SHAPE = "give head, relation and tail, in that order or under those headings, a
 _FEWEST_ROWS_TO_DOUBT = 100
 
 
+@entry_point
 def read_triples(source: Triples, unused: Sequence[str] = ()) -> pa.Table:
     """A table of three string columns, from a path, a data frame, an array or rows of (head, relation, tail).
 

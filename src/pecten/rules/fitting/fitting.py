@@ -19,6 +19,7 @@ from pecten.rules.ranking.ranker import Queries, Ranker
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted, Scoring
 from pecten.rules.tasks import Workers, results_of, workers_of
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
@@ -35,6 +36,7 @@ _ALTERNATIVES = (
 )
 
 
+@entry_point
 def fit(
     rules: RuleSource,
     train: Triples,
@@ -122,6 +124,7 @@ def _clusters(workers: Workers, ranker: Ranker, batches: list[Queries], deadline
     return Fitted({label: options[best[label]][1] for label in range(2 * len(members))}, clusters=clusters)
 
 
+@entry_point
 def calibrate(rules: RuleSource, train: Triples, valid: Triples, cluster: Any = None) -> tuple[RuleSet, Reliability]:
     """Rules whose scores are probabilities (see `calibration.ASSUMPTION`), and their reliability on held-out queries.
 

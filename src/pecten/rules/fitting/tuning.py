@@ -14,6 +14,7 @@ from pecten.rules.formats.programs import program_lines
 from pecten.rules.options import require
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.progress import Progress
 
 MAX_RULES = 20_000
@@ -56,6 +57,7 @@ class RuleModule(torch.nn.Module):
         return replace(self.rules, fitted=Fitted(confidences=self.logits.detach().sigmoid().numpy()))
 
 
+@entry_point
 def tune(rules: RuleSource, train: Triples, valid: Triples, steps: int = 50, rate: float = 0.05) -> RuleSet:
     """Rules with weights that make the program's new predictions match `valid`; its other ones count as false."""
     require("steps", steps, 1, whole=True)

@@ -10,6 +10,7 @@ from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.ruleset import Atom, RuleSet, Variable
 from pecten.rules.table import BODY, CONSTANT, END, HEAD, MOST_PREDICTIONS, ROW_WIDTH, Table, chain_array
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath
 from pecten.runtime.reading import line_error
 
@@ -96,6 +97,7 @@ class _Parser:
         return label, self.chains.setdefault(tuple(chain), len(self.chains)), constant, end
 
 
+@entry_point
 def parse_rules(text: str, path: FilePath = "the rules") -> RuleSet:
     """Rules from the text of an AnyBURL file. Of a rule that is given twice, the first counts stay."""
     parser, rows, skipped = _Parser(), [], 0

@@ -8,12 +8,14 @@ from pecten.rules.formats.anyburl import parse_rules
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.store import read_store
 from pecten.runtime.archives import is_archive
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath
 from pecten.runtime.reading import decoded, read_whole
 
 RuleSource: TypeAlias = RuleSet | FilePath
 
 
+@entry_point
 def load(path: FilePath) -> RuleSet:
     """Read a rule store, or a rule file of AnyBURL's."""
     content = read_whole(path)

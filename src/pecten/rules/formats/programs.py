@@ -14,6 +14,7 @@ from pecten.rules.formats.loading import RuleSource, as_rules
 from pecten.rules.options import choose
 from pecten.rules.ruleset import Rule, RuleSet, Variable
 from pecten.rules.table import HEAD
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath, check_outputs, suffix_of, write_text
 from pecten.values.text import printed
 from pecten.values.types import STRING
@@ -75,6 +76,7 @@ def program_lines(rules: RuleSet, train: Triples | None = None, weights: bool = 
     yield "\nquery predicted_tail\nquery predicted_head\n"
 
 
+@entry_point
 def to_program(rules: RuleSource, train: Triples | None = None) -> str:
     """Program text whose exact probabilities are the noisy-or scores, and whose max-min ones are the max scores.
 
@@ -122,6 +124,7 @@ def check_names(triples: pa.Table, format: str, min_support: int) -> None:
         refuse_unwritable(triples["relation"].unique().to_pylist(), frequent.to_pylist())
 
 
+@entry_point
 def export(rules: RuleSource, path: FilePath, format: str | None = None, train: Triples | None = None) -> None:
     """Write rules in one of FORMATS. By default the extension decides: .scl, .json, or else AnyBURL's text."""
     format = format or format_of(path, "anyburl")

@@ -26,6 +26,7 @@ from pecten.rules.ruleset import RuleSet
 from pecten.rules.store import Checkpoint
 from pecten.rules.table import Table, distinct_rows, padded, reversed_chains, row_hashes
 from pecten.rules.tasks import Task, Workers, results_of, workers_of
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
@@ -172,6 +173,7 @@ class _Miner:
             )
 
 
+@entry_point
 def mine(
     train: Triples,
     seconds: float | None = None,

@@ -16,6 +16,7 @@ from pecten.rules.ranking.kernels import SIDE
 from pecten.rules.ranking.ranker import Answers, Queries, Ranker
 from pecten.rules.ruleset import Atom, Rule
 from pecten.rules.table import BODY, CONSTANT, END, reversed_chains
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
 _MOST_SEARCHED = 200_000
@@ -63,6 +64,7 @@ class Explanation:
         return vars(self) | {"reasons": reasons}
 
 
+@entry_point
 class Predictor:
     """Rules and a graph, indexed once for many queries.
 
@@ -162,6 +164,7 @@ class Predictor:
                     stack.append([*path, entity])
 
 
+@entry_point
 def predict(
     rules: RuleSource,
     train: Triples,
@@ -175,6 +178,7 @@ def predict(
     return Predictor(rules, train, **options).predict(head, relation, tail, top)
 
 
+@entry_point
 def explain(
     rules: RuleSource,
     train: Triples,

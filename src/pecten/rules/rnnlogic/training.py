@@ -22,6 +22,7 @@ from pecten.rules.rnnlogic.plus import PlusPredictor, Shortlist
 from pecten.rules.rnnlogic.predictor import logits_of
 from pecten.rules.table import distinct_rows, padded
 from pecten.rules.tasks import results_of
+from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
 _SMALL_GRAPH = 1000  # Entities. Below this a rule is cheap to ground, so each head gets more of them.
@@ -67,6 +68,7 @@ class _Lesson:
         return Shortlist.of(matrix, logits_of(matrix, model.weights[self.label]))
 
 
+@entry_point
 def train_rnnlogic(
     train: Triples,
     valid: Triples,
