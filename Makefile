@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# Any PyTorch from 2.9 on will do: make test TORCH=torch
+# Any PyTorch from 2.4 on will do: make test TORCH=torch
 TORCH ?= torch==2.13.0
 BIN = .venv/bin
 

@@ -134,6 +134,10 @@ def test_calls_do_not_disturb_each_others_gradients():
         same(*gradients)
 
 
+@pytest.mark.skipif(
+    not hasattr(torch._C._autograd, "_get_current_graph_task_keep_graph"),
+    reason="this PyTorch cannot tell a layer of `retain_graph`",
+)
 def test_backward_frees_the_layers_state_unless_the_graph_is_retained():
     out = add(adder(), digits().requires_grad_())
     out.sum().backward(retain_graph=True)
@@ -144,7 +148,7 @@ def test_backward_frees_the_layers_state_unless_the_graph_is_retained():
 
 def test_each_output_and_each_tag_of_a_context_has_its_own_backward():
     x = digits().requires_grad_()
-    for out in add(adder(output_mappings={"a": range(3)}), x).values():
+    for out in add(adder(output_relation=None, output_mappings={"total": range(5), "a": range(3)}), x).values():
         out.sum().backward()
     p, ctx = torch.tensor(0.5, requires_grad=True), adder().ctx
     ctx.add_facts("a", [(p, 0)])

@@ -137,7 +137,8 @@ def test_a_layer_has_no_buffer_and_still_follows_a_move():
 WITHOUT_PRIVATE_NAMES = """
 import torch, torch.autograd.forward_ad as forward_ad
 kept = torch._C._are_functorch_transforms_active
-del torch._C._autograd._get_current_graph_task_keep_graph, torch._C._are_functorch_transforms_active
+vars(torch._C._autograd).pop("_get_current_graph_task_keep_graph", None)
+del torch._C._are_functorch_transforms_active
 import pecten.tensors.private
 torch._C._are_functorch_transforms_active = kept  # PyTorch itself needs it.
 import pecten
