@@ -54,7 +54,8 @@ class Grounder:
         self._names, self._shared, self._counts = names, shared, counts
         for name in names:
             knowledge.arity(name)
-        self._plan = plan = knowledge.plan([*(name for output in outputs for name in output.relations), *names], names)
+        wanted = [*(name for output in outputs for name in output.relations), *names]
+        self._plan = plan = knowledge.fast_plan(provenance, wanted, names)
         files = knowledge.program.symbols.input_files
         self._stamps = [FileStamp(file.path) for name, file in files.items() if name in plan.kinds]
         self._each: dict[int, EachBatch] = {}

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from pecten.compiler.lowering.attributes import SCHEDULERS
+from pecten.compiler.rewriting.choice import REWRITINGS
 from pecten.context.context import ScallopContext
 from pecten.context.results.printing import FORMATS
 from pecten.errors import suggest
@@ -56,6 +57,7 @@ evaluation_options = options(
     click.option("--scheduler", type=click.Choice(SCHEDULERS), help="Accepted; each evaluates as lfp."),
     click.option("--beam-size", type=click.IntRange(0), metavar="N", help="Accepted with --scheduler."),
     click.option("--seed", type=click.IntRange(0), metavar="N", default=1234, show_default=True, help="For samplers."),
+    click.option("--no-rewriting", type=click.Choice(REWRITINGS), multiple=True, help="Switch it off. Repeatable."),
     flag("--no-early-discard", help="Keep derived tuples whose tag is zero."),
     click.option("--budget", type=float, metavar="STEPS", help="Work allowed for exact inference."),
     click.option("--epsilon", type=float, help="Relative error of `karpluby`."),
@@ -111,6 +113,7 @@ def load(file: str | None, others: list[str], settings: dict[str, Any]) -> Scall
         ctx.set_stop_at_goal(settings["stop_at_goal"])
         ctx.set_seed(settings["seed"])
         ctx.set_early_discard(not settings["no_early_discard"])
+        ctx.set_rewritings(**dict.fromkeys(settings["no_rewriting"], False))
         ctx.set_limits(
             **{key: settings[key] for key in ("growth_bytes", "growth_seconds") if settings[key] is not None}
         )

@@ -53,8 +53,9 @@ class Effects:
 
 def _effects_of(plan: Plan, stratum: Stratum) -> Effect:
     found = Effect.NONE
+    from_files = set(map(plan.fact_table, plan.symbols.input_files))
     for name in stratum.relations:
-        if name in plan.symbols.input_files:
+        if name in from_files:
             found |= Effect.FILES
         if t.TENSOR in plan.kinds[name]:
             found |= Effect.TENSORS

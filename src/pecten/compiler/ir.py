@@ -165,6 +165,11 @@ def demand_table(relation: str) -> str:
     return f"#demand {relation}"
 
 
+def base_table(relation: str) -> str:
+    """The name for a recursive relation's facts and base cases, where a rewriting sets them apart."""
+    return f"#base {relation}"
+
+
 def is_internal(relation: str) -> bool:
     """Whether the compiler made this relation, so that users never name it."""
     return relation[0] == "#"

@@ -27,6 +27,25 @@ class Plan:
     goal: str | None  # The relation whose first tuple ends its stratum.
     warnings: list[Diagnostic]
     keyed: set[str] = field(default_factory=set)  # The relations whose first column is the sample.
+    # What the rewritings leave behind: the table that takes a relation's facts if its own does not, and the place of
+    # each relation's stratum before they ran.
+    fact_tables: dict[str, str] = field(default_factory=dict)
+    written_places: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def clauses(self) -> list[ir.Clause]:
+        """Those of all strata."""
+        return [clause for stratum in self.strata for clause in stratum.clauses]
+
+    def fact_table(self, relation: str) -> str:
+        """The table that takes a relation's facts."""
+        return self.fact_tables.get(relation, relation)
+
+    def input_order(self) -> dict[Stratum, int]:
+        """A rank for each stratum, by which its inputs are numbered. No rewriting changes it, so none breaks a tie."""
+        places = self.written_places | {table: self.written_places[name] for name, table in self.fact_tables.items()}
+        ordered = sorted(self.strata, key=lambda stratum: max(places.get(name, -1) for name in stratum.relations))
+        return {stratum: rank for rank, stratum in enumerate(ordered)}
 
     def is_external(self, step: ir.Compute) -> bool:
         """Whether a step calls a user's function."""

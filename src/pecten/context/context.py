@@ -325,7 +325,7 @@ class ScallopContext(Inference, Settings, Debugging):
 
     def compile(self) -> Plan:
         """Check and plan the whole program, without running it."""
-        plan = self._knowledge.plan()
+        plan = self._knowledge.fast_plan(self._provenance)
         self._trace_program(plan)
         return plan
 
@@ -389,7 +389,6 @@ class ScallopContext(Inference, Settings, Debugging):
         knowledge = self._knowledge
         for name in [*inputs, *names]:
             knowledge.arity(name)
-        plan = knowledge.plan([*sorted(names), *inputs], inputs)
         pool, reader = knowledge.pool.fork(), ListReader(knowledge, self._provenance_for_facts(), for_layer=False)
         blocks = [reader.read(name, lists, None, pool)[0] for name, lists in inputs.items()]
         provenance = self._provenance
@@ -398,6 +397,7 @@ class ScallopContext(Inference, Settings, Debugging):
             provenance = provenance_named(
                 default_name(whole.has_probabilities or self._files_hold_tags(), whole.learns)
             )
+        plan = knowledge.fast_plan(provenance, [*sorted(names), *inputs], inputs)
         runner = BatchRunner(knowledge, plan, provenance, pool, inputs)
         store = TagStore(runner.finish(runner.start(samples), blocks))
         store.database.report()

@@ -30,11 +30,11 @@ class Debugging:
 
     def get_back_ir(self) -> str:
         """The strata, in the order of evaluation."""
-        return plan_text(self._knowledge.plan())
+        return plan_text(self._knowledge.fast_plan(self._provenance))
 
     def get_ram_ir(self) -> str:
         """The joins of each rule."""
-        return pipelines_text(self._knowledge.plan(), self._provenance)
+        return pipelines_text(self._knowledge.fast_plan(self._provenance), self._provenance)
 
     def dump_front_ir(self) -> None:
         """Print what `get_front_ir` gives."""

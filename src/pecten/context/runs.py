@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 
 from pecten.compiler.effects import POOLED, VOLATILE, Effect
 from pecten.engine import incremental
-from pecten.engine.facts import FactBlock, by_relation
+from pecten.engine.facts import FactBlock, by_table
 from pecten.engine.run import Engine, Run
 from pecten.engine.snapshot import Blocks, Snapshot
 from pecten.knowledge.knowledge import Knowledge
@@ -42,7 +42,7 @@ class Runner:
     def run(self, knowledge: Knowledge) -> Run:
         """A new run, which begins with those strata of the snapshot whose facts are the same."""
         with self._claimed() as free:
-            facts = by_relation(knowledge.blocks)
+            facts = by_table(knowledge.blocks, self.engine.plan)
             same = self._unchanged(self._facts, facts) if free else set()
             run = self._resume(knowledge, self._snapshot.only(same) if self._snapshot and same else None)
             run.finish()
@@ -59,7 +59,7 @@ class Runner:
                 pool, given = snapshot.pool.fork(), knowledge
                 knowledge = replace(given, added=None)
                 for block in given.blocks:
-                    is_read = block.relation in plan.kinds and block.relation not in snapshot.tables
+                    is_read = block.relation in plan.kinds and plan.fact_table(block.relation) not in snapshot.tables
                     knowledge = knowledge.with_block(block.moved(given.pool, pool) if is_read else block)
         return self.engine.start(knowledge.facts(plan, self.engine.provenance, pool), pool, snapshot=snapshot)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pecten.compiler.rewriting.choice import REWRITINGS
 from pecten.engine.limits import Limits
 from pecten.errors import data_error
 from pecten.knowledge.knowledge import Knowledge
@@ -82,6 +83,14 @@ class Settings:
             if not (isinstance(limit, Real) and 0 <= float(limit) <= most):
                 raise data_error("bad-option", f"`{name}` is {limit!r}", f"give a number from 0 to {most:,}")
         self._set_options(limits=replace(self._knowledge.options.limits, **limits))
+
+    def set_rewritings(self, **switches: bool) -> None:
+        """Switch rewritings off or on by name, as in `closure=False`. They change only how fast a program runs."""
+        if unknown := switches.keys() - set(REWRITINGS):
+            raise data_error("bad-option", f"unknown rewriting `{min(unknown)}`", f"use {', '.join(REWRITINGS)}")
+        before = self._knowledge.options.switched_off
+        off = [name for name in REWRITINGS if not switches.get(name, name not in before)]
+        self._set_options(switched_off=tuple(off))
 
     def set_stop_at_goal(self, stop_at_goal: bool = True) -> None:
         """End the recursion that the `@goal` relation reads as soon as that has a tuple."""

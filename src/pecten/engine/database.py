@@ -51,6 +51,7 @@ class Options:
     limits: Limits = field(default_factory=Limits)
     effort: Effort = field(default_factory=Effort)
     observations: tuple[Observation, ...] = ()
+    switched_off: tuple[str, ...] = ()  # The names of rewritings.
 
 
 class WeightedDraws(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pecten.compiler import ir
+from pecten.compiler.plan import Plan
 from pecten.compiler.program import Program
 from pecten.engine.storage.table import stacked
 from pecten.errors import Span, data_error
@@ -44,10 +45,10 @@ class FactBlock:
         return replace(self, columns=stacked(columns, len(self)))
 
 
-def by_relation(blocks: Iterable[FactBlock]) -> defaultdict[str, list[FactBlock]]:
+def by_table(blocks: Iterable[FactBlock], plan: Plan) -> defaultdict[str, list[FactBlock]]:
     grouped = defaultdict(list)
     for block in blocks:
-        grouped[block.relation].append(block)
+        grouped[plan.fact_table(block.relation)].append(block)
     return grouped
 
 

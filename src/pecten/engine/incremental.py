@@ -44,7 +44,7 @@ def add_facts(run: Run, blocks: Sequence[FactBlock], pool: Pool) -> None:
     run.host = Host(run.database)
     try:
         for block in new:
-            run.blocks[block.relation].append(block)
+            run.blocks[run.plan.fact_table(block.relation)].append(block)
         with Progress("Evaluating") as progress:
             _update(run, new, sizes, progress)
     except BaseException:
@@ -63,7 +63,7 @@ def add_facts(run: Run, blocks: Sequence[FactBlock], pool: Pool) -> None:
 def _update(run: Run, blocks: list[FactBlock], sizes: dict[str, int], progress: Progress) -> None:
     grown, redone = set[str](), set[str]()
     for stratum in run.plan.strata:
-        own = [block for block in blocks if block.relation in stratum.relations]
+        own = [block for block in blocks if run.plan.fact_table(block.relation) in stratum.relations]
         if not redone.isdisjoint(stratum.reads) or not grown.isdisjoint(_needed_whole(stratum)):
             run.evaluate_stratum(stratum, progress)
             redone.update(stratum.relations)
@@ -83,7 +83,7 @@ def _needed_whole(stratum: Stratum) -> list[str]:
 def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str], progress: Progress) -> None:
     endless = run.enter(stratum)
     for block in blocks:
-        run.tables[block.relation].add(block.columns)
+        run.tables[run.plan.fact_table(block.relation)].add(block.columns)
     once = [
         (clause, pipeline(run, clause, {atom: b.NEW_ROWS}))
         for clause in stratum.clauses

@@ -11,7 +11,7 @@ from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
 from pecten.engine.aggregates.operators import aggregate, result_is_tagged
 from pecten.engine.database import Database, Options
-from pecten.engine.facts import FactBlock, by_relation, with_entity_blocks
+from pecten.engine.facts import FactBlock, by_table, with_entity_blocks
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
 from pecten.engine.plan.assembler import Pipelines, Routine, assemble
@@ -40,7 +40,7 @@ class Engine:
         self.effects = Effects(plan)
         self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
         self.derivations = 0
-        self.places = {stratum: place for place, stratum in enumerate(plan.strata)}
+        self.places = plan.input_order()
         self.endless = {stratum for stratum in plan.strata if stratum.creates_values}
         # The order of rows shows in the rounding of tags, in draws, in the numbers of entities, and to users' code.
         shows_order = provenance.tracking is not Tracking.NOTHING or self.effects.anywhere & ORDERED
@@ -61,7 +61,7 @@ class Engine:
         """A run that has evaluated nothing yet, but has the strata of `snapshot`."""
         run = Run(self, Database(self.plan, self.provenance, self.options, pool, samples, draws), facts)
         if snapshot is not None:
-            snapshot.restore(run.database, run.blocks)
+            snapshot.restore(run.database, run.blocks, self.places)
             run.sources.update(snapshot.sources)
             run.plain_inputs.update(snapshot.plain_inputs)
             run.reports.update(snapshot.reports)
@@ -83,7 +83,7 @@ class Run:
     def __init__(self, engine: Engine, database: Database, facts: Iterable[FactBlock]) -> None:
         self.engine, self.database, self.plan, self.provenance = engine, database, engine.plan, engine.provenance
         self.tables, self.host = database.tables, Host(database)
-        self.blocks = by_relation(with_entity_blocks(facts, database.entities))
+        self.blocks = by_table(with_entity_blocks(facts, database.entities), self.plan)
         if ir.SAMPLES in self.plan.kinds:
             self.blocks[ir.SAMPLES].append(FactBlock(ir.SAMPLES, (), np.empty((0, 1), np.int64)))
         self.sources: dict[str, frozenset[object]] = {}  # Whose inputs each tagged relation depends on.
@@ -176,6 +176,12 @@ class Run:
                 self.sources[name] = sources
             if self.blocks[name]:
                 self._add_facts(name, table, uncertain, bool(stratum.clauses))
+        for name in filter(self.plan.fact_tables.__contains__, stratum.relations) if tagged else ():
+            # A fact is listed even if its tag is discarded, so it needs its place among the first rows.
+            facts, table = self.tables[self.plan.fact_table(name)], self.tables[name]
+            table.add(facts.columns[:, : facts.given])
+            table.given = len(table)
+            table.nodes[:] = database.recording.nodes(len(table))
 
     def _sources(self, stratum: Stratum, with_uncertain_facts: list[str]) -> frozenset[object]:
         if self.provenance.tracking is Tracking.NOTHING:

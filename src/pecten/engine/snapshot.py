@@ -107,7 +107,7 @@ class Snapshot:
     def rows(self) -> int:
         return sum(map(len, self.tables.values()))
 
-    def restore(self, database: Database, blocks: Blocks) -> None:
+    def restore(self, database: Database, blocks: Blocks, places: Mapping[Stratum, int]) -> None:
         """Begin a new run's `database` with these strata. `blocks` are that run's facts."""
         database.tables.update(self.tables)
         database.reused = self.tables.keys()
@@ -117,7 +117,7 @@ class Snapshot:
             database.unfinished += report.unfinished
         if self.recording is None:
             return
-        strata = {place for place, each in enumerate(database.plan.strata) if each.relations[0] in self.tables}
+        strata = {place for each, place in places.items() if each.relations[0] in self.tables}
         database.recording = Recording(self.recording, strata)
         for name, by_block in self.variables.items():
             self.tables[name].forget_negations()

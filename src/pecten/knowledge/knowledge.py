@@ -9,6 +9,7 @@ import numpy as np
 
 from pecten.compiler.plan import Plan, make_plan
 from pecten.compiler.program import Program
+from pecten.compiler.rewriting.choice import Laws, rewritten
 from pecten.engine.database import Database, Options, observation_table
 from pecten.engine.facts import FactBlock, bad_tag, check_tags, text_blocks
 from pecten.engine.run import Engine
@@ -16,7 +17,7 @@ from pecten.errors import Diagnostic, data_error, suggest, warn
 from pecten.knowledge.atoms import with_atoms
 from pecten.knowledge.facts import FactReader
 from pecten.knowledge.mappings import InputMapping
-from pecten.provenance.base import Provenance, Tracking
+from pecten.provenance.base import Factoring, Provenance, Tracking
 from pecten.values import types as t
 from pecten.values.entities import Entities
 from pecten.values.pool import Pool
@@ -123,8 +124,19 @@ class Knowledge:
             warn(warning)
         return plan
 
+    def fast_plan(
+        self, provenance: Provenance, wanted: Collection[str] | None = None, inputs: Collection[str] = ()
+    ) -> Plan:
+        """`plan`, with the rewritings that leave this provenance's results as they are."""
+        plan = self.plan(wanted, inputs)
+        if self.options.iteration_limit is not None or plan.goal:  # What these cut off depends on the rounds.
+            return plan
+        distributive = provenance.factoring is Factoring.ALWAYS
+        absorptive = provenance.idempotent and (provenance.probabilistic or provenance.tracking is Tracking.NOTHING)
+        return rewritten(plan, Laws(distributive, provenance.idempotent, absorptive), self.options.switched_off)
+
     def run(self, provenance: Provenance, wanted: Collection[str] | None = None) -> Database:
-        plan, pool = self.plan(wanted), self.pool.fork()
+        plan, pool = self.fast_plan(provenance, wanted), self.pool.fork()
         return Engine(plan, provenance, self.options).run(self.facts(plan, provenance, pool), pool)
 
     def facts(self, plan: Plan, provenance: Provenance, pool: Pool) -> list[FactBlock]:

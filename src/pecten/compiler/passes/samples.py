@@ -15,7 +15,7 @@ from pecten.values import types as t
 
 def reached_from(plan: Plan, inputs: Collection[str]) -> set[str]:
     """The relations that may differ by sample if `inputs` do."""
-    reached = {name for name in inputs if name in plan.kinds}
+    reached = {plan.fact_table(name) for name in inputs if name in plan.kinds}
     if any(t.ENTITY in plan.kinds[name] for name in reached):
         reached.update(plan.kinds.keys() & map(ir.constructor_table, plan.symbols.constructors))
     size = -1

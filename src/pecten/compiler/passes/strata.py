@@ -146,6 +146,8 @@ def spoken(relation: str) -> str:
     if not ir.is_internal(relation):
         return f"`{relation}`"
     kind, _, subject = relation[1:].partition(" ")
+    if kind == "base":
+        return spoken(subject)
     if kind == "demand" and not ir.is_internal(subject):
         return f"the demand for `{subject}`"
     return f"the entities made by `{subject}`" if kind == "new" else "a part of this rule"
