@@ -184,5 +184,7 @@ def _read(mapping: Any) -> tuple[str, tuple[int, ...], list[Any]]:
         if len(lengths) > 1 or 0 in lengths:
             raise _bad("it is empty" if lengths == {0} else "its lists differ in length")
         shape.append(lengths.pop())
-        elements = list(itertools.chain.from_iterable(elements))
+        lists, elements = elements, []
+        for each in lists:
+            elements += each  # This asks for all the room at once, so a vast range fails before it fills the memory.
     return "list", tuple(shape), elements
