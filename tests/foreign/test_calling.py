@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import pecten
-from pecten.foreign import result_cache
+from pecten.foreign.calls import result_cache
 from tests.context.helpers import context, rows, tags
 
 

@@ -14,8 +14,8 @@ from pecten.compiler.lowering.facts import FactCollector
 from pecten.compiler.lowering.unquoted import warn_of_unquoted_names
 from pecten.compiler.symbols import Symbols, check_range
 from pecten.errors import CompileError, Diagnostic, compile_error, suggest
+from pecten.foreign.builtin.operators import can_cast
 from pecten.foreign.library import Library
-from pecten.foreign.operators import can_cast
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import MAX_ERRORS
 from pecten.syntax.tokens import deep_stack

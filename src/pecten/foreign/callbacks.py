@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self
 from pecten.errors import DataError, data_error
 from pecten.foreign import markers
 from pecten.foreign.annotations import TypeReader, column_type, free_columns, parameter_type, without_optional
-from pecten.foreign.answers import AnswerForm
-from pecten.foreign.calling import Caller
+from pecten.foreign.calls.answers import AnswerForm
+from pecten.foreign.calls.caller import Caller
 from pecten.foreign.markers import TAG_KINDS, builtin_type, type_name
 from pecten.foreign.packing import pack, rebound, unpack
 from pecten.foreign.signatures import Function, Predicate, TypeVariable

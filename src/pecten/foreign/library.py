@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from pecten.foreign.functions import FUNCTIONS
-from pecten.foreign.predicates import PREDICATES
+from pecten.foreign.builtin.functions import FUNCTIONS
+from pecten.foreign.builtin.predicates import PREDICATES
 from pecten.foreign.signatures import Function, Predicate
 from pecten.syntax import nodes as n
 from pecten.values import types as t

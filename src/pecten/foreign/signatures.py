@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from pecten.foreign.calling import Caller
+from pecten.foreign.calls.caller import Caller
 from pecten.values.types import Type
 
 

@@ -12,7 +12,7 @@ from pecten.compiler.lowering.declarations import predicate_types
 from pecten.compiler.lowering.expressions import ExpressionLowering
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Span, compile_error, plural, suggest
-from pecten.foreign.predicates import INCLUSIVE_RANGE, RANGE
+from pecten.foreign.builtin.predicates import INCLUSIVE_RANGE, RANGE
 from pecten.syntax import nodes as n
 from pecten.values import types as t
 

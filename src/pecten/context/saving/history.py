@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 from pecten.compiler.program import Program
 from pecten.errors import Source, data_error
 from pecten.foreign.attributes import ForeignAttributeProcessor
+from pecten.foreign.builtin.predicates import SOFT, F, soft_equalities
 from pecten.foreign.callbacks import Callback, ForeignFunction, ForeignPredicate
-from pecten.foreign.predicates import SOFT, F, soft_equalities
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse, parse_rule
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from pecten.engine.aggregates.groups import Groups, Rows
 from pecten.engine.storage.table import distinct, stacked
-from pecten.foreign.operators import truncated_quotient
+from pecten.foreign.builtin.operators import truncated_quotient
 from pecten.graph.nodes import NOT, TRUE
 from pecten.runtime.jit import Array
 from pecten.runtime.ragged import spread

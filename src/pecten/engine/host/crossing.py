@@ -6,7 +6,7 @@ from typing import Any
 
 from pecten.engine.database import Database
 from pecten.errors import PectenError, Span, data_error
-from pecten.foreign.calling import Caller
+from pecten.foreign.calls.caller import Caller
 from pecten.runtime.jit import Array, processor_clock
 from pecten.values import types as t
 from pecten.values.python import from_python, to_python

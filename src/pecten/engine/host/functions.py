@@ -10,8 +10,8 @@ from pecten.compiler import ir
 from pecten.engine.database import Database
 from pecten.engine.host.crossing import FAILURES, VALUE_BYTES, fitted, on_tensors, users_results
 from pecten.engine.host.memo import ArgumentMemo
-from pecten.foreign.calling import Caller
-from pecten.foreign.operators import host_operator
+from pecten.foreign.builtin.operators import host_operator
+from pecten.foreign.calls.caller import Caller
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 

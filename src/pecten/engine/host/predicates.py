@@ -14,7 +14,7 @@ from pecten.engine.host.draws import checked_weights
 from pecten.engine.host.memo import ArgumentMemo
 from pecten.engine.storage.table import Table, stacked
 from pecten.errors import data_error
-from pecten.foreign.calling import ROWS_AT_ONCE
+from pecten.foreign.calls.caller import ROWS_AT_ONCE
 from pecten.foreign.signatures import Predicate
 from pecten.graph.recording import TRUE
 from pecten.provenance.base import Tracking

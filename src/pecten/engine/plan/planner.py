@@ -19,7 +19,7 @@ from pecten.engine.plan.steps import Evaluate, Expand, Host, Insert, Intersect, 
 from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.arithmetic import is_native
 from pecten.engine.vm.text_functions import AS_TEXT, FORMAT, spelling, text_opcode
-from pecten.foreign.predicates import INCLUSIVE_RANGE, RANGE
+from pecten.foreign.builtin.predicates import INCLUSIVE_RANGE, RANGE
 from pecten.graph.nodes import OR, SUM
 from pecten.provenance.base import Provenance, Tracking
 from pecten.values import types as t

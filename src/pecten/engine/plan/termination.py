@@ -13,7 +13,7 @@ from typing import TypeAlias
 from pecten.compiler import ir
 from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
-from pecten.foreign.predicates import INCLUSIVE_RANGE, RANGE
+from pecten.foreign.builtin.predicates import INCLUSIVE_RANGE, RANGE
 from pecten.values import types as t
 
 Position: TypeAlias = tuple[str, int]  # A relation and one of its columns.

@@ -10,9 +10,9 @@ from itertools import chain, islice
 from typing import Any, TypeAlias
 
 from pecten.errors import Diagnostic, LimitError, data_error, plural, warn
-from pecten.foreign.answers import AnswerForm, snapshot
-from pecten.foreign.failures import described, failure_rule
-from pecten.foreign.result_cache import MISSING, ResultCache
+from pecten.foreign.calls.answers import AnswerForm, snapshot
+from pecten.foreign.calls.failures import described, failure_rule
+from pecten.foreign.calls.result_cache import MISSING, ResultCache
 from pecten.runtime.progress import Progress
 from pecten.runtime.threads import split
 from pecten.values import types as t

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pecten.foreign.functions import dot
+from pecten.foreign.builtin.functions import dot
 from pecten.foreign.signatures import Predicate, TypeVariable
 from pecten.values import dates
 from pecten.values import types as t

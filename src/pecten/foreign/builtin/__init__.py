@@ -1,0 +1,1 @@
+"""The functions, predicates and operators that the language comes with."""

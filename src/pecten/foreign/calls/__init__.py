@@ -1,0 +1,1 @@
+"""How users' functions and predicates are called, and what becomes of their results and errors."""
