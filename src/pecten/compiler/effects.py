@@ -9,6 +9,8 @@ from pecten.values import types as t
 
 
 class Effect(enum.Flag):
+    """Something beside its facts that a stratum's result depends on."""
+
     NONE = 0
     CALLBACKS = enum.auto()  # It calls users' code that is not `pure`, and so may answer otherwise next time.
     FILES = enum.auto()  # It reads a file, which may change.
@@ -35,6 +37,7 @@ _READ_TAGS = {
 
 
 def reads_tags(aggregation: ir.Aggregation) -> bool:
+    """Whether an aggregate's tuples depend on the values of its rows' tags."""
     return aggregation.bang or aggregation.operator in _READ_TAGS or bool(aggregation.options.get("all"))
 
 
@@ -48,6 +51,7 @@ class Effects:
             self.anywhere |= effects
 
     def of(self, stratum: Stratum) -> Effect:
+        """A stratum's own effects, without those of what it reads."""
         return self._own[stratum]
 
 

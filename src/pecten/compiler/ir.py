@@ -15,7 +15,7 @@ Terms: TypeAlias = tuple[int, ...]
 
 
 @dataclass(slots=True, eq=False)
-class Atom:
+class FlatAtom:
     """`relation(terms)`, as a head or as a positive literal."""
 
     relation: str
@@ -54,7 +54,7 @@ class Call:
 class Not:
     """No tuple matches `atom` in the columns `keys`; its other columns are wildcards."""
 
-    atom: Atom | Call
+    atom: FlatAtom | Call
     keys: tuple[int, ...]
 
 
@@ -84,14 +84,14 @@ class Choice:
     heads: tuple[Span, ...] = ()  # The atom of each weighted alternative.
 
 
-Literal: TypeAlias = Atom | Compute | Call | Not | Coin | Choice
+Literal: TypeAlias = FlatAtom | Compute | Call | Not | Coin | Choice
 
 
 @dataclass(slots=True, eq=False)
 class Clause:
     """`head = body`, where the body is a conjunction in an order in which it can be evaluated."""
 
-    head: Atom
+    head: FlatAtom
     body: list[Literal]
     span: Span
     bound_columns: tuple[int, ...] = ()  # If any, the head is on demand and `body[0]` is its demand atom.
@@ -110,7 +110,7 @@ class Equal:
 class Absent:
     """A negated atom, with whatever its arguments compute and match. Which variables are local is not yet known."""
 
-    parts: list[Atom | Compute | Call | Equal]
+    parts: list[FlatAtom | Compute | Call | Equal]
     span: Span
     needs_all_but_last: bool = False  # Drop the branch unless the rest of the body binds all but the last column.
 
@@ -126,10 +126,10 @@ Part: TypeAlias = Literal | Equal | Absent | Or
 
 
 @dataclass(slots=True, eq=False)
-class Rule:
+class FlatRule:
     """A rule before `branches` has split it into clauses."""
 
-    head: Atom
+    head: FlatAtom
     body: list[Part]
     span: Span
     role: str = "rule"  # Or "fact", or "aggregate" for the body of one.
@@ -193,7 +193,7 @@ def is_random(part: Part) -> bool:
 def variables(part: Part) -> Iterator[int]:
     """The variables that a part uses or binds, with repeats. Those that are local to a `Not` are left out."""
     match part:
-        case Atom() | Call():
+        case FlatAtom() | Call():
             yield from part.terms
         case Compute():
             yield from (*part.args, part.out, part.guard)
@@ -217,7 +217,7 @@ def variables(part: Part) -> Iterator[int]:
 def renamed(part: Any, rename: Callable[[int], int]) -> Any:
     """A part of one branch of a body, with `rename` applied to its variables."""
     match part:
-        case Atom() | Call():
+        case FlatAtom() | Call():
             return replace(part, terms=tuple(map(rename, part.terms)))
         case Compute():
             return replace(part, args=tuple(map(rename, part.args)), out=rename(part.out), guard=rename(part.guard))
@@ -230,7 +230,7 @@ def renamed(part: Any, rename: Callable[[int], int]) -> Any:
     return replace(part, parts=[renamed(inner, rename) for inner in part.parts])
 
 
-def atom_of(literal: Literal) -> Atom | None:
+def atom_of(literal: Literal) -> FlatAtom | None:
     """The relation's atom in a positive or negated literal."""
     inner = literal.atom if isinstance(literal, Not) else literal
-    return inner if isinstance(inner, Atom) else None
+    return inner if isinstance(inner, FlatAtom) else None

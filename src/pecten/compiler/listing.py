@@ -35,7 +35,7 @@ class Lister:
     def literal(self, literal: ir.Literal) -> str:
         """One literal of a clause."""
         match literal:
-            case ir.Atom():
+            case ir.FlatAtom():
                 return f"{literal.relation}({self.terms(literal.terms)})"
             case ir.Call():
                 return f"{literal.predicate.name}({self.terms(literal.terms)})"

@@ -220,7 +220,7 @@ def _lower(symbols: Symbols, collector: FactCollector, item: n.Item) -> None:
     if item.attributes:
         apply_attributes(symbols, item)
     match item:
-        case n.Rule():
+        case n.RuleItem():
             if not collector.add_if_literal(item):
                 rules.lower_rule(symbols, item)
         case n.FactSet():

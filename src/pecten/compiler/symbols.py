@@ -23,7 +23,7 @@ _FAMILIAR_TYPES = {
 }
 
 
-class Relation(NamedTuple):
+class RelationSchema(NamedTuple):
     """What is known of a relation. `span` is its declaration, or else its first use."""
 
     columns: ir.Terms | None  # Type variables; None while only `{}` has been given.
@@ -54,16 +54,16 @@ class Symbols:
         self.type_names: dict[str, t.Type] = dict(t.BUILTIN_TYPES)
         self.named_constants: dict[str, n.Literal] = {}
         self.constructors: dict[str, tuple[t.Type, ...]] = {}
-        self.relations: dict[str, Relation] = {}
+        self.relations: dict[str, RelationSchema] = {}
         self.constants: dict[int, n.Literal] = {}
         self.variable_names: dict[int, n.Name] = {}
         self.terms: list[Term] = []
         self.facts: list[TextFacts] = []
         self.fact_count = 0
-        self.rules: list[ir.Rule] = []
+        self.rules: list[ir.FlatRule] = []
         self.aggregations: list[ir.Aggregation] = []
         self.queries: dict[str, tuple[str, Span]] = {}  # The relation that each one asks about.
-        self.observations: list[tuple[n.Atom, bool]] = []  # Each `observe`d atom, and whether it holds.
+        self.observations: list[tuple[n.AtomicFormula, bool]] = []  # Each `observe`d atom, and whether it holds.
         self.hidden: set[str] = set()
         self.demands: dict[str, tuple[int, ...]] = {}
         self.hints: dict[tuple[str, str], object] = {}
@@ -108,7 +108,7 @@ class Symbols:
             raise foreign_misuse(name, span)
         if relation is None or relation.columns is None:
             columns = tuple([self.solver.fresh() for _ in range(arity)])
-            self.relations[name] = Relation(columns, span, defined=defining or relation is not None)
+            self.relations[name] = RelationSchema(columns, span, defined=defining or relation is not None)
             return columns
         if len(relation.columns) != arity:
             message = f"`{name}` has {plural(len(relation.columns), 'column')}, but {arity} here"
@@ -122,7 +122,7 @@ class Symbols:
     def internal(self, stem: str, columns: ir.Terms, span: Span) -> str:
         """Define a new internal relation, and return its name."""
         name = f"#{stem}{len(self.relations)}"
-        self.relations[name] = Relation(columns, span, defined=True)
+        self.relations[name] = RelationSchema(columns, span, defined=True)
         return name
 
     def user_relations(self) -> list[str]:

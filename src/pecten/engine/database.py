@@ -11,7 +11,7 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.compiler.passes.strata import spoken
 from pecten.compiler.plan import Plan
-from pecten.compiler.symbols import Relation
+from pecten.compiler.symbols import RelationSchema
 from pecten.engine.facts import FactBlock, exclusion_only
 from pecten.engine.limits import Budget, Limits
 from pecten.engine.storage.table import Table
@@ -245,7 +245,7 @@ def fact_text(relation: str, row: Sequence[int] | Array, kinds: Sequence[t.Type]
     return f"{relation}({', '.join(values)})"
 
 
-def fact_label(block: FactBlock, fact: int, pool: Pool, relations: Mapping[str, Relation]) -> Label:
+def fact_label(block: FactBlock, fact: int, pool: Pool, relations: Mapping[str, RelationSchema]) -> Label:
     if block.relation.startswith("#tag"):
         return Label(f"the tag of `{relations[block.relation].span.text}`")
     text = fact_text(block.relation, block.columns[:, fact], block.kinds, pool)

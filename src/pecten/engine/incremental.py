@@ -77,7 +77,9 @@ def _update(run: Run, blocks: list[FactBlock], sizes: dict[str, int], progress: 
 
 def _needed_whole(stratum: Stratum) -> list[str]:
     negations = (each.atom for clause in stratum.clauses for each in clause.body if isinstance(each, ir.Not))
-    return stratum.reads if stratum.aggregation else [atom.relation for atom in negations if isinstance(atom, ir.Atom)]
+    return (
+        stratum.reads if stratum.aggregation else [atom.relation for atom in negations if isinstance(atom, ir.FlatAtom)]
+    )
 
 
 def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str], progress: Progress) -> None:
@@ -88,7 +90,7 @@ def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str]
         (clause, pipeline(run, clause, {atom: b.NEW_ROWS}))
         for clause in stratum.clauses
         for atom in clause.body
-        if isinstance(atom, ir.Atom) and atom.relation in grown
+        if isinstance(atom, ir.FlatAtom) and atom.relation in grown
     ]
     repeated = run.pipelines(stratum)[1] if stratum.recursive else []
     for _, steps in once:

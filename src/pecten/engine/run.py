@@ -192,7 +192,7 @@ class Run:
         for clause in stratum.clauses:
             for literal in () if ir.is_always_certain(clause.head.relation) else clause.body:
                 inner = literal.atom if isinstance(literal, ir.Not) else literal
-                if isinstance(inner, ir.Atom) and not inner.weightless and inner.relation in self.sources:
+                if isinstance(inner, ir.FlatAtom) and not inner.weightless and inner.relation in self.sources:
                     found.update(self.sources[inner.relation] or [inner.relation])
                 elif isinstance(inner, ir.Call) and inner.predicate.exclusive:
                     found.add(inner.predicate)
@@ -244,7 +244,9 @@ class Run:
         once: Pipelines = []
         repeated: Pipelines = []
         for clause in stratum.clauses:
-            atoms = [each for each in clause.body if isinstance(each, ir.Atom) and each.relation in stratum.relations]
+            atoms = [
+                each for each in clause.body if isinstance(each, ir.FlatAtom) and each.relation in stratum.relations
+            ]
             if not atoms:
                 once.append((clause, pipeline(self, clause, {})))
             for new in range(len(atoms)):
@@ -286,13 +288,13 @@ class Run:
         alone = len(self._current.clauses) == 1 and not self._current.recursive
         return alone and not len(self.tables[relation]) and self.tables[relation].slots is None
 
-    def may_factor(self, done: list[ir.Atom], rest: list[ir.Atom], recursive: bool) -> bool:
+    def may_factor(self, done: list[ir.FlatAtom], rest: list[ir.FlatAtom], recursive: bool) -> bool:
         factoring = self.provenance.factoring
         if factoring is Factoring.INDEPENDENT:
             return not recursive and all(self._independent(*pair) for pair in product(done, rest))
         return factoring is Factoring.ALWAYS or (factoring is Factoring.ACYCLIC and not recursive)
 
-    def _independent(self, one: ir.Atom, other: ir.Atom) -> bool:
+    def _independent(self, one: ir.FlatAtom, other: ir.FlatAtom) -> bool:
         """Whether two atoms can share no fact or group: they come from other inputs, or other constants part them."""
         if self.sources.get(one.relation, frozenset()).isdisjoint(self.sources.get(other.relation, ())):
             return True

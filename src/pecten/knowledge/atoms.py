@@ -28,27 +28,27 @@ def written_observations(program: Program, earlier: Program) -> tuple[Observatio
     return tuple(Observation(atom.span.text, holds) for atom, holds in atoms)
 
 
-def _parsed(observation: Observation) -> n.Atom:
+def _parsed(observation: Observation) -> n.AtomicFormula:
     return parse_atom(Source("<atom>", observation.atom))
 
 
-def _check(program: Program, atoms: Sequence[tuple[n.Atom, bool]]) -> None:
+def _check(program: Program, atoms: Sequence[tuple[n.AtomicFormula, bool]]) -> None:
     """The program's own facts and rules are not checked again."""
     trial = _with_rules(program, {f"#trial {number}": each for number, each in enumerate(atoms)})
     trial.symbols.facts = []
     _ = Program(trial.symbols, trial.clauses[len(program.clauses) :]).types
 
 
-def _with_rules(program: Program, atoms: Mapping[str, tuple[n.Atom, bool]]) -> Program:
+def _with_rules(program: Program, atoms: Mapping[str, tuple[n.AtomicFormula, bool]]) -> Program:
     rules: list[n.Item] = []
     for name, (atom, holds) in atoms.items():
         _check_ground(program, atom)
-        program, head = program.pinned(atom.name), n.Atom(name, [], [], atom.span)
-        rules.append(n.Rule([], atom.span, None, [head], False, atom if holds else n.Not(atom, atom.span)))
+        program, head = program.pinned(atom.name), n.AtomicFormula(name, [], [], atom.span)
+        rules.append(n.RuleItem([], atom.span, None, [head], False, atom if holds else n.Negation(atom, atom.span)))
     return program.extended(rules)
 
 
-def _check_ground(program: Program, atom: n.Atom) -> None:
+def _check_ground(program: Program, atom: n.AtomicFormula) -> None:
     """Its relation must be known, and its arguments constants or `_`."""
     symbols = program.symbols
     if atom.name not in symbols.relations:

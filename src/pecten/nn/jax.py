@@ -71,7 +71,7 @@ class JaxModule:
             raise data_error("bad-output", "a JAX layer needs a mapping for each output, to know its shape", hint)
         self.ctx, self.log_prob = ctx, log_prob
         self._mappings = {each.relation: (each.tuples or (), each.scalar) for each in outputs}
-        self._functions: dict[tuple[str, ...], _Function] = {}
+        self._functions: dict[tuple[str, ...], _JaxFunction] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_functions": {}}
@@ -93,7 +93,7 @@ class JaxModule:
             outputs = declared_outputs(knowledge, None, None, wanted)
             provenance = self.ctx.provenance_with(self.ctx.train_k, for_layer=True)
             grounder = Grounder(knowledge, provenance, batch.names, (), outputs, Counts())
-            function = _Function(grounder, batch.names, self.log_prob)
+            function = _JaxFunction(grounder, batch.names, self.log_prob)
         self._functions[tuple(arrays)] = function
         values = function(*arrays.values())
         shaped = {
@@ -116,7 +116,7 @@ class JaxModule:
         return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
 
 
-class _Function:
+class _JaxFunction:
     """All the outputs side by side, with a custom derivative. On the host, axes from `vmap` join the batch."""
 
     def __init__(self, grounder: Grounder, names: tuple[str, ...], log: bool) -> None:

@@ -54,7 +54,7 @@ class FormulaParser(ExpressionParser):
             self.descend()
             operand = self._primary()
             self.depth -= 1
-            return n.Not(operand, self.span(first))
+            return n.Negation(operand, self.span(first))
         if token == "!" and is_name(self.peek()) and self.peek(2) == "(":
             self.unexpected("an atom or a condition", f"an atom is negated with a word: `not {self.peek()}(…)`")
         if token in _QUANTIFIERS:
@@ -106,7 +106,7 @@ class FormulaParser(ExpressionParser):
             ahead += 2
         return self.peek(ahead) == ">" and self.peek(ahead + 1) == "("
 
-    def atom(self) -> n.Atom:
+    def atom(self) -> n.AtomicFormula:
         """`name(terms)`, or `name<types>(terms)`."""
         first, name = self.position, self.name("a relation").text
         type_args = self.listed(self.type_name, ">") if self.take("<") else []
@@ -115,7 +115,7 @@ class FormulaParser(ExpressionParser):
             code = "incomplete" if self.token == END else "syntax"
             raise compile_error(code, message, self.span(first), without_columns(name))
         self.advance()
-        return n.Atom(name, type_args, self.listed(self.term, ")"), self.span(first))
+        return n.AtomicFormula(name, type_args, self.listed(self.term, ")"), self.span(first))
 
     def _in_range(self, first: int) -> n.InRange:
         variable = self.name("a variable")

@@ -81,7 +81,7 @@ Expression: TypeAlias = Literal | Name | Wildcard | Prefix | Chain | Cast | Cond
 
 
 @dataclass(slots=True, eq=False)
-class Atom:
+class AtomicFormula:
     """`name<type_args>(args)`."""
 
     name: str
@@ -91,7 +91,7 @@ class Atom:
 
 
 @dataclass(slots=True, eq=False)
-class Not:
+class Negation:
     """`not operand`."""
 
     operand: "Formula"
@@ -151,7 +151,7 @@ class Aggregate:
     span: Span
 
 
-Formula: TypeAlias = Atom | Not | Connective | Constraint | Case | InRange | Aggregate
+Formula: TypeAlias = AtomicFormula | Negation | Connective | Constraint | Case | InRange | Aggregate
 
 
 @dataclass(slots=True, eq=False)
@@ -256,11 +256,11 @@ class FactSet(Item):
 
 
 @dataclass(slots=True, eq=False)
-class Rule(Item):
+class RuleItem(Item):
     """A rule, or a fact if it has no body. `weights` is empty, or has the tag of each head in braces."""
 
     tag: Expression | None
-    heads: list[Atom]
+    heads: list[AtomicFormula]
     exclusive: bool
     body: Formula | None
     weights: list[Expression | None] = field(default_factory=list)
@@ -278,11 +278,11 @@ class AggregateRule(Item):
 class Query(Item):
     """`query name`, or `query name(…)`."""
 
-    target: Name | Atom
+    target: Name | AtomicFormula
 
 
 @dataclass(slots=True, eq=False)
 class Observe(Item):
     """`observe a(), not b()`: each atom, and whether it holds."""
 
-    atoms: list[tuple[Atom, bool]]
+    atoms: list[tuple[AtomicFormula, bool]]

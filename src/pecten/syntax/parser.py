@@ -41,7 +41,7 @@ def parse_rule(source: Source) -> n.Item:
     return rule
 
 
-def parse_atom(source: Source) -> n.Atom:
+def parse_atom(source: Source) -> n.AtomicFormula:
     """One atom and nothing else."""
     parser = _ItemParser(source)
     with deep_stack():
@@ -122,7 +122,7 @@ class _ItemParser(FormulaParser):
             hint = suggest(self.token, [*_ITEM_WORDS, "observe"], _HOW_ITEMS_START)
         self.unexpected("an item", hint)
 
-    def _observed(self) -> tuple[n.Atom, bool]:
+    def _observed(self) -> tuple[n.AtomicFormula, bool]:
         holds = not self.take(*NOT)
         return self.atom(), holds
 
@@ -230,7 +230,7 @@ class _ItemParser(FormulaParser):
             while self.take(*AND):
                 heads.append(self.atom())
         body = self.formula() if self.take(*_DEFINES) else None
-        return n.Rule(attributes, self.span(first), tag, heads, exclusive, body, weights)
+        return n.RuleItem(attributes, self.span(first), tag, heads, exclusive, body, weights)
 
     def _tag(self) -> n.Expression | None:
         """The `expression::` before a head, if there is one."""
@@ -248,7 +248,7 @@ class _ItemParser(FormulaParser):
         self.expect("::", "a fact is written `rel name(…)`, or `rel 0.5::name(…)`")
         return tag
 
-    def _braced_heads(self) -> tuple[list[n.Atom], list[n.Expression | None], bool]:
+    def _braced_heads(self) -> tuple[list[n.AtomicFormula], list[n.Expression | None], bool]:
         """The heads, their weights if any has one, and whether they exclude each other."""
         if self.token == "}":
             self.unexpected("an atom")

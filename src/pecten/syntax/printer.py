@@ -5,7 +5,7 @@ from pecten.values import types as t
 from pecten.values.text import printed
 
 
-def atom_text(atom: n.Atom) -> str:
+def atom_text(atom: n.AtomicFormula) -> str:
     """An atom with `, ` between its arguments."""
     return f"{atom.name}({', '.join(map(expression_text, atom.args))})"
 

@@ -25,7 +25,7 @@ class Tape(Protocol):
         """The values and then those gradients, with a flat offset added to each input."""
 
 
-class _Call:
+class _SavedCall:
     def __init__(self, tape: Tape, tensors: Sequence[Tensor], single_use: bool) -> None:
         self.tape, self.tensors, self.single_use = tape, tensors, single_use
         self.versions = [private.version_of(each) if each.requires_grad else None for each in tensors]
@@ -35,12 +35,12 @@ def attach(values: Tensor, tape: Tape | None, tensors: Sequence[Tensor], single_
     """With `single_use`, the tape is freed by the first backward pass that does not retain its graph."""
     if tape is None:
         return values.requires_grad_(torch.is_grad_enabled())  # As in scallopy, `backward()` works all the same.
-    return _Values.apply((values, _Call(tape, tensors, single_use)), *tensors)
+    return _Values.apply((values, _SavedCall(tape, tensors, single_use)), *tensors)
 
 
 class _Values(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, parts: tuple[Tensor, _Call], *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, parts: tuple[Tensor, _SavedCall], *tensors: Tensor) -> Tensor:
         values, ctx.call = parts
         return values
 
@@ -66,7 +66,7 @@ class _Gradients(torch.autograd.Function):
     """The reverse pass under `create_graph`. It is the gradient of f(seeds, inputs) = seeds · values(inputs)."""
 
     @staticmethod
-    def forward(ctx: Any, call: _Call, seeds: Tensor, *tensors: Tensor) -> tuple[Tensor | None, ...]:
+    def forward(ctx: Any, call: _SavedCall, seeds: Tensor, *tensors: Tensor) -> tuple[Tensor | None, ...]:
         ctx.call, ctx.seeds, ctx.point = call, seeds, seeds.detach().clone()
         return tuple(call.tape.gradients(seeds))
 
@@ -86,7 +86,7 @@ class _Hessian(torch.autograd.Function):
     @staticmethod
     @entry_point
     @timed("backward")
-    def forward(ctx: Any, call: _Call, seeds: Tensor, along_seeds: Tensor | None, *way: Tensor | None) -> Any:
+    def forward(ctx: Any, call: _SavedCall, seeds: Tensor, along_seeds: Tensor | None, *way: Tensor | None) -> Any:
         ctx.call, ctx.seeds = call, seeds
         weighting = np.ascontiguousarray(as_array(seeds), np.float64)
         point = [as_array(each).astype(np.float64).ravel() for each in call.tensors]

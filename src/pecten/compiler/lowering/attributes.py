@@ -50,7 +50,7 @@ def _subjects(item: n.Item) -> list[tuple[str, int | None]]:
     match item:
         case n.RelationTypes():
             return [(each.name.text, len(each.columns)) for each in item.relations]
-        case n.Rule():
+        case n.RuleItem():
             return [(head.name, len(head.args)) for head in item.heads]
         case n.FactSet() | n.AggregateRule():
             return [(item.name.text, None)]
@@ -59,7 +59,9 @@ def _subjects(item: n.Item) -> list[tuple[str, int | None]]:
 
 def _ruled(item: n.Item) -> list[tuple[str, int | None]]:
     """The same, for the attributes that mean nothing on facts."""
-    if isinstance(item, n.FactSet) or (isinstance(item, n.Rule) and all(is_fact(item, head) for head in item.heads)):
+    if isinstance(item, n.FactSet) or (
+        isinstance(item, n.RuleItem) and all(is_fact(item, head) for head in item.heads)
+    ):
         return []
     return _subjects(item)
 
@@ -73,7 +75,7 @@ def _hidden(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
 
 
 def _demand(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
-    if isinstance(item, n.Rule) and item.exclusive:
+    if isinstance(item, n.RuleItem) and item.exclusive:
         raise _bad(attribute, "cannot be on a disjunctive head", "derive an ordinary relation, and copy from that")
     pattern = attribute.args[0] if len(attribute.args) == 1 and not attribute.keywords else None
     for name, arity in _ruled(item):
@@ -82,7 +84,7 @@ def _demand(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
 
 
 def _goal(symbols: Symbols, item: n.Item, attribute: n.Attribute) -> None:
-    if isinstance(item, n.Rule) and len(item.heads) > 1:
+    if isinstance(item, n.RuleItem) and len(item.heads) > 1:
         return
     for name, arity in _ruled(item):
         if arity:

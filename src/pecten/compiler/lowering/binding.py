@@ -20,7 +20,7 @@ class Binding(NamedTuple):
 def inputs_of(literal: Any) -> Iterable[int]:
     """The variables that must be bound before a literal can be evaluated."""
     match literal:
-        case ir.Atom():
+        case ir.FlatAtom():
             return ()
         case ir.Compute():
             return (*literal.args, literal.guard)
@@ -61,7 +61,7 @@ class _BindingSearch:
         self.to_examine = deque(literals)
         self.waiting: defaultdict[int, list[Any]] = defaultdict(list)  # The literals to examine once it is bound.
         for literal in literals:
-            if not isinstance(literal, ir.Atom):
+            if not isinstance(literal, ir.FlatAtom):
                 for variable in set(ir.variables(literal)):
                     self.waiting[variable].append(literal)
         # The steps that could be solved for an operand, from the best kind to the worst.

@@ -52,7 +52,7 @@ class BodyLowering(ExpressionLowering):
         self._enclosing = outer
         return steps
 
-    def atom(self, node: n.Atom, steps: list[Any], holds: bool = True) -> ir.Atom | ir.Call:
+    def atom(self, node: n.AtomicFormula, steps: list[Any], holds: bool = True) -> ir.FlatAtom | ir.Call:
         """The literal for a body atom; what its arguments compute is added to `steps`."""
         predicate = self.symbols.library.instance(node.name, list(map(self.symbols.type_named, node.type_args)))
         if predicate is None and node.type_args:
@@ -69,12 +69,12 @@ class BodyLowering(ExpressionLowering):
             self.solver.narrow(term, kind.bit, arg.span, f"argument {place} of `{node.name}`")
         return ir.Call(predicate, terms, node.span)
 
-    def relation_atom(self, node: n.Atom, terms: ir.Terms, defining: bool = False) -> ir.Atom:
+    def relation_atom(self, node: n.AtomicFormula, terms: ir.Terms, defining: bool = False) -> ir.FlatAtom:
         """The atom over `terms`, which get the types of the relation's columns. A head is `defining`."""
         columns = self.symbols.columns_of(node.name, len(terms), node.span, defining)
         for place, (column, term, arg) in enumerate(zip(columns, terms, node.args), 1):
             self.solver.unify(column, term, arg.span, f"column {place} of `{node.name}`")
-        return ir.Atom(node.name, terms, node.span)
+        return ir.FlatAtom(node.name, terms, node.span)
 
     def _formula(self, node: n.Formula, steps: list[ir.Part], holds: bool) -> None:
         """Add the parts which say that `node` holds, or that it does not."""
@@ -83,7 +83,7 @@ class BodyLowering(ExpressionLowering):
                 self._connective(node, steps, holds)
             case n.Constraint():
                 self.test(node.condition, steps, holds)
-            case n.Not():
+            case n.Negation():
                 self._formula(node.operand, steps, not holds)
             case n.InRange():
                 call = self._range(node, steps)
@@ -100,7 +100,7 @@ class BodyLowering(ExpressionLowering):
     def _match(self, node: n.Formula, steps: list[Any], holds: bool) -> None:
         """Add the steps that look for the rows of an atom, a pattern or an aggregate's results."""
         match node:
-            case n.Atom():
+            case n.AtomicFormula():
                 steps.append(self.atom(node, steps, holds))
             case n.Case(pattern=n.Application() as pattern):
                 entity = self.variable(node.subject)
@@ -113,7 +113,7 @@ class BodyLowering(ExpressionLowering):
         parts: list[Any] = []
         self._match(node, parts, holds=False)
         *arguments, last = parts
-        if isinstance(node, n.Atom) and isinstance(last, ir.Call) and last.predicate is RANGE:
+        if isinstance(node, n.AtomicFormula) and isinstance(last, ir.Call) and last.predicate is RANGE:
             steps += [*arguments, self._outside(last, node.args[2])]
         else:
             steps.append(ir.Absent(parts, node.span))
@@ -155,7 +155,7 @@ class BodyLowering(ExpressionLowering):
         used = [scopes.outside_negated_atoms(self._enclosing.formula), *outside, self.symbols.named_constants]
         return not any(name in names for names in used)
 
-    def _assignment(self, node: n.Aggregate) -> ir.Atom:
+    def _assignment(self, node: n.Aggregate) -> ir.FlatAtom:
         assert node.results is not None
         aggregation, keys, kinds = self.aggregation(node)
         if len(kinds) != len(node.results):
@@ -164,16 +164,16 @@ class BodyLowering(ExpressionLowering):
         results = [self.term(result, []) for result in node.results]
         for kind, variable, result in zip(kinds, results, node.results):
             self.solver.unify(kind, variable, result.span, f"the result of `{node.operator.text}`")
-        return ir.Atom(aggregation.result, (*keys, *results), node.span)
+        return ir.FlatAtom(aggregation.result, (*keys, *results), node.span)
 
     def _quantifier(self, node: n.Aggregate, holds: bool) -> ir.Part:
         aggregation, keys, _ = self.aggregation(node)
-        atom = ir.Atom(aggregation.result, (*keys, ir.TRUE if holds else ir.FALSE), node.span)
+        atom = ir.FlatAtom(aggregation.result, (*keys, ir.TRUE if holds else ir.FALSE), node.span)
         if node.domain or not keys or holds == (node.operator.text == "exists"):
             return atom
         # A key that the rest of the body binds, and that has no group, counts as an empty group.
         aggregation.needs_member = False
-        group = ir.Atom(aggregation.result, (*keys, self.solver.fresh(t.BOOL.bit)), node.span, weightless=True)
+        group = ir.FlatAtom(aggregation.result, (*keys, self.solver.fresh(t.BOOL.bit)), node.span, weightless=True)
         return ir.Or([[atom], [ir.Absent([group], node.span, needs_all_but_last=True)]])
 
     def aggregation(self, node: n.Aggregate) -> tuple[ir.Aggregation, ir.Terms, ir.Terms]:
@@ -189,7 +189,9 @@ class BodyLowering(ExpressionLowering):
         hidden = {name: self.scope.pop(name) for name in reused if name in self.scope}
 
         domain = self._domain(node, key_names)
-        guard = [ir.Atom(domain.relation, domain.terms, node.span, weightless=True)] if domain and node.domain else []
+        guard = (
+            [ir.FlatAtom(domain.relation, domain.terms, node.span, weightless=True)] if domain and node.domain else []
+        )
         body = self.body(scopes.rows_formula(node), key_names + own)
         rows = self._define("rows", key_names + own, [*guard, *body], node.span)
         for shadowing in reused:
@@ -216,7 +218,7 @@ class BodyLowering(ExpressionLowering):
         self.symbols.aggregations.append(aggregation)
         return aggregation, keys, kinds
 
-    def _domain(self, node: n.Aggregate, keys: list[n.Name]) -> ir.Atom | None:
+    def _domain(self, node: n.Aggregate, keys: list[n.Name]) -> ir.FlatAtom | None:
         """Define the relation of an aggregate's groups, if those are not simply the keys of its rows."""
         if node.domain:
             return self._define("domain", keys, self.body(node.domain, keys), node.span)
@@ -242,10 +244,10 @@ class BodyLowering(ExpressionLowering):
                 kinds.append(self.solver.fresh(t.BUILTIN_TYPES[part].bit, node.operator.span))
         return tuple(kinds)
 
-    def _define(self, stem: str, names: list[n.Name], body: list[ir.Part], span: Span) -> ir.Atom:
+    def _define(self, stem: str, names: list[n.Name], body: list[ir.Part], span: Span) -> ir.FlatAtom:
         terms = tuple(map(self.variable, names))
-        head = ir.Atom(self.symbols.internal(stem, terms, span), terms, span)
-        self.symbols.rules.append(ir.Rule(head, body, span, "aggregate"))
+        head = ir.FlatAtom(self.symbols.internal(stem, terms, span), terms, span)
+        self.symbols.rules.append(ir.FlatRule(head, body, span, "aggregate"))
         return head
 
     def _group_names(self, node: n.Aggregate) -> list[str]:

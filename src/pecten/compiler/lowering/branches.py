@@ -23,7 +23,7 @@ MAX_BRANCHES = 4096
 _LATE = (ir.Absent, ir.Choice)  # These bind nothing, and come after whatever does.
 
 
-def clauses_of(symbols: Symbols, rule: ir.Rule, number: int) -> list[ir.Clause]:
+def clauses_of(symbols: Symbols, rule: ir.FlatRule, number: int) -> list[ir.Clause]:
     """The clauses of a rule and of its helper relations, whose names hold the rule's `number`."""
     head, body = rule.head, rule.body
     bound_columns = symbols.demands.get(head.relation, ()) if rule.role != "fact" else ()
@@ -32,7 +32,7 @@ def clauses_of(symbols: Symbols, rule: ir.Rule, number: int) -> list[ir.Clause]:
         raise compile_error("bad-attribute", message, head.span, "derive an ordinary relation, and copy from that")
     if bound_columns:
         demanded = tuple(head.terms[column] for column in bound_columns)
-        body = [ir.Atom(ir.demand_table(head.relation), demanded, head.span), *body]
+        body = [ir.FlatAtom(ir.demand_table(head.relation), demanded, head.span), *body]
     builder = ClauseBuilder(symbols, rule, number)
     draw = next((part for part in body if isinstance(part, ir.Choice) and part.weights), None)
     if draw:
@@ -47,7 +47,7 @@ def _add_draws(builder: ClauseBuilder, parts: list[ir.Part], draw: ir.Choice) ->
     _check_size(builder, _count(parts))
     for number, branch in enumerate(_normal_form(parts)):
         place = branch.index(draw)
-        atoms = [part for part in branch[:place] if isinstance(part, ir.Atom | ir.Call)]
+        atoms = [part for part in branch[:place] if isinstance(part, ir.FlatAtom | ir.Call)]
         key = tuple(dict.fromkeys(term for atom in atoms for term in atom.terms))
         branch[place] = replace(draw, key=key, branch=number)
         builder.add(builder.rule.head, branch)
@@ -90,7 +90,7 @@ def _demands_or_creates(symbols: Symbols, parts: list[ir.Part]) -> bool:
                 pending += (member for branch in branches for member in branch)
             case ir.Absent(parts=inner):
                 pending += inner
-            case ir.Atom(relation=relation) if symbols.demands.get(relation):
+            case ir.FlatAtom(relation=relation) if symbols.demands.get(relation):
                 return True
             case ir.Compute(operator=operator) if operator.startswith(("new ", "$parse_entity")):
                 return True

@@ -18,16 +18,16 @@ from pecten.syntax.habits import without_columns
 class ClauseBuilder:
     """Collects the clauses of one rule, helper relations included."""
 
-    def __init__(self, symbols: Symbols, rule: ir.Rule, number: int) -> None:
+    def __init__(self, symbols: Symbols, rule: ir.FlatRule, number: int) -> None:
         self.symbols, self.rule = symbols, rule
         self.clauses: list[ir.Clause] = []
         self._number, self._helpers = number, count()
 
-    def helper(self, stem: str, terms: ir.Terms) -> ir.Atom:
+    def helper(self, stem: str, terms: ir.Terms) -> ir.FlatAtom:
         """The atom of a new internal relation."""
-        return ir.Atom(f"#{stem}{self._number}.{next(self._helpers)}", terms, self.rule.span)
+        return ir.FlatAtom(f"#{stem}{self._number}.{next(self._helpers)}", terms, self.rule.span)
 
-    def add(self, head: ir.Atom, parts: list[Any], bound_columns: tuple[int, ...] = ()) -> None:
+    def add(self, head: ir.FlatAtom, parts: list[Any], bound_columns: tuple[int, ...] = ()) -> None:
         """Add the clause `head = parts`. Raises a CompileError if nothing binds one of its variables."""
         constants = self.symbols.constants
         equations = [part for part in parts if isinstance(part, ir.Equal)]
@@ -47,7 +47,9 @@ class ClauseBuilder:
             body += self._negated(negation, bound)
         self.clauses.append(ir.Clause(head, body, self.rule.span, bound_columns))
 
-    def _without_equations(self, head: ir.Atom, parts: list[Any], equations: list[ir.Equal]) -> tuple[Any, Any, Any]:
+    def _without_equations(
+        self, head: ir.FlatAtom, parts: list[Any], equations: list[ir.Equal]
+    ) -> tuple[Any, Any, Any]:
         constants, names = self.symbols.constants, self.symbols.variable_names
         merged: dict[int, int] = {}
         tests = []
@@ -94,9 +96,9 @@ class ClauseBuilder:
             dict.fromkeys(variable for part in inner for variable in ir.variables(part) if variable in known)
         )
         some, columns = self.helper("some", shared), tuple(range(len(shared)))
-        demanding = any(isinstance(part, ir.Atom) and self.symbols.demands.get(part.relation) for part in inner)
+        demanding = any(isinstance(part, ir.FlatAtom) and self.symbols.demands.get(part.relation) for part in inner)
         if shared and (demanding or bind(inner, self.symbols.constants).stuck):
-            self.add(some, [ir.Atom(ir.demand_table(some.relation), shared, some.span), *inner], columns)
+            self.add(some, [ir.FlatAtom(ir.demand_table(some.relation), shared, some.span), *inner], columns)
         else:
             self.add(some, inner)
         return [*hoisted, ir.Not(some, columns)]

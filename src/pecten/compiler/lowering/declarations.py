@@ -1,7 +1,7 @@
 """Types, relations and constants into the symbol tables."""
 
 from pecten.compiler import ir
-from pecten.compiler.symbols import Relation, Symbols, check_range, foreign_misuse
+from pecten.compiler.symbols import RelationSchema, Symbols, check_range, foreign_misuse
 from pecten.errors import CompileError, Diagnostic, Span, compile_error, plural, suggest
 from pecten.foreign.signatures import Predicate, TypeVariable
 from pecten.syntax import nodes as n
@@ -36,7 +36,7 @@ def declare_constructors(symbols: Symbols, item: n.DataType) -> None:
         symbols.constructors[name.text] = kinds
         fields = [symbols.solver.fresh(kind.bit, column.type.span) for kind, column in zip(kinds, variant.columns)]
         columns = (symbols.solver.fresh(t.ENTITY.bit, name.span), *fields)
-        symbols.relations[ir.constructor_table(name.text)] = Relation(columns, name.span, True, True)
+        symbols.relations[ir.constructor_table(name.text)] = RelationSchema(columns, name.span, True, True)
 
 
 def declare_relations(symbols: Symbols, item: n.RelationTypes) -> None:
@@ -55,7 +55,7 @@ def declare_relations(symbols: Symbols, item: n.RelationTypes) -> None:
         for place, (variable, kind, column) in enumerate(zip(columns, kinds, signature.columns), 1):
             symbols.solver.narrow(variable, kind.bit, column.type.span, f"column {place} of `{name.text}`")
         names = tuple(column.name for column in signature.columns)
-        symbols.relations[name.text] = Relation(columns, name.span, True, True, names)
+        symbols.relations[name.text] = RelationSchema(columns, name.span, True, True, names)
         if any(column.adornment == "bound" for column in signature.columns):
             pattern = "".join("b" if column.adornment == "bound" else "f" for column in signature.columns)
             declare_demand(symbols, name.text, len(kinds), pattern, name.span)

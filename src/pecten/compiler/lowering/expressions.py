@@ -71,7 +71,7 @@ class ExpressionLowering:
         else:
             self.symbols.warnings.append(unknown_constructor(self.symbols, node))
             table = self.symbols.internal("nothing", terms, node.span)
-        steps.append(ir.Atom(table, terms, node.span))
+        steps.append(ir.FlatAtom(table, terms, node.span))
 
     def test(self, node: n.Expression, steps: list[Any], holds: bool) -> None:
         """Steps that pass only if the condition is `holds`."""

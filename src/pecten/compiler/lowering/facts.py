@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pecten.compiler.lowering.tags import constant_tag
-from pecten.compiler.symbols import Relation, Symbols, TextFacts, foreign_misuse
+from pecten.compiler.symbols import RelationSchema, Symbols, TextFacts, foreign_misuse
 from pecten.errors import Span, compile_error, suggest
 from pecten.syntax import nodes as n
 from pecten.values import types as t
@@ -24,7 +24,7 @@ class FactCollector:
         if self.symbols.library.predicate(name):
             raise foreign_misuse(name, item.name.span)
         if not item.rows:
-            known = self.symbols.relations.get(name, Relation(None, item.span))
+            known = self.symbols.relations.get(name, RelationSchema(None, item.span))
             self.symbols.relations[name] = known._replace(defined=True)
         if len(item.spans) > 1 and len(set(map(len, item.rows))) == 1:
             return self._add_literal_rows(item)
@@ -62,7 +62,7 @@ class FactCollector:
             self.symbols.facts.append(self._blocks[name])
         return self._blocks[name]
 
-    def add_if_literal(self, item: n.Rule) -> bool:
+    def add_if_literal(self, item: n.RuleItem) -> bool:
         """Take a fact that needs no evaluation, and say whether it was one."""
         head, known = item.heads[0], self.symbols.named_constants
         if item.body or len(item.heads) > 1 or item.weights or head.type_args:

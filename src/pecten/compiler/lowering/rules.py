@@ -6,17 +6,17 @@ from pecten.compiler import ir
 from pecten.compiler.lowering import scopes
 from pecten.compiler.lowering.bodies import BodyLowering
 from pecten.compiler.passes.typos import typos
-from pecten.compiler.symbols import Relation, Symbols, foreign_misuse
+from pecten.compiler.symbols import RelationSchema, Symbols, foreign_misuse
 from pecten.syntax import nodes as n
 from pecten.syntax.printer import atom_text
 
 
-def lower_rule(symbols: Symbols, item: n.Rule) -> None:
-    """Add one `ir.Rule` for each head."""
+def lower_rule(symbols: Symbols, item: n.RuleItem) -> None:
+    """Add one `ir.FlatRule` for each head."""
     lowering, rule_tag = BodyLowering(symbols), []
     if any(attribute.name == "tagged" for attribute in item.attributes):
         symbols.rule_tags.append(symbols.internal("tag", (), item.span))
-        rule_tag.append(ir.Atom(symbols.rule_tags[-1], (), item.span))
+        rule_tag.append(ir.FlatAtom(symbols.rule_tags[-1], (), item.span))
     for heads, weights in _sharing_a_body(item):
         coins = [item.tag] if item.tag else []
         tags = [*coins, *weights]
@@ -33,7 +33,7 @@ def lower_rule(symbols: Symbols, item: n.Rule) -> None:
         symbols.warn("near-miss", f"the variable `{name}` is used only once", span, f"did you mean `{meant}`?")
 
 
-def _sharing_a_body(item: n.Rule) -> list[tuple[list[n.Atom], list[n.Expression]]]:
+def _sharing_a_body(item: n.RuleItem) -> list[tuple[list[n.AtomicFormula], list[n.Expression]]]:
     """The heads and their weights, in sets whose body is lowered once."""
     weights = [weight for weight in item.weights if weight]
     if item.exclusive:
@@ -45,7 +45,9 @@ def _sharing_a_body(item: n.Rule) -> list[tuple[list[n.Atom], list[n.Expression]
     return [(item.heads, [])]
 
 
-def _choice(lowering: BodyLowering, heads: list[n.Atom], weights: list[n.Expression], body: list[ir.Part]) -> ir.Choice:
+def _choice(
+    lowering: BodyLowering, heads: list[n.AtomicFormula], weights: list[n.Expression], body: list[ir.Part]
+) -> ir.Choice:
     """The choice of the first head. The steps that compute its weights are added to `body`."""
     symbols = lowering.symbols
     if weights:
@@ -60,7 +62,7 @@ def _choice(lowering: BodyLowering, heads: list[n.Atom], weights: list[n.Express
 
 
 def _lower_head(
-    lowering: BodyLowering, item: n.Rule, head: n.Atom, body: list[ir.Part], choice: ir.Choice | None
+    lowering: BodyLowering, item: n.RuleItem, head: n.AtomicFormula, body: list[ir.Part], choice: ir.Choice | None
 ) -> None:
     if head.type_args:
         raise foreign_misuse(head.name, head.span)
@@ -69,10 +71,10 @@ def _lower_head(
         lowering.value(arg, steps) if isinstance(arg, n.Wildcard) else lowering.term(arg, steps) for arg in head.args
     ]
     atom = lowering.relation_atom(head, tuple(terms), defining=True)
-    lowering.symbols.rules.append(ir.Rule(atom, steps, item.span, "fact" if is_fact(item, head) else "rule"))
+    lowering.symbols.rules.append(ir.FlatRule(atom, steps, item.span, "fact" if is_fact(item, head) else "rule"))
 
 
-def is_fact(item: n.Rule, head: n.Atom) -> bool:
+def is_fact(item: n.RuleItem, head: n.AtomicFormula) -> bool:
     """A head with a pattern is a rule even without a body."""
     return not item.body and not any(map(scopes.is_pattern, head.args))
 
@@ -86,8 +88,8 @@ def lower_aggregate_rule(symbols: Symbols, item: n.AggregateRule) -> None:
     for place, (column, kind, term) in enumerate(zip(columns, results, terms), 1):
         symbols.solver.unify(column, kind, item.aggregate.span, f"column {place} of `{name}`")
         symbols.solver.unify(column, term, item.aggregate.span, f"column {place} of `{name}`")
-    body: list[ir.Part] = [ir.Atom(aggregation.result, keys + terms, item.aggregate.span)]
-    symbols.rules.append(ir.Rule(ir.Atom(name, terms, item.name.span), body, item.span))
+    body: list[ir.Part] = [ir.FlatAtom(aggregation.result, keys + terms, item.aggregate.span)]
+    symbols.rules.append(ir.FlatRule(ir.FlatAtom(name, terms, item.name.span), body, item.span))
 
 
 def query_name(item: n.Query) -> str:
@@ -99,13 +101,13 @@ def lower_query(symbols: Symbols, item: n.Query) -> None:
     """Record a query. One with arguments gets a relation of its own, which holds the matching tuples."""
     target = item.target
     relation = target.text if isinstance(target, n.Name) else target.name
-    if symbols.library.predicate(relation) or (isinstance(target, n.Atom) and target.type_args):
+    if symbols.library.predicate(relation) or (isinstance(target, n.AtomicFormula) and target.type_args):
         raise foreign_misuse(relation, target.span)
     name = query_name(item)
-    if isinstance(target, n.Atom) and name not in symbols.relations:
+    if isinstance(target, n.AtomicFormula) and name not in symbols.relations:
         steps: list[ir.Part] = []
         atom = BodyLowering(symbols).atom(target, steps)
         fields = symbols.relations[relation].field_names
-        symbols.relations[name] = Relation(atom.terms, target.span, defined=True, field_names=fields)
-        symbols.rules.append(ir.Rule(ir.Atom(name, atom.terms, target.span), [*steps, atom], item.span))
+        symbols.relations[name] = RelationSchema(atom.terms, target.span, defined=True, field_names=fields)
+        symbols.rules.append(ir.FlatRule(ir.FlatAtom(name, atom.terms, target.span), [*steps, atom], item.span))
     symbols.queries[name] = (relation, target.span)

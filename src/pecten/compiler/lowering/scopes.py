@@ -26,12 +26,12 @@ def mentioned(node: n.Expression | n.Formula) -> Iterator[str]:
 
 def outside_negated_atoms(node: n.Formula, holds: bool = True) -> Iterator[str]:
     """What `mentioned` gives, without the atoms that must not hold."""
-    if isinstance(node, n.Not):
+    if isinstance(node, n.Negation):
         yield from outside_negated_atoms(node.operand, not holds)
     elif isinstance(node, n.Connective):
         for part, sign in zip(node.parts, signs(node, holds)[1]):
             yield from outside_negated_atoms(part, sign)
-    elif holds or not isinstance(node, n.Atom):
+    elif holds or not isinstance(node, n.AtomicFormula):
         yield from mentioned(node)
 
 
@@ -49,14 +49,14 @@ def has_aggregate(node: n.Formula) -> bool:
     """Whether a formula holds an aggregate or a quantifier."""
     if isinstance(node, n.Connective):
         return any(map(has_aggregate, node.parts))
-    return has_aggregate(node.operand) if isinstance(node, n.Not) else isinstance(node, n.Aggregate)
+    return has_aggregate(node.operand) if isinstance(node, n.Negation) else isinstance(node, n.Aggregate)
 
 
 def rows_formula(node: n.Aggregate) -> n.Formula:
     """What an aggregate ranges over. For `forall` that is its counterexamples."""
     body = node.body
     if node.operator.text == "forall" and isinstance(body, n.Connective) and body.operator == "implies":
-        return n.Connective("and", [body.parts[0], n.Not(body.parts[1], body.parts[1].span)], body.span)
+        return n.Connective("and", [body.parts[0], n.Negation(body.parts[1], body.parts[1].span)], body.span)
     return body
 
 
@@ -68,13 +68,13 @@ def signs(node: n.Connective, holds: bool) -> tuple[bool, list[bool]]:
 
 def _children(node: n.Expression | n.Formula) -> list[n.Expression] | list[n.Formula]:
     match node:
-        case n.Atom() | n.Application():
+        case n.AtomicFormula() | n.Application():
             return node.args
         case n.Chain():
             return node.operands
         case n.Prefix() | n.Cast():
             return [node.operand]
-        case n.Not():
+        case n.Negation():
             return [node.operand]
         case n.Conditional():
             return [node.condition, node.then, node.otherwise]
@@ -100,7 +100,7 @@ class Binder:
     def bound(self, formula: n.Formula, holds: bool = True, known: Mapping[str, None] = {}) -> dict[str, None]:
         """The names in order of appearance, if the formula `holds` or not, and given that `known` are bound."""
         match formula:
-            case n.Not():
+            case n.Negation():
                 return self.bound(formula.operand, not holds, known)
             case n.Connective():
                 return self._connective(formula, holds, known)
@@ -108,7 +108,7 @@ class Binder:
                 return self._equation(sides, known)
             case n.Aggregate() if holds or formula.results is None:
                 return self._aggregate(formula)
-            case n.Atom() | n.Case() | n.InRange() if holds:
+            case n.AtomicFormula() | n.Case() | n.InRange() if holds:
                 return self._variables(formula)
         return {}
 
@@ -130,7 +130,7 @@ class Binder:
             return {name: None for name in first if all(name in other for other in others)}
         names, dependent = dict(known), []
         for part, sign in zip(node.parts, each):
-            if isinstance(part, n.Constraint | n.Connective | n.Not):
+            if isinstance(part, n.Constraint | n.Connective | n.Negation):
                 dependent.append((part, sign))
             else:
                 names |= self.bound(part, sign)
@@ -160,6 +160,6 @@ def only_tested(formula: n.Formula, constants: Container[str]) -> set[str]:
         case n.Connective():
             tested = set().union(*(only_tested(part, constants) for part in formula.parts))
             return tested and tested.difference(Binder(constants, constant_equations=False).bound(formula))
-        case n.Not():
+        case n.Negation():
             return only_tested(formula.operand, constants)
     return set()

@@ -19,7 +19,7 @@ def quoting(name: str) -> str:
     return f'write "{name}" for the text; a bare name is a variable, in upper or lower case'
 
 
-def warn_of_unquoted_names(symbols: Symbols, rules: Sequence[ir.Rule]) -> None:
+def warn_of_unquoted_names(symbols: Symbols, rules: Sequence[ir.FlatRule]) -> None:
     """Warn of each variable of a text type that shows two of three signs.
 
     The signs: it is used only once, it is in lower case among capitals, and a fact of the program has it as text.
@@ -40,7 +40,7 @@ def warn_of_unquoted_names(symbols: Symbols, rules: Sequence[ir.Rule]) -> None:
             )
 
 
-def _uses_by_rule(rules: Sequence[ir.Rule]) -> Iterable[Counter[int]]:
+def _uses_by_rule(rules: Sequence[ir.FlatRule]) -> Iterable[Counter[int]]:
     """How often each variable occurs in each rule. A query's head only repeats its atom, so it does not count."""
     elsewhere = Counter(term for rule in rules if rule.head.relation.isidentifier() for term in rule.head.terms)
     elsewhere.update(term for rule in rules if ir.is_internal(rule.head.relation) for term in rule.head.terms)

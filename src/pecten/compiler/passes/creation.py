@@ -34,16 +34,16 @@ def creation_clauses(clauses: Sequence[ir.Clause], symbols: Symbols, types: list
     return added
 
 
-def _records(literal: ir.Literal, types: list[t.Type]) -> list[ir.Atom]:
+def _records(literal: ir.Literal, types: list[t.Type]) -> list[ir.FlatAtom]:
     """An atom for each entity that `literal` makes. The entity is its first term."""
     if isinstance(literal, ir.Call):
         outputs = literal.terms[len(literal.inputs) :]
-        return [ir.Atom(ir.MADE, (term,), literal.span) for term in outputs if types[term] is t.ENTITY]
+        return [ir.FlatAtom(ir.MADE, (term,), literal.span) for term in outputs if types[term] is t.ENTITY]
     if isinstance(literal, ir.Compute) and types[literal.out] is t.ENTITY:
         if literal.operator.startswith("new "):
-            return [ir.Atom(ir.constructor_table(literal.operator[4:]), (literal.out, *literal.args), literal.span)]
+            return [ir.FlatAtom(ir.constructor_table(literal.operator[4:]), (literal.out, *literal.args), literal.span)]
         if literal.operator.startswith("$"):
-            return [ir.Atom(ir.MADE, (literal.out,), literal.span)]
+            return [ir.FlatAtom(ir.MADE, (literal.out,), literal.span)]
     return []
 
 
@@ -92,5 +92,5 @@ def _subterm_clause(symbols: Symbols, constructor: str, span: Span) -> ir.Clause
     columns = symbols.relations[table].columns or ()
     # The engine answers this predicate itself, because it holds the entities.
     subterms = Predicate(table, (t.ENTITY,), (t.ENTITY, *symbols.constructors[constructor]), tuple)
-    body: list[ir.Literal] = [ir.Atom(ir.MADE, (ir.ROOT,), span), ir.Call(subterms, (ir.ROOT, *columns), span)]
-    return ir.Clause(ir.Atom(table, columns, span), body, span)
+    body: list[ir.Literal] = [ir.FlatAtom(ir.MADE, (ir.ROOT,), span), ir.Call(subterms, (ir.ROOT, *columns), span)]
+    return ir.Clause(ir.FlatAtom(table, columns, span), body, span)

@@ -25,7 +25,7 @@ def demand_clauses(
         uses = {literal: atom for literal in clause.body if (atom := ir.atom_of(literal)) and atom.relation in patterns}
         rest = [each for each in clause.body if each not in uses and not isinstance(each, ir.Coin | ir.Choice)]
         # An aggregate's body stands on its own, so its `where` joins in only for a use that needs it.
-        domains = [each for each in rest if isinstance(each, ir.Atom) and each.weightless]
+        domains = [each for each in rest if isinstance(each, ir.FlatAtom) and each.weightless]
         rest = [each for each in rest if each not in domains]
         while uses:
             bound, ready, _ = bind(rest, constants)
@@ -33,13 +33,13 @@ def demand_clauses(
             for literal, atom in uses.items():
                 terms = tuple(atom.terms[column] for column in patterns[atom.relation])
                 if all(term in bound or term in constants for term in terms):
-                    layer[literal] = ir.Atom(ir.demand_table(atom.relation), terms, atom.span)
+                    layer[literal] = ir.FlatAtom(ir.demand_table(atom.relation), terms, atom.span)
             if not layer and not domains:
                 break
             if not layer:
                 rest, domains = rest + domains, []
             added += [ir.Clause(head, _useful(ready, head, constants), clause.span) for head in layer.values()]
-            rest += [literal for literal in layer if isinstance(literal, ir.Atom)]
+            rest += [literal for literal in layer if isinstance(literal, ir.FlatAtom)]
             uses = {literal: atom for literal, atom in uses.items() if literal not in layer}
         warnings += [demands_nothing(atom.relation, atom.span) for atom in uses.values()]
     return added
@@ -51,7 +51,7 @@ def demands_nothing(relation: str, span: Span) -> Diagnostic:
     return Diagnostic("demands-nothing", message, span, "give its bound columns values")
 
 
-def _useful(ready: list[ir.Literal], head: ir.Atom, constants: Container[int]) -> list[ir.Literal]:
+def _useful(ready: list[ir.Literal], head: ir.FlatAtom, constants: Container[int]) -> list[ir.Literal]:
     """The literals, less the steps whose result nothing here uses: those belong to the original head."""
     used = set(head.terms)
     results: set[int] = set()

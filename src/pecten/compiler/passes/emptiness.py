@@ -33,5 +33,5 @@ def fillable_relations(program: Program, supplied: Iterable[str]) -> set[str]:
 
 def _needs(clause: ir.Clause) -> set[str]:
     """The relations of the positive atoms, but for the tables of demand and of terms, which later passes fill."""
-    names = {literal.relation for literal in clause.body if isinstance(literal, ir.Atom)}
+    names = {literal.relation for literal in clause.body if isinstance(literal, ir.FlatAtom)}
     return {name for name in names if not ir.is_always_certain(name) and name != ir.CONSTANTS}

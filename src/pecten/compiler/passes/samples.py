@@ -56,10 +56,10 @@ def _keyed_clause(clause: ir.Clause, keyed: set[str]) -> ir.Clause:
             keys = (0, *(column + 1 for column in literal.keys)) if isinstance(literal, ir.Not) else None
             literal = ir.Not(_with_sample(atom), keys) if keys else _with_sample(atom)
         body.append(literal)
-    if not any(isinstance(literal, ir.Atom) and literal.relation in keyed for literal in body):
-        body.append(ir.Atom(ir.SAMPLES, (ir.SAMPLE,), clause.span, weightless=True))
+    if not any(isinstance(literal, ir.FlatAtom) and literal.relation in keyed for literal in body):
+        body.append(ir.FlatAtom(ir.SAMPLES, (ir.SAMPLE,), clause.span, weightless=True))
     return replace(clause, head=_with_sample(clause.head), body=body)
 
 
-def _with_sample(atom: ir.Atom) -> ir.Atom:
+def _with_sample(atom: ir.FlatAtom) -> ir.FlatAtom:
     return replace(atom, terms=(ir.SAMPLE, *atom.terms))

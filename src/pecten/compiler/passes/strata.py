@@ -25,7 +25,7 @@ class Stratum:
     def creates_values(self) -> bool:
         """Whether it might never end: recursion whose heads hold values that no atom supplied."""
         for clause in self.clauses if self.recursive else ():
-            found = {term for literal in clause.body if isinstance(literal, ir.Atom) for term in literal.terms}
+            found = {term for literal in clause.body if isinstance(literal, ir.FlatAtom) for term in literal.terms}
             made = {v for each in clause.body if isinstance(each, ir.Compute | ir.Call) for v in ir.variables(each)}
             if any(term in made and term not in found for term in clause.head.terms):
                 return True

@@ -29,8 +29,8 @@ class _Composition(NamedTuple):
     """
 
     clause: ir.Clause
-    first: ir.Atom
-    second: ir.Atom
+    first: ir.FlatAtom
+    second: ir.FlatAtom
     joint: list[ir.Literal]
     sources: Columns
     targets: Columns
@@ -80,7 +80,7 @@ def _rewritten(plan: Plan, clauses: list[ir.Clause], absorptive: bool) -> dict[i
     return rewritten
 
 
-def _sides(clause: ir.Clause) -> tuple[ir.Atom, ir.Atom]:
+def _sides(clause: ir.Clause) -> tuple[ir.FlatAtom, ir.FlatAtom]:
     return clause.head, atoms_of(clause, [clause.head.relation])[0]
 
 
@@ -125,7 +125,7 @@ def _composition(plan: Plan, clause: ir.Clause, symmetries: list[Columns]) -> _C
 
 
 def _composed_of(
-    plan: Plan, clause: ir.Clause, first: ir.Atom, second: ir.Atom, joint: list[ir.Literal]
+    plan: Plan, clause: ir.Clause, first: ir.FlatAtom, second: ir.FlatAtom, joint: list[ir.Literal]
 ) -> _Composition | None:
     head, sources, targets = clause.head.terms, list[int](), list[int]()
     for column, term in enumerate(head):

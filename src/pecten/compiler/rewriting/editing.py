@@ -22,7 +22,7 @@ def with_clauses(plan: Plan, clauses: Sequence[ir.Clause]) -> Plan:
 
 
 def with_base_apart(
-    plan: Plan, clauses: Sequence[ir.Clause], whole: ir.Atom, staying: Container[ir.Clause]
+    plan: Plan, clauses: Sequence[ir.Clause], whole: ir.FlatAtom, staying: Container[ir.Clause]
 ) -> tuple[Plan, list[ir.Clause]]:
     """Give the facts and clauses of a relation, but for those that are `staying`, to a new relation that it copies.
 
@@ -38,9 +38,9 @@ def with_base_apart(
     return replace(plan, fact_tables={**plan.fact_tables, name: base}), moved
 
 
-def whole_atom(plan: Plan, atom: ir.Atom) -> ir.Atom:
+def whole_atom(plan: Plan, atom: ir.FlatAtom) -> ir.FlatAtom:
     """An atom of the same user's relation that matches all its tuples."""
-    return ir.Atom(atom.relation, plan.symbols.relations[atom.relation].columns or (), atom.span)
+    return ir.FlatAtom(atom.relation, plan.symbols.relations[atom.relation].columns or (), atom.span)
 
 
 def are_same(plan: Plan, one: int, other: int) -> bool:
@@ -51,6 +51,6 @@ def are_same(plan: Plan, one: int, other: int) -> bool:
     return one == other
 
 
-def atoms_of(clause: ir.Clause, relations: Container[str]) -> list[ir.Atom]:
+def atoms_of(clause: ir.Clause, relations: Container[str]) -> list[ir.FlatAtom]:
     """The positive atoms of these relations in a clause's body."""
-    return [each for each in clause.body if isinstance(each, ir.Atom) and each.relation in relations]
+    return [each for each in clause.body if isinstance(each, ir.FlatAtom) and each.relation in relations]

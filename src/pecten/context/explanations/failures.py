@@ -17,7 +17,7 @@ from pecten.engine.database import Database
 class _RuleTrial(NamedTuple):
     clause: ir.Clause
     conditions: list[Any]
-    stages: list[ir.Atom]  # The bindings after matching the head, and then after each condition.
+    stages: list[ir.FlatAtom]  # The bindings after matching the head, and then after each condition.
 
 
 def nearest_rule(original: Plan, goal: str, run: Callable[[Plan], Database]) -> Failure | None:
@@ -29,7 +29,7 @@ def nearest_rule(original: Plan, goal: str, run: Callable[[Plan], Database]) -> 
     arguments = [literal for literal in question.body if literal is not atom]
     bound = bind(arguments, plan.symbols.constants)
     known = [i for i, term in enumerate(atom.terms) if term in bound.bound or term in plan.symbols.constants]
-    asked = ir.Atom("#asked", tuple(atom.terms[i] for i in known), atom.span)
+    asked = ir.FlatAtom("#asked", tuple(atom.terms[i] for i in known), atom.span)
     plan.kinds[asked.relation] = tuple(plan.types[term] for term in asked.terms)
     _add_stratum(plan, asked, bound.ready)
     trials = [
@@ -42,12 +42,12 @@ def nearest_rule(original: Plan, goal: str, run: Callable[[Plan], Database]) -> 
     return max(misses, key=lambda miss: miss[0])[1] if misses else None
 
 
-def _add_stratum(plan: Plan, head: ir.Atom, body: list[Any]) -> None:
+def _add_stratum(plan: Plan, head: ir.FlatAtom, body: list[Any]) -> None:
     reads = list(dict.fromkeys(atom.relation for atom in map(ir.atom_of, body) if atom))
     plan.strata.append(Stratum([head.relation], [ir.Clause(head, body, head.span)], None, reads, False))
 
 
-def _trial(plan: Plan, clause: ir.Clause, asked: ir.Atom) -> _RuleTrial:
+def _trial(plan: Plan, clause: ir.Clause, asked: ir.FlatAtom) -> _RuleTrial:
     trial, body = _RuleTrial(clause, [], []), [asked]
     pending = [literal for literal in clause.body if not isinstance(literal, ir.Coin | ir.Choice)]
     while True:
@@ -63,9 +63,9 @@ def _trial(plan: Plan, clause: ir.Clause, asked: ir.Atom) -> _RuleTrial:
         body = [stage, *bind([stage, literal], plan.symbols.constants).ready[1:]]
 
 
-def _turn(stage: ir.Atom, literal: Any) -> int:
+def _turn(stage: ir.FlatAtom, literal: Any) -> int:
     """Tests come as early as they can, then atoms that share a variable with the stage, and then the other atoms."""
-    if not isinstance(literal, ir.Atom):
+    if not isinstance(literal, ir.FlatAtom):
         return 0
     return 2 if set(literal.terms).isdisjoint(stage.terms) else 1
 
@@ -74,7 +74,7 @@ def _is_written(literal: Any) -> bool:
     """Whether a literal is a condition that the user wrote, and not a step in computing one."""
     if isinstance(literal, ir.Compute):
         return literal.out == ir.TRUE
-    return not isinstance(literal, ir.Atom) or not ir.is_always_certain(literal.relation)
+    return not isinstance(literal, ir.FlatAtom) or not ir.is_always_certain(literal.relation)
 
 
 def _miss(database: Database, trial: _RuleTrial) -> tuple[tuple[float, int], Failure]:

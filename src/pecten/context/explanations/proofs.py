@@ -175,16 +175,18 @@ class ProofFinder:
 
         self._derive(self._nodes(clause.head.relation, columns(clause.head.terms)), bodies, expand)
 
-    def _premises(self, clause: ir.Clause, instance: Instance, nodes: dict[ir.Atom, int]) -> Iterator[int | ProofStep]:
+    def _premises(
+        self, clause: ir.Clause, instance: Instance, nodes: dict[ir.FlatAtom, int]
+    ) -> Iterator[int | ProofStep]:
         for literal in sorted(
             clause.body, key=lambda each: (each.atom if isinstance(each, ir.Not) else each).span.start
         ):
-            if isinstance(literal, ir.Atom) and literal.relation in self._aggregates:
+            if isinstance(literal, ir.FlatAtom) and literal.relation in self._aggregates:
                 weight = float(self._weights[self.recording.kinds[nodes[literal]]])
                 yield ProofStep(
                     "aggregate", instance.text(literal), Place.of(literal.span), weight if weight < 1 else None
                 )
-            elif isinstance(literal, ir.Atom) and literal in nodes:
+            elif isinstance(literal, ir.FlatAtom) and literal in nodes:
                 yield nodes[literal]
             elif isinstance(literal, ir.Not):
                 yield ProofStep("negation", instance.text(literal))

@@ -23,26 +23,26 @@ class Witness(NamedTuple):
     """A clause, and the relation that holds its variables for each way in which it fires."""
 
     clause: ir.Clause
-    atom: ir.Atom
+    atom: ir.FlatAtom
 
 
-def premises(clause: ir.Clause) -> list[ir.Atom]:
+def premises(clause: ir.Clause) -> list[ir.FlatAtom]:
     """The atoms that a proof goes on with."""
-    atoms = (each for each in clause.body if isinstance(each, ir.Atom))
+    atoms = (each for each in clause.body if isinstance(each, ir.FlatAtom))
     return [atom for atom in atoms if not atom.weightless and not ir.is_always_certain(atom.relation)]
 
 
 def weightless(literal: Any) -> Any:
     """The literal, changed so that only the presence of its tuple counts."""
-    return replace(literal, weightless=True) if isinstance(literal, ir.Atom) else literal
+    return replace(literal, weightless=True) if isinstance(literal, ir.FlatAtom) else literal
 
 
-def holding(plan: Plan, name: str, literals: Iterable[Any], span: Span) -> ir.Atom:
+def holding(plan: Plan, name: str, literals: Iterable[Any], span: Span) -> ir.FlatAtom:
     """Add a relation to the plan whose columns are all the variables of `literals`."""
     found = (variable for literal in literals for variable in ir.variables(literal))
     terms = tuple(dict.fromkeys(variable for variable in found if variable not in plan.symbols.constants))
     plan.kinds[name] = tuple(plan.types[term] for term in terms)
-    return ir.Atom(name, terms, span)
+    return ir.FlatAtom(name, terms, span)
 
 
 def with_witnesses(original: Plan, goal: str) -> tuple[Plan, list[Witness]]:
@@ -72,7 +72,7 @@ def with_witnesses(original: Plan, goal: str) -> tuple[Plan, list[Witness]]:
     return plan, witnesses
 
 
-def term_columns(database: Database, source: ir.Atom, terms: ir.Terms) -> Array:
+def term_columns(database: Database, source: ir.FlatAtom, terms: ir.Terms) -> Array:
     """The words of `terms` in each row of the relation `source`."""
     table = database.tables[source.relation]
     columns = np.empty((len(terms), len(table)), np.int64)
@@ -89,7 +89,7 @@ def rule_text(span: Span) -> str:
 class Instance:
     """A rule's variables as one row of `source` has them."""
 
-    def __init__(self, database: Database, source: ir.Atom, row: int) -> None:
+    def __init__(self, database: Database, source: ir.FlatAtom, row: int) -> None:
         self.database = database
         self.words: Mapping[int, int] = dict(zip(source.terms, database.tables[source.relation].rows[row].tolist()))
 
@@ -109,7 +109,7 @@ class Instance:
         """A literal with the values filled in, or as it was written and followed by them."""
         if isinstance(literal, ir.Not):
             return f"not {self.text(literal.atom)}"
-        if isinstance(literal, ir.Call) or (isinstance(literal, ir.Atom) and not ir.is_internal(literal.relation)):
+        if isinstance(literal, ir.Call) or (isinstance(literal, ir.FlatAtom) and not ir.is_internal(literal.relation)):
             name = literal.predicate.name if isinstance(literal, ir.Call) else literal.relation
             return f"{name}({', '.join(map(self.term, literal.terms))})"
         names = self.database.plan.symbols.variable_names

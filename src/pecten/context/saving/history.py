@@ -55,7 +55,7 @@ def _items(texts: list[tuple[str, str]]) -> Iterator[n.Item]:
 
 def _rule(text: str, tagged: bool, demand: str | None) -> n.Item:
     item = parse_rule(Source("<rule>", text))
-    if tagged and not isinstance(item, n.Rule):
+    if tagged and not isinstance(item, n.RuleItem):
         raise data_error("bad-tag", "only a rule with a head atom takes a tag", "write it as `name(x) = …`")
     if demand is not None:
         item.attributes.append(n.Attribute("demand", [demand], {}, item.span))

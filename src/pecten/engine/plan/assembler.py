@@ -8,7 +8,7 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
-from pecten.engine.plan.steps import Evaluate, Expand, Host, Insert, Intersect, Probe, Step, Store, Text, reads
+from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Insert, Intersect, Probe, Step, Store, Text, reads
 from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.arithmetic import CAST, OPCODES, reading, word_range
 from pecten.engine.vm.text_functions import INDEX_OF
@@ -22,7 +22,7 @@ _FRAMING = (Expand, Intersect)
 
 @dataclass(slots=True, eq=False)
 class HostCall:
-    step: Host
+    step: HostStep
     clause: ir.Clause
     inputs: list[int]
     out: int
@@ -58,7 +58,7 @@ Pipelines = list[tuple[ir.Clause, list[Step]]]
 def assemble(plan: Plan, stratum: Stratum, once: Pipelines, repeated: Pipelines, in_any_order: bool) -> Routine:
     """With `in_any_order`, threads may share a pipeline, and then rows are numbered as they happen to arrive."""
     pipelines = [steps for _, steps in once + repeated]
-    chunk = HOST_CHUNK if any(isinstance(step, Host) for steps in pipelines for step in steps) else CHUNK
+    chunk = HOST_CHUNK if any(isinstance(step, HostStep) for steps in pipelines for step in steps) else CHUNK
     longest = max(len(steps) * (2 + sum(isinstance(step, _FRAMING) for step in steps)) for steps in pipelines)
     assembler = _Assembler(plan, max(16, min(chunk, REGISTER_WORDS // longest)), in_any_order)
     code, routine = assembler.code, assembler.routine
@@ -78,7 +78,7 @@ def assemble(plan: Plan, stratum: Stratum, once: Pipelines, repeated: Pipelines,
 
 
 def _needs_one_thread(step: Step) -> bool:
-    return isinstance(step, Host) or (isinstance(step, Text) and step.opcode > INDEX_OF)
+    return isinstance(step, HostStep) or (isinstance(step, Text) and step.opcode > INDEX_OF)
 
 
 class _Assembler:
@@ -127,7 +127,7 @@ class _Assembler:
                     self._text(step, clause)
                 case Evaluate():
                     self._evaluate(step, clause)
-                case Host():
+                case HostStep():
                     inputs = [self._register(variable) for variable in step.inputs]
                     self.routine.calls[self.emit(b.HOST)] = HostCall(step, clause, inputs, self._allocate(step.out))
                     if step.store:

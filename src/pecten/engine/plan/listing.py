@@ -4,7 +4,7 @@ from pecten.compiler import ir
 from pecten.compiler.listing import Lister
 from pecten.compiler.plan import Plan
 from pecten.engine.database import Options
-from pecten.engine.plan.steps import Evaluate, Expand, Host, Intersect, Probe, Step, Store, Text
+from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Intersect, Probe, Step, Store, Text
 from pecten.engine.run import Engine
 from pecten.engine.vm import bytecode as b
 from pecten.provenance.base import Provenance
@@ -50,7 +50,7 @@ def _step_text(lister: Lister, step: Step) -> str:
             return f"set {lister.literal(step.step)}"
         case Evaluate():
             return f"{'set' if step.use == b.WRITE else 'test'} {lister.literal(step.step)}"
-        case Host():
+        case HostStep():
             verb = "new inputs for" if isinstance(step.literal, ir.Coin | ir.Choice) else "in Python:"
             return f"{verb} {lister.literal(step.literal)}"
     return f"{'insert' if step.out is None else 'merge rows on'} ({lister.terms(step.terms)}) in {_name(step.store)}"

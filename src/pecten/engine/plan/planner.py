@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from pecten.compiler import ir
 from pecten.compiler.lowering.binding import SOLVABLE, inputs_of, solved
 from pecten.compiler.plan import Plan
-from pecten.engine.plan.steps import Evaluate, Expand, Host, Insert, Intersect, Probe, Scratch, Step, Store, Text
+from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Insert, Intersect, Probe, Scratch, Step, Store, Text
 from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.arithmetic import is_native
 from pecten.engine.vm.text_functions import AS_TEXT, FORMAT, spelling, text_opcode
@@ -32,7 +32,7 @@ CALL_MATCHES = 8.0  # The guess for a foreign predicate, or for a range whose en
 _RANGES = {RANGE: "<", INCLUSIVE_RANGE: "<="}  # How a member compares with the upper end.
 
 
-class Facts(Protocol):
+class DataStatistics(Protocol):
     """What the planner may know of the data."""
 
     plan: Plan
@@ -48,21 +48,23 @@ class Facts(Protocol):
 
     def has_one_source(self, relation: str) -> bool: ...
 
-    def may_factor(self, done: list[ir.Atom], rest: list[ir.Atom], recursive: bool) -> bool: ...
+    def may_factor(self, done: list[ir.FlatAtom], rest: list[ir.FlatAtom], recursive: bool) -> bool: ...
 
 
-def pipeline(facts: Facts, clause: ir.Clause, parts: Mapping[ir.Atom, int]) -> list[Step]:
+def pipeline(facts: DataStatistics, clause: ir.Clause, parts: Mapping[ir.FlatAtom, int]) -> list[Step]:
     """`parts` gives, for each recursive atom, the rows that it reads in this variant of the clause."""
     best = _Planner(facts, clause, parts, next((atom for atom, part in parts.items() if part == b.NEW_ROWS), None))
     if not parts and best.work > WORTH_A_SEARCH:
-        starts = [literal for literal in clause.body if isinstance(literal, ir.Atom)][:MOST_STARTS]
+        starts = [literal for literal in clause.body if isinstance(literal, ir.FlatAtom)][:MOST_STARTS]
         rival = min((_Planner(facts, clause, parts, atom) for atom in starts), key=lambda each: each.work, default=best)
         best = rival if 2 * rival.work < best.work else best
     return best.steps
 
 
 class _Planner:
-    def __init__(self, facts: Facts, clause: ir.Clause, parts: Mapping[ir.Atom, int], first: ir.Atom | None) -> None:
+    def __init__(
+        self, facts: DataStatistics, clause: ir.Clause, parts: Mapping[ir.FlatAtom, int], first: ir.FlatAtom | None
+    ) -> None:
         self.facts, self.clause, self.parts = facts, clause, parts
         self.types, self.constants = facts.plan.types, facts.plan.symbols.constants
         self.recording = facts.is_tagged(clause.head.relation)
@@ -72,9 +74,9 @@ class _Planner:
         self.tags: list[int] = []
         self._temporaries = count(-1, -1)
         self._tosses: list[tuple[Any, ir.Terms]] = []
-        self._done: list[ir.Atom] = []
+        self._done: list[ir.FlatAtom] = []
         self._enumerated: set[int] = set()  # The variables that joins have bound since rows were last merged.
-        self._known_rows: dict[ir.Atom, int] = {}
+        self._known_rows: dict[ir.FlatAtom, int] = {}
         self._pending: dict[Any, None] = {}
         self._waiting: defaultdict[int, list[Any]] = defaultdict(list)
         self._wanted = Counter(clause.head.terms)
@@ -93,14 +95,14 @@ class _Planner:
             self._pending[literal] = None
             for variable in mentioned:
                 self._waiting[variable].append(literal)
-        self._generators = [each for each in self._pending if isinstance(each, ir.Atom | ir.Call)]
+        self._generators = [each for each in self._pending if isinstance(each, ir.FlatAtom | ir.Call)]
         # Each derivation must then stay a row of its own.
         self._counts_rows = self.recording and any(
             ir.is_random(each) or (isinstance(each, ir.Call) and each.predicate.tagged) for each in clause.body
         )
         self._plan(first)
 
-    def _plan(self, first: ir.Atom | None) -> None:
+    def _plan(self, first: ir.FlatAtom | None) -> None:
         if first:
             self._join(first)
         for literal in list(self._pending):
@@ -122,7 +124,7 @@ class _Planner:
             if isinstance(literal, ir.Choice) and literal.weights:
                 inputs += body_tags  # Worlds need to know when the draw is made.
             self.tags.append(next(self._temporaries))
-            self.steps.append(Host(literal, inputs, self.tags[-1]))
+            self.steps.append(HostStep(literal, inputs, self.tags[-1]))
         head = self.clause.head
         kind = SUM if ir.is_partial_sum(head.relation) else OR
         distinct = self.facts.has_one_source(head.relation) and self._enumerated.issubset(head.terms)
@@ -138,7 +140,7 @@ class _Planner:
         unseen = not provenance.differentiable or ir.is_internal(self.clause.head.relation)
         return provenance.idempotent or (kind == OR and unseen and not self.facts.is_recursive())
 
-    def _join(self, literal: ir.Atom | ir.Call) -> None:
+    def _join(self, literal: ir.FlatAtom | ir.Call) -> None:
         matches = self._cost(literal)[2]
         self._rows *= min(max(matches, 1), 1e12)
         self.work += self._rows
@@ -147,12 +149,12 @@ class _Planner:
 
     def _lone_unknown(self, literal: Any) -> int | None:
         """The variable that an atom would bind, if there is just one and its matches depend on the row."""
-        if not isinstance(literal, ir.Atom) or literal not in self._pending or self.bound.isdisjoint(literal.terms):
+        if not isinstance(literal, ir.FlatAtom) or literal not in self._pending or self.bound.isdisjoint(literal.terms):
             return None
         unknown = [term for term in literal.terms if not self._known(term)]
         return unknown[0] if len(unknown) == 1 else None
 
-    def _intersect(self, literal: ir.Atom | ir.Call) -> bool:
+    def _intersect(self, literal: ir.FlatAtom | ir.Call) -> bool:
         """Bind an atom's variable from it or from a rival. They all stay pending, to be tested next."""
         if (variable := self._lone_unknown(literal)) is None:
             return False
@@ -192,7 +194,7 @@ class _Planner:
 
     def _only_tests(self, literal: Any) -> bool:
         """Whether an atom's other columns are wildcards, so that it is enough to know that a match exists."""
-        if not isinstance(literal, ir.Atom) or not self.bound or self.parts.get(literal) == b.NEW_ROWS:
+        if not isinstance(literal, ir.FlatAtom) or not self.bound or self.parts.get(literal) == b.NEW_ROWS:
             return False
         if self.recording and (self._weighs(literal) or self._counts_rows or not self.facts.provenance.idempotent):
             return False
@@ -221,7 +223,7 @@ class _Planner:
         only_for_head = len(self._waiting[step.out]) == 1 and len(self._generators) + len(self._done) < 3
         return only_for_head or self.facts.plan.is_external(step)
 
-    def _cost(self, literal: ir.Atom | ir.Call) -> tuple[float, ...]:
+    def _cost(self, literal: ir.FlatAtom | ir.Call) -> tuple[float, ...]:
         """(is it a cross product, how late an expression needs it, expected matches)."""
         if isinstance(literal, ir.Call):
             if not all(map(self._known, literal.inputs)):
@@ -252,7 +254,7 @@ class _Planner:
             width = self._near(low)[1] + self._near(high)[1]
         others = (each for each in self._waiting[member] if each in self._pending and each is not call)
         return width > SHORT_RANGE and any(
-            isinstance(each, ir.Atom | ir.Call)
+            isinstance(each, ir.FlatAtom | ir.Call)
             or (isinstance(each, ir.Compute) and each.operator not in ("<", "<=", "!="))
             for each in others
         )
@@ -260,7 +262,7 @@ class _Planner:
     def _narrowing(self, call: ir.Call) -> tuple[str, int] | None:
         """The smallest relation that must hold a range's member, and its column."""
         member = call.terms[2]
-        atoms = [each for each in self._waiting[member] if isinstance(each, ir.Atom) and each in self._pending]
+        atoms = [each for each in self._waiting[member] if isinstance(each, ir.FlatAtom) and each in self._pending]
         if not atoms or self.types[member].interned:
             return None
         atom = min(atoms, key=lambda each: self.facts.size(each.relation))
@@ -274,11 +276,11 @@ class _Planner:
                 return step.args[0], abs(self.constants[step.args[1]].value)
         return end, 0
 
-    def _first_use(self, literal: ir.Atom | ir.Call) -> float:
+    def _first_use(self, literal: ir.FlatAtom | ir.Call) -> float:
         steps = (each for term in literal.terms for each in self._waiting[term] if isinstance(each, ir.Compute))
         return min((step.span.end for step in steps if step in self._pending), default=float("inf"))
 
-    def _weighs(self, atom: ir.Atom) -> bool:
+    def _weighs(self, atom: ir.FlatAtom) -> bool:
         return self.recording and not atom.weightless and self.facts.is_tagged(atom.relation)
 
     def _merge_rows(self) -> None:
@@ -307,7 +309,7 @@ class _Planner:
                 self._compute(literal)
             case ir.Not():
                 self._negation(literal)
-            case ir.Atom():
+            case ir.FlatAtom():
                 self._done.append(literal)
                 part = b.ALL_ROWS if exists else self.parts.get(literal, b.ALL_ROWS)
                 self._match(literal.relation, literal.terms, literal, part, self._weighs(literal), exists)
@@ -338,7 +340,7 @@ class _Planner:
             out = next(self._temporaries) if testing else step.out
             opcode = None if external else text_opcode(step.operator, kinds, self.types[step.out])
             if opcode is None:
-                self.steps.append(Host(step, (*step.args, step.guard), out))
+                self.steps.append(HostStep(step, (*step.args, step.guard), out))
             else:
                 self.steps.append(Text(step, opcode, [self._spelt(arg, step, opcode) for arg in step.args], out))
             if testing:
@@ -352,7 +354,7 @@ class _Planner:
         if spelt is None:
             assert opcode == FORMAT
             text, cast = next(self._temporaries), ir.Compute("as", (variable,), step.out, step.span, step.guard)
-            self.steps.append(Host(cast, (variable, step.guard), text))
+            self.steps.append(HostStep(cast, (variable, step.guard), text))
             return text, AS_TEXT
         return variable, spelt
 
@@ -373,7 +375,7 @@ class _Planner:
 
     def _answers(self, call: ir.Call, tag_columns: int, tagged: bool) -> Scratch:
         store = Scratch(len(call.terms) + tag_columns, tagged)
-        self.steps.append(Host(call, call.inputs, None, store))
+        self.steps.append(HostStep(call, call.inputs, None, store))
         return store
 
     def _negation(self, literal: ir.Not) -> None:

@@ -69,7 +69,7 @@ class Evaluate:
 
 
 @dataclass(slots=True, eq=False)
-class Host:
+class HostStep:
     """Python reads `inputs`, writes `out` if there is one, and may fill `store`."""
 
     literal: ir.Compute | ir.Call | ir.Coin | ir.Choice
@@ -91,7 +91,7 @@ class Insert:
     distinct: bool = False  # No row can come twice, so none is looked for.
 
 
-Step: TypeAlias = Probe | Expand | Intersect | Text | Evaluate | Host | Insert
+Step: TypeAlias = Probe | Expand | Intersect | Text | Evaluate | HostStep | Insert
 
 
 def reads(step: Step) -> ir.Terms:
@@ -106,6 +106,6 @@ def reads(step: Step) -> ir.Terms:
             return step.ends
         case Evaluate():
             return (*step.step.args, step.step.guard, step.step.out)
-        case Host():
+        case HostStep():
             return step.inputs
     return step.terms + step.tags

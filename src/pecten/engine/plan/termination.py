@@ -65,11 +65,11 @@ def _keep_true(
                 positions -= {position for position, term in _terms(clause.head) if term not in terms}
 
 
-def _atoms(clause: ir.Clause) -> list[ir.Atom]:
-    return [literal for literal in clause.body if isinstance(literal, ir.Atom)]
+def _atoms(clause: ir.Clause) -> list[ir.FlatAtom]:
+    return [literal for literal in clause.body if isinstance(literal, ir.FlatAtom)]
 
 
-def _terms(atom: ir.Atom) -> list[tuple[Position, int]]:
+def _terms(atom: ir.FlatAtom) -> list[tuple[Position, int]]:
     return [((atom.relation, column), term) for column, term in enumerate(atom.terms)]
 
 

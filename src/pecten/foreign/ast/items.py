@@ -23,7 +23,7 @@ _KEYS = {
     n.Query: "QueryDecl",
     n.Observe: "ObserveDecl",
     **dict.fromkeys((n.RelationTypes, n.FunctionType, n.Alias, n.Enum, n.DataType), "TypeDecl"),
-    **dict.fromkeys((n.Rule, n.FactSet, n.AggregateRule), "RelationDecl"),
+    **dict.fromkeys((n.RuleItem, n.FactSet, n.AggregateRule), "RelationDecl"),
 }
 
 
@@ -122,7 +122,7 @@ def _definition(node: n.Item) -> AstEnumNode:
         return form(span, "Set", name=identifier(node.name), rows=rows, tags=tags, is_disjunction=node.exclusive)
     if isinstance(node, n.AggregateRule):
         return form(span, "ReduceRule", name=identifier(node.name), reduce=rules.aggregate(node.aggregate))
-    assert isinstance(node, n.Rule)
+    assert isinstance(node, n.RuleItem)
     tag, head = node.tag and expression(node.tag), rules.head(node)
     if node.body is None and head.key == "Atom":
         return form(span, "Fact", tag=tag, atom=head.value)
@@ -136,7 +136,7 @@ def _other_parts(node: n.Item) -> dict[str, Any]:
             return {"path": node.path}
         case n.Query(target=n.Name() as name):
             return {"query": AstEnumNode(name.span, "Predicate", identifier(name))}
-        case n.Query(target=n.Atom() as atom):
+        case n.Query(target=n.AtomicFormula() as atom):
             return {"query": rules.formula(atom)}
         case n.Observe():
             return {"atoms": [(rules.atom(atom), holds) for atom, holds in node.atoms]}

@@ -19,7 +19,7 @@ def identifier(name: n.Name) -> AstIdentifier:
     return AstIdentifier(name.span, name=name.text)
 
 
-def atom(node: n.Atom) -> AstStructNode:
+def atom(node: n.AtomicFormula) -> AstStructNode:
     """An atom, with its `predicate`, `type_args` and `args`."""
     return AstStructNode(
         node.span,
@@ -29,7 +29,7 @@ def atom(node: n.Atom) -> AstStructNode:
     )
 
 
-def head(rule: n.Rule) -> AstEnumNode:
+def head(rule: n.RuleItem) -> AstEnumNode:
     """One atom, or a conjunction or disjunction with its `atoms` and their `weights`."""
     if len(rule.heads) == 1 and not rule.weights:
         return AstEnumNode(rule.heads[0].span, "Atom", atom(rule.heads[0]))
@@ -45,11 +45,11 @@ def formula(node: n.Formula) -> AstEnumNode:
     """A body, or a part of one."""
     span = node.span
     match node:
-        case n.Atom():
+        case n.AtomicFormula():
             return AstEnumNode(span, "Atom", atom(node))
-        case n.Not(operand=n.Atom() as negated):
+        case n.Negation(operand=n.AtomicFormula() as negated):
             return form(span, "NegAtom", atom=atom(negated))
-        case n.Not():
+        case n.Negation():
             return form(span, "Negation", formula=formula(node.operand))
         case n.Connective(operator="implies"):
             return form(span, "Implies", left=formula(node.parts[0]), right=formula(node.parts[1]))

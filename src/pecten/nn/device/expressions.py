@@ -22,8 +22,8 @@ class Operation:
 
     def __init__(self, expressions: Differentiated, device: Device) -> None:
         self.is_sum = expressions.value in (("+", *ARGUMENTS), ("+", *ARGUMENTS[::-1]))
-        self._value = _Program([expressions.value], device)
-        self._slopes = _Program([expressions.by_a, expressions.by_b], device)
+        self._value = _TensorProgram([expressions.value], device)
+        self._slopes = _TensorProgram([expressions.by_a, expressions.by_b], device)
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         return self._value(a, b)[0].expand_as(a)
@@ -33,7 +33,7 @@ class Operation:
         return self._slopes(a, b)
 
 
-class _Program:
+class _TensorProgram:
     """Expressions as a list of steps, in which each distinct subexpression occurs once."""
 
     def __init__(self, expressions: list[Expression], device: Device) -> None:
