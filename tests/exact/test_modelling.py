@@ -178,3 +178,9 @@ def test_a_bad_observation_names_its_line_and_changes_nothing(atom, message):
 def test_an_observation_is_never_ignored(provenance):
     with pytest.raises(pecten.DataError, match="cannot condition"):
         context(LAWN + "observe wet()", provenance).run()
+
+
+def test_an_observation_selects_the_default_provenance():
+    assert tags(context(LAWN + "observe wet()", None), "rain") == near({(): 0.1 / 0.37})
+    with pytest.raises(pecten.PectenError, match="a\\(2\\)"):
+        rows(context("rel a(1) observe a(2)", None), "a")

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import pecten
-from tests.context.helpers import context, near, same, tags
+from tests.context.helpers import context, near, rows, same, tags
 
 WITH_GROUPS = ["exact", "auto", "topkproofs", "topbottomkclauses", "difftopkproofs", "diffexact"]
 
@@ -138,5 +138,5 @@ def test_a_negated_call_that_repeats_a_variable_sees_the_same_rows():
     ("tag_type", "expected"), [(float, True), (pecten.exclusion, True), (int, False), (None, False)]
 )
 def test_a_predicates_probabilities_count_for_the_default_provenance(tag_type, expected):
-    ctx = context("rel out() = not face(0, 1)", callbacks=[predicate([], tag_type)])
-    assert ctx.knowledge.program.has_probabilities is expected
+    ctx = context("rel out() = not face(0, 1)", None, [predicate([], tag_type)])
+    assert rows(ctx, "out") == ([(1, ())] if expected else [()])

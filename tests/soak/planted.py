@@ -19,6 +19,11 @@ FAULTS = {
         "for variable in self._enumerated) or self._counts_rows:",
         "for variable in self._enumerated):",
     ),
+    "The branches of a body share a draw": (
+        "engine/host/draws.py",
+        "(choice.site, choice.branch)",
+        "(choice.site, width)",
+    ),
     "Unsigned `-` is solved backwards": ("engine/plan/planner.py", ' and step.operator != "-")', ")"),
     "Ties in `min` and `max` exclude each other": (
         "engine/aggregates/operators.py",
