@@ -68,9 +68,9 @@ def test_tags_on_cycles_do_not_depend_on_the_order_of_facts_or_rules(provenance)
     assert all(each == near(results[0]) for each in results)
 
 
-def test_add_mult_on_a_cycle_keeps_derivations_from_shallower_tuples():
+def test_add_mult_on_a_cycle_counts_every_derivation():
     two_cycle = tags(context(PATH + "rel edge = {0.5::(0, 1), 0.5::(1, 0)}", "addmultprob"), "path")
-    assert two_cycle == {(0, 1): 0.5, (1, 0): 0.5, (0, 0): 0.25, (1, 1): 0.25}
+    assert two_cycle == near({(0, 1): 2 / 3, (1, 0): 2 / 3, (0, 0): 1 / 3, (1, 1): 1 / 3})
     edges = "rel edge = {0.5::(0, 1), 0.4::(0, 2), 0.5::(2, 1), 0.5::(1, 3)}\n"
     for body in ("path(a, b), edge(b, c)", "edge(a, b), path(b, c)"):
         ctx = context(f"{edges}rel path(a, c) = edge(a, c) or ({body})", "addmultprob")

@@ -14,7 +14,7 @@ _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"
 
 
 def evaluate(program, algebra=BOOLEAN, fact_tag=None, draw=None, most=None):
-    """{relation: {row: tag}}, without tags of zero. Recursion ends only if `algebra.add` is idempotent.
+    """{relation: {row: tag}}, without tags of zero. A recursion gets `most` rounds to settle.
 
     `fact_tag(number, fact)` and `draw(derivation, probabilities)` replace the algebra's own inputs.
     """
@@ -135,11 +135,18 @@ class Run:
         for _ in range(self.most):
             self._read = set()
             new = self._merged(own, facts + [each for rule in rules for each in self.derivations(rule)])
-            settled = self._read.isdisjoint([*own, "Tree"]) or all(self.relations[name] == new[name] for name in own)
+            settled = self._read.isdisjoint([*own, "Tree"]) or all(self._same(name, new[name]) for name in own)
             self.relations.update(new)
             if settled:
                 return
         raise Undecidable("a long recursion")
+
+    def _same(self, name, new):
+        """A sum over a cycle only converges."""
+        old = self.relations[name]
+        if self.algebra.ceiling is None or old.keys() != new.keys():
+            return old == new
+        return all(abs(old[row] - tag) <= 1e-12 * tag for row, tag in new.items())
 
     def derivations(self, rule):
         """(relation, row, tag) for each."""

@@ -173,12 +173,12 @@ def test_proofs_refuses_to_negate_a_choice(rule):
         rows(context("rel a = {0; 1} " + rule, "proofs"), "out")
 
 
-def test_on_a_cycle_why_is_exact_and_how_says_that_it_is_not():
+def test_on_a_cycle_why_is_exact_and_how_is_endless():
     program = PATH + "rel edge = {(0, 1), (1, 0)}"
     assert tags(context(program, "why"), "path")[0, 1] == {frozenset(["edge(0, 1)"])}
     assert tags(context(program, "lineage"), "path")[0, 1] == {"edge(0, 1)", "edge(1, 0)"}
     with pytest.warns(pecten.PectenWarning, match="endless derivations"):
-        assert tags(context(program, "how"), "path")[0, 1] == {("edge(0, 1)",): 1}
+        assert tags(context(program, "how"), "path")[0, 1] == math.inf
 
 
 def test_natural_counts_derivations_without_overflow():

@@ -23,6 +23,7 @@ def _tuples(relation, trial):
 
 
 def _prepared(ctx, trial):
+    ctx.set_rewritings(**trial.switches)
     if trial.budget is not None:
         ctx.set_budget(trial.budget)
     for observation in trial.observations:
@@ -66,8 +67,9 @@ def _split(trial, parts):
 
 
 def reference(trial, facts):
-    """The program as it was generated, in a context."""
+    """The program as it was generated, in a context that rewrites nothing."""
     ctx = pecten.Context(trial.provenance, k=trial.k)
+    ctx.set_rewritings(**dict.fromkeys(trial.switches, False))
     ctx.add_program(replace(trial.program, facts=facts).text())
     return results(ctx, trial)
 
@@ -142,6 +144,7 @@ def command_line(trial):
     check, printed, errors = trial.judge(trial.written.facts), io.StringIO(), io.StringIO()
     options = ["--format", "json", "-p", trial.provenance, "-k", str(trial.k), "--no-plugin"]
     options += [f"--observe={each}" for each in trial.observations]
+    options += [f"--no-rewriting={name}" for name, is_on in trial.switches.items() if not is_on]
     options += [f"--budget={trial.budget}"] * (trial.budget is not None)
     with (
         tempfile.TemporaryDirectory() as folder,

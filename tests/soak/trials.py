@@ -13,6 +13,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import pecten
+from pecten.compiler.rewriting.choice import REWRITINGS
 from tests.engine.thresholds import as_if_large
 from tests.oracles import algebras, naive, peers, rewrites
 from tests.oracles.bodies import READING_TAGS, chosen
@@ -50,7 +51,6 @@ class Family(NamedTuple):
 _WORLDS = Shape(uncertain=6, groups=True, coins=True, choices=True)
 _NUMBERS = Shape(uncertain=8, groups=True, coins=True, choices=True)
 _MONOTONE = replace(_WORLDS, negation=False, aggregates=False, choices=False)
-_ACYCLIC = replace(_NUMBERS, recursion=False)
 FAMILIES = {
     "unit": Family(34, ("unit",), lambda: algebras.BOOLEAN, Shape(coins=True, choices=True, all_terms=True)),
     "dense": Family(3, ("unit",), lambda: algebras.BOOLEAN, Shape(values=6, facts=24)),
@@ -65,7 +65,7 @@ FAMILIES = {
     "few proofs": Family(3, ("topkproofs", "samplekproofs"), algebras.WorldSets, _MONOTONE, k=(1, 2, 3)),
     "min-max": Family(6, ("minmaxprob",), lambda: algebras.MIN_MAX, _NUMBERS),
     "max-mult": Family(4, ("maxmultprob",), lambda: algebras.MAX_MULT, _NUMBERS, False),
-    "add-mult": Family(6, ("addmultprob",), lambda: algebras.ADD_MULT, _ACYCLIC, False),
+    "add-mult": Family(6, ("addmultprob",), lambda: algebras.ADD_MULT, _NUMBERS, False),
     "tropical": Family(1.5, ("realtropical",), lambda: algebras.TROPICAL, replace(_NUMBERS, aggregates=False), False),
     "natural": Family(1.5, ("natural",), lambda: algebras.NATURAL, Shape(recursion=False, aggregates=False), False),
     "no oracle": Family(3, ("addmultprob", "nandmultprob", "nandminprob"), None, _NUMBERS, False),
@@ -140,6 +140,7 @@ class Trial:
         )
         self.lowered, self.older = rng.random() < 0.3 and family.algebra is not None, rng.random() < 0.1
         self.as_if_large = rng.random() < 0.25
+        self.switches = {name: rng.random() < 0.8 for name in REWRITINGS}
         self.written, self.rewrites = self.program, []
         if self.family in PEERS:
             self.path = paths.context
@@ -234,6 +235,7 @@ class Trial:
         how += [
             "lowered thresholds" * self.lowered,
             "as if large" * self.as_if_large,
+            *(f"no {name}" for name, is_on in self.switches.items() if not is_on),
             f"budget {self.budget}" * (self.budget is not None),
         ]
         return f"// {', '.join(filter(None, how + self.observations))}\n{self.text(self.written.facts)}"

@@ -20,7 +20,6 @@ from pecten.graph.graph import Graph
 from pecten.graph.inputs import Label, UsedInputs
 from pecten.graph.nodes import FALSE, TRUE
 from pecten.graph.recording import Recording
-from pecten.graph.simplification import without_impossible
 from pecten.provenance.base import Draws, Effort, Evaluation, Evaluator, Evidence, Provenance, Tracking
 from pecten.runtime.jit import Array
 from pecten.values import types as t
@@ -114,14 +113,9 @@ class Database:
 
     def graph(self, nodes: Array, also: Iterable[Array | slice] = ()) -> tuple[Graph, UsedInputs]:
         """The graph under `nodes`, over the inputs that they need and those in `also`."""
-        provenance = self.provenance
-        if provenance.tracking is Tracking.FACTS:  # A fact's number among all the facts is part of such a tag.
+        if self.provenance.tracking is Tracking.FACTS:  # A fact's number among all the facts is part of such a tag.
             also = [slice(None)]
-        graph, inputs = self.recording.graph(nodes, also)
-        cuts = provenance.probabilistic and provenance.tracking is Tracking.UNCERTAIN and not provenance.idempotent
-        if cuts and graph.is_cyclic and self.recording.has_negation:
-            graph = without_impossible(graph)
-        return graph, inputs
+        return self.recording.graph(nodes, also)
 
     def evaluate(self, nodes: Array) -> Evaluation:
         """The tags of `nodes` so far, without the observations. `kept` is whether each one's tuple exists."""

@@ -292,7 +292,7 @@ class Run:
         factoring = self.provenance.factoring
         if factoring is Factoring.INDEPENDENT:
             return not recursive and all(self._independent(*pair) for pair in product(done, rest))
-        return factoring is Factoring.ALWAYS or (factoring is Factoring.ACYCLIC and not recursive)
+        return factoring is Factoring.ALWAYS
 
     def _independent(self, one: ir.FlatAtom, other: ir.FlatAtom) -> bool:
         """Whether two atoms can share no fact or group: they come from other inputs, or other constants part them."""

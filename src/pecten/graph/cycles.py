@@ -7,11 +7,13 @@ from pecten.graph.graph import Graph
 from pecten.graph.nodes import PRODUCT
 from pecten.runtime.jit import Array, kernel
 
+NO_USES: tuple[Array, Array] = np.zeros(1, np.int32), np.zeros((0, 2), np.int32)
+
 
 def uses_within_cycles(graph: Graph) -> tuple[Array, Array]:
     """(use_starts, uses): for each node, the (derivation, head) pairs of its own component that it feeds."""
     if not graph.is_cyclic:
-        return np.zeros(1, np.int32), np.zeros((0, 2), np.int32)
+        return NO_USES
     return _uses_within_cycles(graph)
 
 

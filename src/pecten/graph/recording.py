@@ -8,7 +8,7 @@ import numpy as np
 from pecten.graph.arrange import NO_NODES, Adjacency, arranged, rebuilt
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import Inputs, UsedInputs
-from pecten.graph.nodes import NOT, OR, TRUE
+from pecten.graph.nodes import OR, TRUE
 from pecten.runtime.growth import resized
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of
@@ -43,10 +43,6 @@ class Recording:
     @property
     def bytes(self) -> int:
         return self._kinds.nbytes + self._derivations.nbytes
-
-    @property
-    def has_negation(self) -> bool:
-        return NOT in self.kinds or NOT in self._earlier.kinds
 
     @cached_property
     def _finished(self) -> Adjacency:

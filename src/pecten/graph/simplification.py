@@ -36,28 +36,6 @@ def simplified(graph: Graph) -> Graph:
     return rebuilt(graph, graph.kinds, rows[useful], same[graph.roots])
 
 
-def without_impossible(graph: Graph) -> Graph:
-    """Without the derivations that negate a certain tuple, and those that need what only such ones derive.
-
-    They would join components and count towards depths, so a cycle would be cut otherwise than if they had never been
-    recorded, and that can depend on the other samples of a batch. This holds only where 1 ⊕ t = 1.
-    """
-    while graph.is_cyclic:
-        size, rows, negations = len(graph.kinds), graph.derivations, graph.kinds[graph.heads] == NOT
-        certain = first_derivations(rows[~negations], size, np.array([TRUE])) != UNDERIVED
-        given = np.concatenate(
-            [[TRUE], np.flatnonzero(graph.kinds >= 0), graph.heads[negations & ~certain[graph.left]]]
-        )
-        possible = first_derivations(rows[~negations], size, given) != UNDERIVED
-        smaller = rebuilt(
-            graph, graph.kinds, rows[negations | (possible[graph.left] & possible[graph.right])], graph.roots
-        )
-        if len(smaller.left) == len(graph.left):
-            return smaller
-        graph = smaller
-    return graph
-
-
 @kernel
 def first_derivations(derivations: Array, size: int, given: Array) -> Array:
     """For each node, the row of `derivations` that first derives it from the nodes `given`, breadth first."""

@@ -38,7 +38,6 @@ class Factoring(enum.Enum):
 
     NEVER = enum.auto()
     INDEPENDENT = enum.auto()  # If the parts share no facts or groups.
-    ACYCLIC = enum.auto()  # Outside recursion.
     ALWAYS = enum.auto()
 
 

@@ -95,7 +95,7 @@ def _cost(value: float) -> float:
     return int(value) if value.is_integer() else value
 
 
-_COUNTING = {"idempotent": False, "factoring": Factoring.ACYCLIC, "cuts_cycles": True}
+_COUNTING = {"idempotent": False, "counts": True}
 _WITH_GRADIENTS: dict[str, Callable[[str, int], Provenance]] = {
     "addmultprob": _number(ADD_MULT),
     "maxmultprob": _number(MAX_MULT),
@@ -114,6 +114,7 @@ PROVENANCES: dict[str, Callable[[str, int], Provenance]] = {
     "why": _symbolic(symbolic.Why()),
     "how": _symbolic(symbolic.How(), **_COUNTING),
     "tropical": _number(TROPICAL, show=_cost),
+    "difftropical": _number(TROPICAL, weigh=lambda costs: np.exp(-costs)),
     "realtropical": _number(TROPICAL, weigh=lambda costs: np.exp(-costs)),
     "realtropicalproofs": _symbolic(symbolic.CheapestProof(), tracking=Tracking.UNCERTAIN, takes_tags=True),
     "probproofs": lambda name, k: _proofs(name, EVERY_PROOF),

@@ -23,14 +23,14 @@ class Operation:
     def __init__(self, expressions: Differentiated, device: Device) -> None:
         self.is_sum = expressions.value in (("+", *ARGUMENTS), ("+", *ARGUMENTS[::-1]))
         self._value = _TensorProgram([expressions.value], device)
-        self._slopes = _TensorProgram([expressions.by_a, expressions.by_b], device)
+        self._gradients = _TensorProgram([expressions.by_a, expressions.by_b], device)
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         return self._value(a, b)[0].expand_as(a)
 
-    def slopes(self, a: Tensor, b: Tensor) -> list[Tensor]:
+    def gradients(self, a: Tensor, b: Tensor) -> list[Tensor]:
         """The derivatives by `a` and by `b`. One that is constant has no axes."""
-        return self._slopes(a, b)
+        return self._gradients(a, b)
 
 
 class _TensorProgram:

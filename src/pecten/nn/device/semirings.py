@@ -29,6 +29,8 @@ class _Algebra:
 
 class SemiringLevels(Chunked):
     def __init__(self, provenance: NumberProvenance, graph: Graph, device: Device) -> None:
+        if graph.is_cyclic and not provenance.semiring.selective:
+            raise NeedsHost  # Such a sum can take thousands of sweeps, each of which needs the one before.
         self._provenance, schedule = provenance, Schedule.of_graph(graph)
         kinds = graph.kinds[schedule.originals]
         self._inputs, self._size, self._widest = slice(TRUE + 1, schedule.leaves), len(kinds), schedule.widest
@@ -81,7 +83,7 @@ def _prepared(level: Level, kinds: Array, discards: bool, device: Device) -> Cal
 
         def reverse(adjoints: Tensor) -> None:
             flows = adjoints[level.nodes]
-            adjoints.index_add_(0, children, torch.where(flows != 0, flows * algebra.negate.slopes(own, own)[0], 0))
+            adjoints.index_add_(0, children, torch.where(flows != 0, flows * algebra.negate.gradients(own, own)[0], 0))
 
         return reverse
 
@@ -133,7 +135,7 @@ class _Sums:
             self.totals(algebra.add, algebra.mult(*operands), added)
         for pairs, summands in zip(reversed(self._pairs), reversed(added)):
             flow = flows.index_select(0, pairs[: len(pairs) // 2])
-            flows.index_copy_(0, pairs, torch.cat([flow * slope for slope in algebra.add.slopes(*summands)]))
+            flows.index_copy_(0, pairs, torch.cat([flow * partial for partial in algebra.add.gradients(*summands)]))
         return flows
 
 
@@ -151,7 +153,7 @@ class _Gates(_Sums):
         def reverse(adjoints: Tensor) -> None:
             operands = self.operands(tags)
             flows = self.flows(algebra, operands, adjoints[self.nodes])
-            shares = torch.cat([flows * slope for slope in algebra.mult.slopes(*operands)])
+            shares = torch.cat([flows * partial for partial in algebra.mult.gradients(*operands)])
             adjoints.index_add_(0, self.children, shares)
 
         return reverse
@@ -190,11 +192,13 @@ class _Cycles(_Sums):
         """Adjoints are passed on to the winners, which form no cycle unless a tag grew to infinity."""
         own, has_winner = adjoints[self.nodes], winners < len(self.heads)
         children = self.children.view(2, -1)[:, winners.clamp(max=len(self.heads) - 1)].flatten(0, 1)
-        slopes = torch.stack([each.expand_as(own) for each in algebra.mult.slopes(*tags.gather(0, children).chunk(2))])
+        gradients = torch.stack(
+            [each.expand_as(own) for each in algebra.mult.gradients(*tags.gather(0, children).chunk(2))]
+        )
 
         def pass_on() -> Tensor:
             moving = (own != 0) & has_winner
-            shares = torch.where(moving, own * slopes, 0)
+            shares = torch.where(moving, own * gradients, 0)
             own.zero_()
             adjoints.scatter_add_(0, children, shares.flatten(0, 1))
             return moving.any()

@@ -1,5 +1,6 @@
 """Provenances whose tags are Python objects: the users' own, and the symbolic ones."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pecten.errors import Diagnostic, data_error, limit_error, warn
-from pecten.graph.cycles import uses_within_cycles, without_cycles
+from pecten.graph.cycles import uses_within_cycles
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import UsedInputs
 from pecten.graph.nodes import FALSE, NOT, OR, STORED, TRUE
@@ -18,6 +19,7 @@ from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
 MAX_CHANGES = 10_000  # Of one tag on a cycle, beyond one for each member.
+ENDLESS = math.inf  # In place of a count or a polynomial, for a tuple with infinitely many derivations.
 
 
 class ScallopProvenance:
@@ -92,19 +94,17 @@ class Algebra(ScallopProvenance):
 @dataclass(frozen=True, kw_only=True)
 class ObjectProvenance(Provenance):
     algebra: ScallopProvenance
-    cuts_cycles: bool = False
+    counts: bool = False  # Whether a tag counts derivations, so that it is ENDLESS on a cycle.
     discards: bool = True  # Whether a tuple whose tag is discarded is kept from the rules that read it.
 
     def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
-        arranged = without_cycles(graph) if self.cuts_cycles else graph
-        if arranged is not graph:
-            message = f"a cycle gives some tuples endless derivations, so `{self.name}` counts only the shallowest"
-            warn(Diagnostic("cycle-cut", message, None, "`why` and `lineage` are exact on cycles"))
-
         def evaluate(weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
             [row] = weights.tolist()
-            tags = _Walk(self.algebra, arranged, self.discards).tags(inputs, row)
-            values = np.fromiter((tags[root] for root in arranged.roots), object, len(arranged.roots))
+            tags = _Walk(self, graph).tags(inputs, row)
+            values = np.fromiter((tags[root] for root in graph.roots), object, len(graph.roots))
+            if self.counts and any(tag is ENDLESS for tag in values):
+                message = f"a cycle gives some tuples endless derivations, so their tag under `{self.name}` is `inf`"
+                warn(Diagnostic("endless", message, None, "`why` and `lineage` are finite on cycles"))
             kept = [tag is not _NOTHING and not self.algebra.discard(tag) for tag in values]
             return Evaluation(values[None], np.array(kept, np.bool_)[None])
 
@@ -114,15 +114,18 @@ class ObjectProvenance(Provenance):
         return [self.algebra.recover_fn(self.algebra.zero() if tag is _NOTHING else tag) for tag in values]
 
     def tag_text(self, tag: Any) -> str:
-        return self.algebra.text(tag) if isinstance(self.algebra, Algebra) else super().tag_text(tag)
+        if isinstance(self.algebra, Algebra) and tag is not ENDLESS:
+            return self.algebra.text(tag)
+        return super().tag_text(tag)
 
 
 _NOTHING = object()  # The tag of a node that has no derivation yet. It spares the algebra sums with zero.
 
 
 class _Walk:
-    def __init__(self, algebra: ScallopProvenance, graph: Graph, discards: bool) -> None:
-        self.algebra, self.graph, self.discards = algebra, graph, discards
+    def __init__(self, provenance: ObjectProvenance, graph: Graph) -> None:
+        self.algebra = algebra = provenance.algebra
+        self.graph, self.discards, self.counts = graph, provenance.discards, provenance.counts
         self.kinds, self.starts = graph.kinds.tolist(), graph.starts.tolist()
         self.left, self.right = graph.left.tolist(), graph.right.tolist()
         self._total = algebra.total if isinstance(algebra, Algebra) else partial(reduce, algebra.add)
@@ -142,7 +145,8 @@ class _Walk:
                 if kind in (NOT, STORED):
                     tags[node] = self._test(kind, tags[self.left[self.starts[node]]])
                 elif cycle_end:
-                    self._saturate(range(node, cycle_end), progress)
+                    settle = self._count if self.counts else self._saturate
+                    settle(range(node, cycle_end), progress)
                     settled = cycle_end
                 else:
                     tags[node] = self._sum(node)
@@ -168,11 +172,41 @@ class _Walk:
         for d in range(self.starts[node], self.starts[node + 1]):
             a, b = tags[self.left[d]], tags[self.right[d]]
             if a is not _NOTHING and b is not _NOTHING:
+                if self.counts and (a is ENDLESS or b is ENDLESS):
+                    if self._holds(a) and self._holds(b):
+                        return ENDLESS
+                    continue
                 terms.append(a if self.right[d] == TRUE else self.algebra.mult(a, b))
         if not terms:
             return _NOTHING
         total = terms[0] if len(terms) == 1 else self._total(terms)
         return _NOTHING if self.discards and self.kinds[node] == OR and self.algebra.discard(total) else total
+
+    def _holds(self, tag: Any) -> bool:
+        return tag is not _NOTHING and not self.algebra.discard(tag)
+
+    def _count(self, members: range, progress: Progress) -> None:
+        """A cycle may be broken by a tag of zero. Members that no unbroken cycle leads to have a finite count."""
+        use_starts, uses = self._uses
+        tags, left, right = self._tags, self.left, self.right
+        derivations = [(d, node) for node in members for d in range(self.starts[node], self.starts[node + 1])]
+        alive: dict[int, int] = {}  # The head of each derivation whose children hold.
+        for d, head in derivations:  # The list grows as members are found to hold.
+            if self._holds(tags[left[d]]) and self._holds(tags[right[d]]):
+                alive[d] = head
+                if tags[head] is _NOTHING:
+                    tags[head] = ENDLESS
+                    derivations += uses[use_starts[head] : use_starts[head + 1]].tolist()
+        waiting = Counter(head for d, head in alive.items() for child in {left[d], right[d]} if child in members)
+        ready = [node for node in members if tags[node] is ENDLESS and not waiting[node]]
+        for node in ready:
+            tags[node] = self._sum(node)
+            progress.update(members.start)
+            for d, head in uses[use_starts[node] : use_starts[node + 1]].tolist():
+                if d in alive:
+                    waiting[head] -= 1
+                    if not waiting[head]:
+                        ready.append(head)
 
     def _saturate(self, members: range, progress: Progress) -> None:
         """Recompute members from their derivations until the algebra calls every change saturated."""

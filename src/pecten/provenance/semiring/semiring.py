@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from pecten.errors import limit_error
-from pecten.graph.cycles import uses_within_cycles, without_cycles
+from pecten.errors import Diagnostic, limit_error, warn
+from pecten.graph.cycles import NO_USES, uses_within_cycles
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import UsedInputs
 from pecten.graph.nodes import FALSE
 from pecten.provenance.arrays import pulled
 from pecten.provenance.base import FIXED, UNDERFLOW, Draws, Evaluation, Evaluator, Factoring, Provenance, Tracking
 from pecten.provenance.semiring import tracing
-from pecten.provenance.semiring.kernels import Operations, backward_kernel, forward_kernel
+from pecten.provenance.semiring.kernels import Blocks, Worklist, backward_kernel, forward_kernel
+from pecten.provenance.semiring.operations import CLAMPED, NOTES, UNSETTLED, Operations
 from pecten.runtime.jit import Array
 from pecten.runtime.lanes import operation
 from pecten.runtime.threads import in_threads, split, thread_count
@@ -23,14 +24,14 @@ from pecten.runtime.threads import in_threads, split, thread_count
 LANES = 16  # Samples that go through the graph side by side.
 WORTH_THREADS = 4_000_000  # Derivations times samples: about a millisecond.
 WORTH_WATCHING = 50_000_000
+WORTH_WATCHING_CYCLE = 2000  # Nodes.
 
 
 @dataclass(frozen=True)
 class Semiring:
     """Give plain Python functions of floats, and get compiled kernels and gradients.
 
-    If `add` always returns one of its arguments, cycles are iterated to a fixpoint. Otherwise they are cut
-    as `without_cycles` says. Without `negate`, `not` keeps exactly the tuples whose tag is `zero`.
+    A cycle means its least fixpoint. Without `negate`, `not` keeps exactly the tuples whose tag is `zero`.
     """
 
     zero: float
@@ -66,7 +67,8 @@ class Semiring:
     @cached_property
     def operations(self) -> Operations:
         texts = [operation(expression) for each in self.expressions for expression in each]
-        return Operations(float(self.zero), float(self.one), float(self.ceiling), self.probabilistic, *texts[:8])
+        constants = float(self.zero), float(self.one), float(self.ceiling)
+        return Operations(*constants, self.probabilistic, self.selective, *texts[:8])
 
     def provenance(self, name: str, differentiable: bool = False, **options: Any) -> "NumberProvenance":
         with np.errstate(all="ignore"):
@@ -74,9 +76,7 @@ class Semiring:
         return NumberProvenance(
             name,
             tracking=Tracking.UNCERTAIN if sums_again or self.ceiling == self.one else Tracking.DERIVATIONS,
-            factoring=(Factoring.ALWAYS if self.selective else Factoring.ACYCLIC)
-            if self.distributive
-            else Factoring.NEVER,
+            factoring=Factoring.ALWAYS if self.distributive else Factoring.NEVER,
             idempotent=self.selective,
             probabilistic=self.probabilistic,
             differentiable=differentiable and self.differentiable,
@@ -99,7 +99,7 @@ class NumberProvenance(Provenance):
     weigh: Callable[[Array], Array] | None = None
 
     def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
-        return NumberEvaluator(self, graph if self.semiring.selective else without_cycles(graph))
+        return NumberEvaluator(self, graph)
 
     def recover(self, values: Array) -> list[Any]:
         return list(map(self.show, values.tolist())) if self.show else values.tolist()
@@ -111,8 +111,13 @@ class NumberProvenance(Provenance):
 class NumberEvaluator:
     def __init__(self, provenance: NumberProvenance, graph: Graph) -> None:
         self.provenance, self.graph = provenance, graph
-        self._is_cyclic, self._uses = graph.is_cyclic, uses_within_cycles(graph)
-        self._work = graph.size * (5 if self._is_cyclic else 1)
+        (firsts,) = graph.cycle_ends.nonzero()
+        self._largest_cycle = int((graph.cycle_ends[firsts] - firsts).max(initial=0))
+        self._selects = provenance.semiring.selective
+        self._uses: tuple[Array, Array] = uses_within_cycles(graph) if self._selects else NO_USES
+        self._work = graph.size
+        if self._largest_cycle:
+            self._work *= 5 if self._selects else 30
 
     @cached_property
     def _room(self) -> int:
@@ -131,35 +136,52 @@ class NumberEvaluator:
         lanes = 1 if samples == 1 else LANES
         blocks, work = -(-samples // lanes), self._work * samples
         parts = split(blocks, thread_count()) if work > WORTH_THREADS else [range(blocks)]
-        brief = work < WORTH_WATCHING
+        # There is no telling how long a sum takes to settle, so a large one must answer Ctrl-C.
+        brief = work < WORTH_WATCHING and (self._selects or self._largest_cycle < WORTH_WATCHING_CYCLE)
         forward, discards = forward_kernel(semiring.operations, lanes), self.provenance.discards
-        # The reverse pass needs every block's tags; without it, one block's room for each thread is enough.
-        tags = np.empty((blocks if gradient else len(parts), len(graph.kinds), lanes))
-        winners = np.empty((len(tags), len(graph.kinds) * self._is_cyclic, lanes))
         values = np.empty((samples, len(graph.roots)))
 
-        def evaluate(part: range, stop: Array) -> None:
-            own = slice(part.start, part.stop) if gradient else slice(parts.index(part), parts.index(part) + 1)
-            queue = np.empty(2 * len(graph.kinds) * self._is_cyclic + 1, np.int32)
-            given = (*self._uses, queue, weights, part.start, part.stop, discards)
-            if not forward(graph, *given, tags[own], winners[own], values, stop):
-                hint = "going round a cycle must not improve a tag; remove the cycle, or bound the length of paths"
-                raise limit_error("no-fixpoint", "the semiring does not settle on a cycle of derivations", hint)
+        def evaluate(part: range, stop: Array) -> tuple[Blocks, int]:
+            kept_blocks = len(part) if gradient else 1
+            has_winners = self._selects and self._largest_cycle > 0
+            has_notes = not self._selects and self._largest_cycle > 0
+            tags = np.empty((kept_blocks, len(graph.kinds), lanes))
+            winners = np.empty((kept_blocks, len(graph.kinds) if has_winners else 0, lanes))
+            notes = np.empty((NOTES * self._largest_cycle + 1 if has_notes else 0, lanes))
+            share = Blocks(weights, part.start, part.stop, tags, winners, notes, stop)
+            worklist = Worklist(self._uses[0], self._uses[1], np.empty(2 * self._largest_cycle + 1, np.int32))
+            return share, forward(graph, share, worklist, discards, values)
+
+        evaluated = in_threads(evaluate, parts, "Evaluating tags", brief)
+        if semiring is self.provenance.semiring:
+            for _, outcome in evaluated:
+                _report(outcome, semiring)
 
         def backward(seeds: Array) -> Array:
-            gradients = np.zeros(weights.shape)
+            gradients, kernel = np.zeros(weights.shape), backward_kernel(semiring.operations, lanes)
 
-            def pull(part: range, stop: Array) -> None:
-                room = np.empty((self._room, lanes))
-                kernel = backward_kernel(semiring.operations, lanes)
-                kernel(graph, weights, part.start, part.stop, tags, winners, room, seeds, gradients, stop)
+            def pull(share: Blocks, stop: Array) -> None:
+                kernel(graph, share._replace(stop=stop), np.empty((self._room, lanes)), seeds, gradients)
 
-            in_threads(pull, parts, "Computing gradients", brief)
+            in_threads(pull, [share for share, _ in evaluated], "Computing gradients", brief)
             return gradients
 
-        in_threads(evaluate, parts, "Evaluating tags", brief)
         kept = values != semiring.zero if discards else np.ones(values.shape, np.bool_)
         return Evaluation(values, kept, backward if gradient else None)
+
+
+def _report(outcome: int, semiring: Semiring) -> None:
+    """Say so if the tags of some cycle are not the sum of all their derivations."""
+    if outcome & UNSETTLED and (semiring.selective or not semiring.probabilistic):
+        hint = "the sum over ever longer derivations must converge; remove the cycle, or bound the length of paths"
+        raise limit_error("no-fixpoint", "the semiring does not settle on a cycle of derivations", hint)
+    if outcome & UNSETTLED:
+        message = "the sum over a cycle of derivations converges too slowly, so some tags are only close to it"
+        warn(Diagnostic("slow-cycle", message, None, "bound the length of paths, or use `auto` for probabilities"))
+    if outcome & CLAMPED:
+        message = f"the sum over a cycle of derivations grows past {semiring.ceiling:g}, and is clamped there"
+        hint = "a clamped tuple on a cycle has no gradient; make the weights smaller, or use `auto` or `maxmultprob`"
+        warn(Diagnostic("diverges", message, None, hint))
 
 
 def logarithms(
@@ -173,14 +195,14 @@ def logarithms(
     """The logarithms of `plain`. Where a `derived` root underflows, they come from the semiring `in_logs`."""
     small, gradient = (plain.values < UNDERFLOW) & derived, plain.backward is not None
     with np.errstate(divide="ignore"):
-        values, slopes = xp.log(plain.values), xp.where(plain.values > 0, 1 / plain.values, 0)
+        values, by_value = xp.log(plain.values), xp.where(plain.values > 0, 1 / plain.values, 0)
         if not in_logs or not small.any():
-            return Evaluation(values, plain.kept, (lambda seeds: pulled(plain, seeds * slopes)) if gradient else None)
+            return Evaluation(values, plain.kept, (lambda seeds: pulled(plain, seeds * by_value)) if gradient else None)
         twin = evaluate(in_logs, xp.log(weights.clip(0)), gradient)
         scale = xp.where(weights > 0, 1 / weights, 0)
 
     def backward(seeds: Array) -> Array:
         from_twin = pulled(twin, xp.where(small & twin.kept, seeds, 0)) * scale
-        return pulled(plain, xp.where(small, 0, seeds * slopes)) + from_twin
+        return pulled(plain, xp.where(small, 0, seeds * by_value)) + from_twin
 
     return Evaluation(xp.where(small, twin.values, values), plain.kept | twin.kept, backward if gradient else None)
