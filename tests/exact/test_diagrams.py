@@ -6,14 +6,17 @@ import random
 import numpy as np
 import pytest
 
-from pecten.counting.bdd import builder, compiler, network, orders
+from pecten.counting.bdd import builder, compiler, orders
 from pecten.counting.bdd.export import to_circuit
 from pecten.counting.bdd.regions import with_linear_regions
 from pecten.graph import recording
+from pecten.graph.cones import cones
 from pecten.graph.nodes import NOT, TRUE
 from pecten.graph.recording import Recording
+from pecten.graph.simplification import simplified
 from pecten.provenance.estimate import bounds
-from pecten.provenance.exact.circuits import Compiled, network_of
+from pecten.provenance.exact.circuits import CircuitEvaluator
+from pecten.provenance.exact.evidence import Queries
 from pecten.provenance.registry import best_proofs
 from pecten.runtime.threads import NEVER_STOP
 from tests.oracles.running import seeds
@@ -70,6 +73,10 @@ def enumerated(graph, inputs):
     return holds[graph.roots] @ every[:, :, 1].prod(1)
 
 
+def compiled(graph):
+    return CircuitEvaluator(to_circuit(compiler.compile_diagrams(simplified(graph), 10**7), len(graph.groups)))
+
+
 def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
     statuses, merged, summed, solve = [], 0, 0, builder.solve_linear
     monkeypatch.setattr(builder, "solve_linear", lambda *args: statuses.append(solve(*args)) or statuses[-1])
@@ -77,11 +84,11 @@ def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
         monkeypatch.setattr(builder, "EASY_CYCLE", 0 if seed % 4 else 1000)
         graph, inputs = random_graph(seed)
         expected = enumerated(graph, inputs)
-        assert Compiled(graph, inputs, 10**7)(inputs.weights[None]).values[0] == pytest.approx(expected, abs=1e-12)
-        whole = network_of(graph, inputs)
+        assert compiled(graph)(inputs.weights[None]).values[0] == pytest.approx(expected, abs=1e-12)
+        whole = graph
         merged += with_linear_regions(whole) is not None
         whole = with_linear_regions(whole) or whole
-        part = network.cones(whole, whole.roots, separate=seed % 2 == 0, most=10**4 * (seed % 2 == 0))
+        part = cones(whole, whole.roots, None if seed % 2 else np.arange(len(whole.roots)))
         swept = orders.sweep(part, 6, NEVER_STOP)
         for order in (
             swept,
@@ -89,8 +96,8 @@ def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
             orders.selectors_first(part),
             np.random.default_rng(seed).permutation(swept),
         ):
-            assert sorted(order) == sorted(set(part.choices[part.kinds >= 0]))
-            built = builder.build(part, order, builder.Allowance(part.sizes + 10**7, 10**7), 10**5, NEVER_STOP)
+            assert sorted(order) == sorted(set(part.choices[part.graph.kinds >= 0]))
+            built = builder.build(part, order, builder.WorkLimits(part.sizes + 10**7, 10**7), 10**5, NEVER_STOP)
             summed += built.sums.count > 0
             choices = to_circuit(compiler.Diagrams(built.nodes, built.roots, built.sums), len(inputs))
             found = choices.circuit.values(choices.leaves(inputs.weights[None]))[:, 0]
@@ -102,10 +109,10 @@ def test_every_order_gives_the_enumerated_probabilities(monkeypatch):
 def test_gradients_equal_finite_differences():
     for seed in seeds(20):
         graph, inputs = random_graph(seed)
-        compiled, weights = Compiled(graph, inputs, 10**7), inputs.weights[None]
+        evaluate, weights = compiled(graph), inputs.weights[None]
         seeds_, steps = np.random.default_rng(seed).random((1, 4)), 1e-6 * np.eye(len(inputs))
-        slopes = (compiled(weights + steps).values - compiled(weights - steps).values) @ seeds_[0] / 2e-6
-        assert compiled(weights, True).backward(seeds_)[0] == pytest.approx(slopes, abs=1e-7)
+        slopes = (evaluate(weights + steps).values - evaluate(weights - steps).values) @ seeds_[0] / 2e-6
+        assert evaluate(weights, True).backward(seeds_)[0] == pytest.approx(slopes, abs=1e-7)
 
 
 def test_each_step_of_refinement_is_sound(monkeypatch):
@@ -113,11 +120,9 @@ def test_each_step_of_refinement_is_sound(monkeypatch):
     narrowed = 0
     for seed in seeds(40):
         graph, inputs = random_graph(seed)
-        expected, nothing, before = enumerated(graph, inputs), Compiled(graph, inputs, 0), None
+        expected, before = enumerated(graph, inputs), None
         for budget in (0, 40_000, 120_000, 10**7):
-            found = bounds.bounding(graph, inputs, nothing, budget, best_proofs(1), None)(inputs.weights[None]).values[
-                0
-            ]
+            found = bounds.Bounds(Queries(simplified(graph)), budget, best_proofs(1))(inputs.weights[None]).values[0]
             assert (found[:, 0] - 1e-12 <= expected).all() and (expected <= found[:, 1] + 1e-12).all(), seed
             if before is not None:
                 assert (before[:, 0] <= found[:, 0] + 1e-12).all() and (found[:, 1] <= before[:, 1] + 1e-12).all()

@@ -4,11 +4,11 @@ import itertools
 import math
 import random
 
+import numpy as np
 import pytest
 
 import pecten
 from pecten.errors import LimitError
-from pecten.provenance.exact.circuits import Compiled
 from tests.exact import problems
 from tests.exact.helpers import ACADEMIC, context, goal, tags
 
@@ -128,6 +128,11 @@ def test_an_implicit_group_keeps_its_count_of_zero():
     assert found == close({(7, 0): 0.25, (7, 1): 0.5, (7, 2): 0.25})
 
 
+def test_a_group_that_needs_a_certain_fact_to_fail_has_no_count():
+    text = "rel a = {0.5::(7, 1), 0.5::(8, 1)} rel b = {0.9::8, 8}\nrel c(g, n) = n := count(x: a(g, x) and not b(g))"
+    assert tags(context(text), "c") == close({(7, 0): 0.5, (7, 1): 0.5})
+
+
 def test_recursion_that_only_discarding_ends():
     text = "rel hop = {0.5::(0, 1); 0.5::(1, 0)}\nrel at(0, 0)\nrel at(b, n + 1) = at(a, n) and hop(a, b)"
     assert tags(context(text), "at") == {(0, 0): 1, (1, 1): 0.5}
@@ -192,9 +197,9 @@ def test_linear_and_non_linear_recursion_agree():
 
 def edges_of_circuit(ctx, relation):
     database = ctx.knowledge.run(ctx.provenance_with(None))
-    compiled = Compiled(*database.graph(database.nodes_of(relation)), 10**7)
-    assert compiled.finished.all()
-    return compiled.choices.circuit.edges
+    evaluator = database.prepare(database.nodes_of(relation)).evaluator
+    pieces = [piece.evaluator for piece in evaluator.pieces] if hasattr(evaluator, "pieces") else [evaluator]
+    return sum(piece.choices.circuit.edges for piece in pieces)
 
 
 @pytest.mark.parametrize("split", [False, True])
@@ -228,7 +233,7 @@ def test_queries_that_need_different_orders_do_not_blow_each_other_up():
 
 
 def test_the_budget_error_names_the_budget_and_the_alternatives():
-    clique = problems.closure([(a, b) for a in range(7) for b in range(7) if a != b], 0, 6)
+    clique = problems.closure([(a, b) for a in range(14) for b in range(14) if a != b], 0, 6)
     for text in (problems.grid(30), clique):
         with pytest.raises(LimitError, match=r"(?s)budget of 200,000 steps.*set_budget.*`bounds`.*`topkproofs`"):
             goal(text, budget=200_000)
@@ -236,21 +241,17 @@ def test_the_budget_error_names_the_budget_and_the_alternatives():
 
 def test_auto_says_which_it_is():
     ctx = context(problems.grid(8, 1), "auto")
-    assert ctx.relation("goal").method == "exact"
-    widths = []
-    for budget in (2e4, 1.5e5):
-        ctx.set_budget(budget)
-        ctx.run()
-        relation = ctx.relation("goal")
-        [((lower, upper), _)] = relation
-        assert relation.method == "bounds" and lower < problems.GRID[8] < upper
-        assert list(ctx.relation("goal")) == list(relation)
-        widths.append(upper - lower)
-    assert widths[1] < widths[0]
+    assert ctx.relation("goal").method == "exact" and np.ptp(ctx.relation("goal").intervals) == 0
+    ctx.set_budget(2e4)
+    ctx.run()
+    relation = ctx.relation("goal")
+    [(tag, _)], [(lower, upper)] = relation, relation.intervals
+    assert relation.method == "estimate" and lower < problems.GRID[8] < upper < lower + 0.02 and lower < tag < upper
+    assert list(ctx.relation("goal")) == list(relation)
 
 
 def test_bounds_on_a_large_grid_are_informative():
-    lower, upper = goal(problems.grid(30, 1), "auto", budget=4e6)
+    lower, upper = goal(problems.grid(30, 1), "bounds", budget=4e6)
     assert 0.02 < lower < upper < 0.6
 
 

@@ -116,16 +116,17 @@ def test_fifteen_digits_with_carries():
 @pytest.mark.parametrize("route", [lambda x: x, as_lists])
 def test_diffauto_falls_back_once_and_says_so(route):
     x = shares(2, 3).detach()
-    layer, top = adder(provenance=None), adder(provenance="difftopkproofs")
-    layer(a=route(x), b=route(x))
+    options = {"program": "rel clash() = a(x), b(y), x + y == 2 or x == y", "output_mappings": {"clash": ()}}
+    layer = pecten.Module(input_mappings={"a": range(3), "b": range(3)}, **options)
+    expected = layer(a=route(x), b=route(x))
     assert layer.method == "exact"
     layer.ctx.set_budget(0)
-    with pytest.warns(pecten.PectenWarning, match="top-3 proofs"):
+    with pytest.warns(pecten.PectenWarning, match="estimate"):
         layer(a=route(x), b=route(x))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        torch.testing.assert_close(layer(a=route(x), b=route(x)), top(a=route(x), b=route(x)))
-    assert layer.method == "top-3 proofs"
+        torch.testing.assert_close(layer(a=route(x), b=route(x)), expected, atol=0.04, rtol=0)
+    assert layer.method == "estimate"
 
 
 def test_the_learning_example_recovers_its_probabilities():

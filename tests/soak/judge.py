@@ -9,6 +9,7 @@ from tests.oracles.model import literal_text
 from tests.oracles.values import Undecidable
 
 TOLERANCE = 1e-9
+SAMPLING_TOLERANCE = 0.1  # Six deviations or more, even where evidence leaves few worlds.
 
 
 class Fault(AssertionError):
@@ -59,15 +60,15 @@ def _tags_by_row(tuples, kinds):
     return found
 
 
-def _agree(found, expected, at_most):
+def _agree(found, expected, at_most, tolerance):
     if isinstance(found[0], tuple | list):  # Bounds. Each of them is in order even if the pairs are not.
         lower, upper = (sorted(side, reverse=True) for side in zip(*found))
         return all(a - TOLERANCE <= tag <= b + TOLERANCE for a, tag, b in zip(lower, expected, upper))
     pairs = zip(sorted(found, reverse=True), expected)
-    return all(math.isclose(a, b, abs_tol=TOLERANCE) or (at_most and a < b) for a, b in pairs)
+    return all(math.isclose(a, b, abs_tol=tolerance) or (at_most and a < b) for a, b in pairs)
 
 
-def compare(found, expected, outputs, zero=0, at_most=False):
+def compare(found, expected, outputs, zero=0, at_most=False, tolerance=TOLERANCE):
     """An absent tuple counts as one whose tag is `zero`. With `at_most`, tags may be too low."""
     for name, kinds in outputs.items():
         given, wanted = _tags_by_row(found[name], kinds), _tags_by_row(expected[name], kinds)
@@ -75,7 +76,7 @@ def compare(found, expected, outputs, zero=0, at_most=False):
             ours, theirs = given.get(row, []), wanted.get(row, [])
             blank = (zero, zero) if ours and isinstance(ours[0], tuple | list) else zero
             ours, theirs = ours + [blank] * (len(theirs) - len(ours)), theirs + [zero] * (len(ours) - len(theirs))
-            if not _agree(ours, sorted(theirs, reverse=True), at_most):
+            if not _agree(ours, sorted(theirs, reverse=True), at_most, tolerance):
                 kind = "missing tuple" if row not in given else "extra tuple" if row not in wanted else "wrong tag"
                 raise Fault(kind, f"{name}{row} has {ours} and should have {theirs}")
         shared = ([row for row in rows if row in others] for rows, others in itertools.permutations((given, wanted)))

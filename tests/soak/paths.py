@@ -160,7 +160,7 @@ def command_line(trial):
     for name, kinds in trial.program.outputs.items():
         width = len(relations[name]["columns"]) - len(kinds)
         found[name] = [
-            ([1, *row[:1], row[:2]][width], tuple(map(_from_json, row[width:], kinds)))
+            ([1, *row[:1], row[:2], *row[:1]][width], tuple(map(_from_json, row[width:], kinds)))
             for row in relations[name]["rows"]
         ]
     check(found)

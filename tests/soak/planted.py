@@ -43,9 +43,14 @@ FAULTS = {
         "negated, 1.0, 1.0)",
     ),
     "The gradient of a group's remainder reaches one member": (
-        "counting/bdd/export.py",
+        "counting/circuit/choices.py",
         "if earlier >= 0:\n                gradient[",
         "if earlier >= len(rests):\n                gradient[",
+    ),
+    "Terms that share a fact count as independent": (
+        "graph/independence.py",
+        "elif first_owner <= owners[groups[node]] < owner:",
+        "elif first_owner < owners[groups[node]] < owner:",
     ),
     "The negation of a certain cycle counts as certain": (
         "graph/simplification.py",

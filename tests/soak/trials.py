@@ -15,6 +15,7 @@ from unittest import mock
 import pecten
 from pecten.compiler.rewriting.choice import REWRITINGS
 from tests.engine.thresholds import as_if_large
+from tests.exact import rungs
 from tests.oracles import algebras, naive, peers, rewrites
 from tests.oracles.bodies import READING_TAGS, chosen
 from tests.oracles.generator import Shape, whole_language_program
@@ -22,7 +23,7 @@ from tests.oracles.model import Aggregate, Program, listed, literal_text, nodes
 from tests.oracles.programs import random_program
 from tests.oracles.values import Undecidable
 from tests.soak import paths
-from tests.soak.judge import Hang, by_oracle, compare
+from tests.soak.judge import SAMPLING_TOLERANCE, TOLERANCE, Hang, by_oracle, compare
 
 EVERY_PROOF = 100_000
 PEER_SECONDS = 0.5
@@ -32,7 +33,6 @@ LOWERED = {
     "pecten.engine.plan.assembler.HOST_CHUNK": 16,
     "pecten.engine.plan.planner.WORTH_A_SEARCH": 0,
     "pecten.engine.fixpoint.FIRST_CHECK_ROUNDS": 1,
-    "pecten.provenance.exact.marginals.STEPS_PER_CHECK": 0,
     "pecten.compiler.lowering.branches.FEW_BRANCHES": 1,
 }
 
@@ -55,6 +55,7 @@ FAMILIES = {
     "unit": Family(34, ("unit",), lambda: algebras.BOOLEAN, Shape(coins=True, choices=True, all_terms=True)),
     "dense": Family(3, ("unit",), lambda: algebras.BOOLEAN, Shape(values=6, facts=24)),
     "exact": Family(20, ("exact", "exact", "auto"), algebras.WorldSets, _WORLDS),
+    "estimate": Family(4, ("estimate",), algebras.WorldSets, replace(_WORLDS, choices=False, reading_tags=0)),
     "bounds": Family(3, ("bounds",), algebras.WorldSets, replace(_WORLDS, uncertain=9, reading_tags=0)),
     "all proofs": Family(
         13,
@@ -141,18 +142,20 @@ class Trial:
         self.lowered, self.older = rng.random() < 0.3 and family.algebra is not None, rng.random() < 0.1
         self.as_if_large = rng.random() < 0.25
         self.switches = {name: rng.random() < 0.8 for name in REWRITINGS}
+        self.rung = rng.choice([None, None, *rungs.RUNGS]) if self.family == "exact" else None
         self.written, self.rewrites = self.program, []
         if self.family in PEERS:
             self.path = paths.context
         else:
             self._rewrite(family)
-        self.observed = self._observations(family) if self.family in ("exact", "bounds") and rng.random() < 0.3 else []
+        conditions = self.family in ("exact", "bounds", "estimate")
+        self.observed = self._observations(family) if conditions and rng.random() < 0.3 else []
         self.observations = [
             f"{'not ' * (not holds)}{name}({listed(map(literal_text, row, self.program.columns[name]))})"
             for name, row, holds in self.observed
         ]
         # A clamped sum keeps the gradient of the unclamped one.
-        self.is_smooth = self.provenance != "addmultprob"
+        self.is_smooth = self.provenance not in ("addmultprob", "estimate")
 
     def _rewrite(self, family):
         shares = {
@@ -203,9 +206,9 @@ class Trial:
             expected = paths.reference(self, facts)
         tags = [tag for name, tuples in expected.items() if name[0] == "r" for tag, _ in tuples]
         self.judged, self.uncertain = self.judged + len(tags), self.uncertain + sum(tag != 1 for tag in tags)
-        return partial(
-            compare, expected=expected, outputs=self.program.outputs, zero=zero, at_most=self.k < EVERY_PROOF
-        )
+        tolerance = SAMPLING_TOLERANCE if self.family == "estimate" else TOLERANCE
+        outputs, at_most = self.program.outputs, self.k < EVERY_PROOF
+        return partial(compare, expected=expected, outputs=outputs, zero=zero, at_most=at_most, tolerance=tolerance)
 
     def run(self):
         """Raises `Undecidable` if the trial cannot be judged, and anything else for a fault."""
@@ -219,6 +222,8 @@ class Trial:
                 stack.enter_context(mock.patch(name, value))
             if self.as_if_large:
                 stack.enter_context(as_if_large())
+            if self.rung:
+                stack.enter_context(rungs.only(self.rung))
             try:
                 self.path(self)
             except Exception as error:
@@ -234,6 +239,7 @@ class Trial:
         how = [self.provenance, f"k={self.k}" * (self.k < EVERY_PROOF), self.path.__name__, *self.rewrites]
         how += [
             "lowered thresholds" * self.lowered,
+            self.rung,
             "as if large" * self.as_if_large,
             *(f"no {name}" for name, is_on in self.switches.items() if not is_on),
             f"budget {self.budget}" * (self.budget is not None),

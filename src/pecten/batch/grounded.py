@@ -108,7 +108,15 @@ class Grounded:
         def backward(seeds: Array) -> Array:
             return pulled(sparse, seeds[places][None])
 
-        return Evaluation(values, kept, backward if sparse.backward else None, sparse.method, proofs)
+        def intervals() -> Array:
+            assert sparse.intervals is not None
+            ends = np.stack([values, values], axis=2)
+            ends[places] = sparse.intervals()[0]
+            return ends
+
+        dense = Evaluation(values, kept, backward if sparse.backward else None, sparse.method, proofs)
+        dense.intervals = intervals if sparse.intervals else None
+        return dense
 
     def exists(self, kept: Array) -> Array:
         """Whose tuples are part of the result, given the `kept` of `evaluate`."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pecten.batch.each import BatchFacts, EachBatch
 from pecten.batch.grounded import Grounded
 from pecten.batch.inputs import Batch
+from pecten.batch.notices import Notices
 from pecten.batch.once import ground_once, is_repeatable
 from pecten.batch.outputs import Output
 from pecten.engine.database import Database
@@ -49,8 +50,10 @@ class Grounder:
         shared: Sequence[str],
         outputs: Sequence[Output],
         counts: Counts,
+        log: bool = False,
     ) -> None:
-        self.knowledge, self.provenance, self.outputs = knowledge, provenance.for_training(), outputs
+        self.knowledge, self.provenance, self.outputs = knowledge, provenance, outputs
+        self._for_kept_graph, self._for_each_batch = (provenance.for_layer(keeps, log) for keeps in (True, False))
         self._names, self._shared, self._counts = names, shared, counts
         for name in names:
             knowledge.arity(name)
@@ -60,6 +63,7 @@ class Grounder:
         self._stamps = [FileStamp(file.path) for name, file in files.items() if name in plan.kinds]
         self._each: dict[int, EachBatch] = {}
         self._derivations_a_sample = 0.0  # In the latest run.
+        self.notices = Notices(provenance)
         for name in sorted(knowledge.mappings.keys() & plan.kinds.keys() - set(names)):
             message = f"`{name}` has an input mapping, but this call gives it no facts"
             warn(Diagnostic("missing-input", message, None, f"pass `{name}=…`"))
@@ -70,6 +74,7 @@ class Grounder:
 
     def ground(self, batch: Batch, draws: Draws) -> list[Part]:
         """A large batch that needs a run of its own is shared among threads, and has a part for each."""
+        self.notices.of_inputs(batch.dense, self.knowledge.mappings)
         if not batch.lists and (grounded := self.kept_graph):
             tensors = list(batch.dense.values())
             if batch.shared:
@@ -97,14 +102,14 @@ class Grounder:
     @cached_property
     def kept_graph(self) -> Grounded | None:
         """The graph that serves every batch of tensors, if one can."""
-        grounded = ground_once(self.knowledge, self._plan, self.provenance, self._names, self.outputs)
+        grounded = ground_once(self.knowledge, self._plan, self._for_kept_graph, self._names, self.outputs)
         self._counts.groundings += grounded is not None
         return grounded
 
     def _each_batch(self, share: int) -> EachBatch:
         """Each thread has its own, since a run adds indexes to the tables that it begins with."""
         if share not in self._each:
-            each = EachBatch(self.knowledge, self._plan, self.provenance, self._names, self._shared, self.outputs)
+            each = EachBatch(self.knowledge, self._plan, self._for_each_batch, self._names, self._shared, self.outputs)
             self._each.setdefault(share, each)
         return self._each[share]
 

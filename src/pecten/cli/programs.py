@@ -60,8 +60,8 @@ evaluation_options = options(
     click.option("--no-rewriting", type=click.Choice(REWRITINGS), multiple=True, help="Switch it off. Repeatable."),
     flag("--no-early-discard", help="Keep derived tuples whose tag is zero."),
     click.option("--budget", type=float, metavar="STEPS", help="Work allowed for exact inference."),
-    click.option("--epsilon", type=float, help="Relative error of `karpluby`."),
-    click.option("--delta", type=float, help="Chance that `karpluby` misses that error."),
+    click.option("--epsilon", type=float, help="How far an estimate may be off; a factor under `karpluby`."),
+    click.option("--delta", type=float, help="The chance that it is off by more."),
     click.option("--growth-bytes", type=click.FloatRange(0), metavar="N", help="Memory for an endless recursion."),
     click.option("--growth-seconds", type=click.FloatRange(0), metavar="N", help="Processor time for one."),
 )

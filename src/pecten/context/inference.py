@@ -10,7 +10,7 @@ import numpy as np
 
 from pecten.context.results.relation import Relation
 from pecten.context.results.tags import TagStore
-from pecten.context.results.worlds import Posterior, World
+from pecten.context.results.worlds import World, WorldPosterior
 from pecten.context.settings import Settings
 from pecten.counting.approximate.karp_luby import check_tolerance
 from pecten.engine.database import Observation
@@ -76,27 +76,27 @@ class Inference(Settings):
         self._set_options(effort=replace(self._knowledge.options.effort, budget=budget))
 
     def set_accuracy(self, epsilon: float | None = None, delta: float | None = None) -> None:
-        """Each Karp-Luby estimate is within a factor 1 ± `epsilon`, with probability 1 - `delta`."""
+        """Each estimate is within ± `epsilon` with probability 1 - `delta`; under `karpluby`, within that factor."""
         effort = self._knowledge.options.effort
         epsilon, delta = effort.epsilon if epsilon is None else epsilon, effort.delta if delta is None else delta
-        check_tolerance(epsilon, delta)
+        check_tolerance(0.5 if epsilon is None else epsilon, 0.5 if delta is None else delta)
         self._set_options(effort=replace(effort, epsilon=epsilon, delta=delta))
 
     def evidence_probability(self, log: bool = False) -> float:
         """The exact probability of all the observations, or its natural logarithm."""
-        found = Posterior(self._knowledge.run(EXACTLY, ())).log_evidence
+        found = WorldPosterior(self._knowledge.run(EXACTLY, ())).log_evidence
         return found if log else math.exp(found)
 
     def most_probable_world(self) -> World:
         """The likeliest outcome of all uncertain facts and rules, given the observations."""
-        return Posterior(self._knowledge.run(EXACTLY)).most_probable()
+        return WorldPosterior(self._knowledge.run(EXACTLY)).most_probable()
 
     def sample_worlds(self, count: int, seed: int | None = None) -> list[World]:
         """Independent, exact samples given the observations. The default seed is that of `set_seed`."""
         if not isinstance(count, int | np.integer) or count < 0:
             raise data_error("bad-option", f"cannot draw {count!r} worlds", "give a whole number")
         seed = self._knowledge.options.seed if seed is None else seed
-        return Posterior(self._knowledge.run(EXACTLY)).sample(count, seed)
+        return WorldPosterior(self._knowledge.run(EXACTLY)).sample(count, seed)
 
     def approximation(self, relation: str) -> list[Approximation]:
         """How far this provenance's values are from the probabilities. A tuple that it missed has the value 0."""

@@ -117,11 +117,16 @@ class Database:
             also = [slice(None)]
         return self.recording.graph(nodes, also)
 
-    def evaluate(self, nodes: Array) -> Evaluation:
+    def evaluate(self, nodes: Array, samples: Array | None = None) -> Evaluation:
         """The tags of `nodes` so far, without the observations. `kept` is whether each one's tuple exists."""
-        prepared = self.prepare(nodes, given_evidence=False)
+        prepared = self.prepare(nodes, samples, given_evidence=False)
         evaluation = prepared.evaluator(prepared.inputs.weights[None], draws=self.draws)
         return replace(evaluation, kept=prepared.exists(evaluation.kept))
+
+    def kept(self, nodes: Array) -> Array:
+        """Only whether each one's tuple exists so far, which may cost less than its tag."""
+        prepared = self.prepare(nodes, given_evidence=False, provenance=self.provenance.for_discarding())
+        return prepared.exists(prepared.evaluator(prepared.inputs.weights[None], draws=self.draws).kept[0])
 
     def prepare(
         self,
@@ -129,6 +134,7 @@ class Database:
         samples: Array | None = None,
         also: Iterable[Array | slice] = (),
         given_evidence: bool = True,
+        provenance: Provenance | None = None,
     ) -> Prepared:
         """An evaluator of `nodes`. `samples` has the sample of each, and `also` the inputs that need a gradient."""
         observations = self.options.observations if given_evidence else ()
@@ -136,11 +142,8 @@ class Database:
         observed = self.observed_nodes() if observations else np.empty((0, 0), np.int64)
         roots = np.append(nodes, observed) if observations else nodes
         graph, inputs = self.graph(roots, [slice(None)] if pullbacks else also)
-        if observations:
-            evidence = Evidence(list(map(str, observations)), len(observed), samples if len(observed) > 1 else None)
-            evaluator = self.provenance.prepare_given(graph, inputs, evidence)
-        else:
-            evaluator = self.provenance.prepare(graph, inputs)
+        evidence = Evidence(list(map(str, observations)), len(observed)) if observations else None
+        evaluator = (provenance or self.provenance).prepare_for(graph, inputs, samples, evidence)
         return Prepared(evaluator, inputs, graph.roots[: len(nodes)] != FALSE, self.options.early_discard, pullbacks)
 
     def observed_nodes(self) -> Array:

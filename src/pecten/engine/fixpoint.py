@@ -146,7 +146,7 @@ class Fixpoint:
             database.add_derived(table, rows[:, :-1].T, rows[:, -1])
             table.header[h.VISIBLE] = len(table)
         new = [table.rows[table.header[h.OLD] :] for table in tagged]
-        kept = database.evaluate(np.concatenate([rows[:, -1] for rows in new])).kept[0]
+        kept = database.kept(np.concatenate([rows[:, -1] for rows in new]))
         self.parked = {}
         for table, rows, keep in zip(tagged, new, np.split(kept, np.cumsum([len(rows) for rows in new]))):
             if not keep.all():

@@ -11,10 +11,11 @@ GIVEN, UNDERIVED = -1, -2
 
 
 def simplified(graph: Graph) -> Graph:
-    """The same functions, without the cycles' certain nodes, and with one node for those that imply each other.
+    """The same functions, without certain nodes, and with one node for those that imply each other.
 
     This holds only where tags are events, so that 1 ⊕ t = 1. It makes cycles smaller and breaks some of them.
     """
+    graph = _without_certain(graph)
     if not graph.is_cyclic:
         return graph
     size, rows, heads = len(graph.kinds), graph.derivations, graph.heads
@@ -23,17 +24,35 @@ def simplified(graph: Graph) -> Graph:
     if not copies.any():
         return graph
     nodes = np.arange(size, dtype=np.int32)
-    certain = first_derivations(rows[graph.kinds[graph.heads] != NOT], size, np.array([TRUE])) != UNDERIVED
     # Every node gets a derivation of its own here, so that `rebuilt` folds none and only finds the cycles.
     own = np.stack([nodes[2:], np.full_like(nodes[2:], TRUE), np.full_like(nodes[2:], TRUE)], axis=1)
     implied = rebuilt(graph, np.full(size, OR, np.int32), np.concatenate([rows[copies], own]), nodes)
     places, ends = implied.roots, np.maximum.accumulate(implied.cycle_ends)[implied.roots]
     leaders = np.zeros(len(implied.kinds) + 1, np.int32)
     leaders[ends[ends > places]] = nodes[ends > places]
-    same = np.where(certain, TRUE, np.where(ends > places, leaders[ends], nodes)).astype(np.int32)
+    same = np.where(ends > places, leaders[ends], nodes).astype(np.int32)
     rows = same[rows]
-    useful = (rows[:, 0] != TRUE) & (rows[:, 0] != rows[:, 1]) & (rows[:, 0] != rows[:, 2])
+    useful = (rows[:, 0] != rows[:, 1]) & (rows[:, 0] != rows[:, 2])
     return rebuilt(graph, graph.kinds, rows[useful], same[graph.roots])
+
+
+def _without_certain(graph: Graph) -> Graph:
+    """A negation of what is certain makes more so, which takes another round."""
+    while ((graph.left == TRUE) & (graph.right == TRUE)).any():
+        size, rows = len(graph.kinds), graph.derivations
+        certain = first_derivations(rows[graph.kinds[graph.heads] != NOT], size, np.array([TRUE])) != UNDERIVED
+        same = np.where(certain, TRUE, np.arange(size)).astype(np.int32)
+        graph = rebuilt(graph, graph.kinds, same[rows[~certain[graph.heads]]], same[graph.roots])
+    return graph
+
+
+def with_true_stored(graph: Graph, stored: Array) -> Graph:
+    """With these STORED nodes replaced by TRUE."""
+    if not len(stored):
+        return graph
+    rows = graph.derivations
+    rows[graph.starts[stored], 1] = TRUE
+    return _without_certain(rebuilt(graph, graph.kinds, rows, graph.roots))
 
 
 @kernel

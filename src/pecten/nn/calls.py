@@ -9,10 +9,11 @@ from torch import Tensor
 from pecten.batch.grounded import Grounded
 from pecten.batch.grounder import Counts, Part
 from pecten.batch.layout import Columns
+from pecten.batch.outputs import Output
 from pecten.nn.device.choice import on_device
 from pecten.nn.device.device import NeedsHost
 from pecten.nn.device.grounded import DevicePass
-from pecten.provenance.base import Draws, Evaluation
+from pecten.provenance.base import Draws, Evaluation, intervals_of, least_exact
 from pecten.runtime.threads import in_threads
 from pecten.tensors.autograd import attach
 from pecten.tensors.conversion import result_model
@@ -34,6 +35,34 @@ class Result(NamedTuple):
     values: Any  # A tensor [samples, columns], or an array of objects for a custom provenance.
     columns: list[Columns]
     evaluations: list[Evaluation]  # One for each part.
+
+    @property
+    def method(self) -> str | None:
+        return least_exact(self.evaluations)
+
+
+class Intervals(NamedTuple):
+    """What a layer keeps of its latest call, to give the intervals if they are asked for. It holds no tape."""
+
+    parts: list[Any]  # What `intervals_of` takes.
+    outputs: Sequence[Output]
+    columns: list[Columns]
+    dtype: torch.dtype
+    device: torch.device
+
+    @classmethod
+    def of(cls, outputs: Sequence[Output], result: Result) -> "Intervals":
+        parts = [each.intervals or each.values for each in result.evaluations]
+        return cls(parts, outputs, result.columns, result.values.dtype, result.values.device)
+
+    def tensors(self) -> list[Tensor]:
+        """One for each output."""
+        pairs = [torch.as_tensor(intervals_of(part)) for part in self.parts]
+        whole, found = torch.cat(pairs).to(self.device, self.dtype), []
+        for output, (start, stop, _, chosen) in zip(self.outputs, self.columns):
+            own = whole[:, start:stop] if chosen is None else whole[:, start + chosen]
+            found.append(own[:, 0] if output.scalar else own)
+        return found
 
 
 def evaluated(parts: Sequence[Part], request: Request, counts: Counts) -> Result:

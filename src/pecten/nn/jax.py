@@ -19,7 +19,7 @@ from pecten.context.context import ScallopContext
 from pecten.errors import data_error
 from pecten.nn.building import built_context, check_provenance
 from pecten.provenance.arrays import pulled
-from pecten.provenance.base import Draws
+from pecten.provenance.base import Draws, intervals_of, least_exact
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.runtime.stopwatch import timed
@@ -81,6 +81,15 @@ class JaxModule:
         """How the last call found its result, if the provenance has several ways."""
         return next((each.method for each in reversed(self._functions.values())), None)
 
+    @property
+    def intervals(self) -> Any:
+        """As `Module.intervals`, for the latest evaluation. Axes from `vmap` are part of its batch."""
+        self.ctx.provenance_with(None, for_layer=True).check_intervals()
+        if not self._functions:
+            raise data_error("not-computed", "the layer has no intervals yet", "call it first")
+        function = next(reversed(self._functions.values()))
+        return function.by_output(function.intervals())
+
     def __call__(self, **inputs: Any) -> Any:
         """Evaluate a batch. The result is an array, or a dictionary of them if there are several outputs."""
         arrays = {name: self._checked(name, given) for name, given in inputs.items()}
@@ -92,15 +101,10 @@ class JaxModule:
             wanted = {name: rows[0] if scalar else list(rows) for name, (rows, scalar) in self._mappings.items()}
             outputs = declared_outputs(knowledge, None, None, wanted)
             provenance = self.ctx.provenance_with(self.ctx.train_k, for_layer=True)
-            grounder = Grounder(knowledge, provenance, batch.names, (), outputs, Counts())
+            grounder = Grounder(knowledge, provenance, batch.names, (), outputs, Counts(), self.log_prob)
             function = _JaxFunction(grounder, batch.names, self.log_prob)
         self._functions[tuple(arrays)] = function
-        values = function(*arrays.values())
-        shaped = {
-            output.relation: values[:, start] if output.scalar else values[:, start:stop]
-            for output, (start, stop) in zip(function.grounder.outputs, pairwise(function.bounds))
-        }
-        return shaped if len(shaped) > 1 else shaped.popitem()[1]
+        return function.by_output(function(*arrays.values()))
 
     def _checked(self, name: str, given: Any) -> Any:
         knowledge = self.ctx.knowledge
@@ -123,6 +127,7 @@ class _JaxFunction:
         self.grounder, self.names, self.log = grounder, names, log
         self.bounds = [0, *accumulate(len(output.tuples or ()) for output in grounder.outputs)]
         self.method: str | None = None
+        self._intervals: tuple[list[Any], Array] | None = None  # Those of each part, and the columns of the result.
         self._mappings = [grounder.knowledge.mappings[name] for name in names]
         # The last pass made for a gradient. Only equal inputs use it, so any order of calls is safe.
         self._latest: tuple[list[Array], Pullback] | None = None
@@ -131,6 +136,21 @@ class _JaxFunction:
 
     def __call__(self, *arrays: Any) -> Any:
         return self._call(*arrays)
+
+    def by_output(self, whole: Any) -> Any:
+        """An array for one output, and a dictionary of them for several."""
+        shaped = {
+            output.relation: whole[:, start] if output.scalar else whole[:, start:stop]
+            for output, (start, stop) in zip(self.grounder.outputs, pairwise(self.bounds))
+        }
+        return shaped if len(shaped) > 1 else shaped.popitem()[1]
+
+    def intervals(self) -> Any:
+        jax.effects_barrier()
+        if self._intervals is None:
+            raise data_error("not-computed", "the layer has only been traced so far", "call it on arrays first")
+        parts, columns = self._intervals
+        return jnp.asarray(np.concatenate(list(map(intervals_of, parts)))[:, columns])
 
     def _values(self, gradient: bool, arrays: Sequence[Any]) -> Any:
         dtype = jnp.result_type(*arrays)
@@ -168,10 +188,12 @@ class _JaxFunction:
         batch = Batch(len(batches[0]), self.names, dict(zip(self.names, batches)), (), {}, {})
         parts = self.grounder.ground(batch, draws)
         found = [each.evaluate(each.weights(vectors), gradient, self.log, draws) for each, vectors in parts]
-        self.method = found[0].method
+        self.method = least_exact(found)
+        self.grounder.notices.of_method(self.method)
         # A mapping that names a tuple twice takes its column twice.
         spans = parts[0].grounded.outputs
         columns = np.concatenate([np.arange(start, stop)[ALL if own is None else own] for start, stop, _, own in spans])
+        self._intervals = [each.intervals or each.values for each in found], columns
         ends = list(accumulate(len(evaluation.values) for evaluation in found))
 
         def pullback(seeds: Array) -> list[Array]:

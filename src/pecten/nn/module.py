@@ -19,7 +19,7 @@ from pecten.context.saving.pickling import check_format, stamped
 from pecten.errors import data_error
 from pecten.knowledge.knowledge import Knowledge
 from pecten.nn.building import built_context, check_provenance
-from pecten.nn.calls import Request, Result, evaluated
+from pecten.nn.calls import Intervals, Request, Result, evaluated
 from pecten.nn.device.choice import checked_backend
 from pecten.provenance.base import Draws, Provenance
 from pecten.provenance.objects.algebra import ObjectProvenance
@@ -29,7 +29,7 @@ from pecten.tensors.private import in_func_transform, version_of
 from pecten.tensors.stored import check_origins
 
 MOST_GROUNDERS = 64
-_REBUILT = ("_outputs", "_default", "_grounders", "_origins", "counts")
+_REBUILT = ("_outputs", "_default", "_grounders", "_origins", "_intervals", "counts")
 _DISPATCHES = ("parallel", "serial", "single")
 
 
@@ -133,6 +133,7 @@ class Module(torch.nn.Module):
 
     def _begin(self, origins: list[tuple[str, torch.Tensor, int]]) -> None:
         self.counts = Counts()
+        self._intervals: Intervals | None = None
         self._grounders: dict[tuple[Any, ...], tuple[Grounder, list[tuple[str, torch.Tensor, int]]]] = {}
         self._origins = origins  # Those of the tags that came with a copy, which has lost their autograd graphs.
 
@@ -161,6 +162,18 @@ class Module(torch.nn.Module):
         self._default, self._outputs = default, tuple(outputs)
         origins = state.get("origins", ())
         self._begin([(name, tensor, version_of(tensor) if is_current else -1) for name, tensor, is_current in origins])
+
+    @property
+    def intervals(self) -> Any:
+        """For the latest call: the result's shape with a last axis of (lower, upper), equal where it is exact.
+
+        An estimate's interval holds the true value at least 99 times in 100. Under `log_prob` both ends are logarithms.
+        """
+        self.ctx.provenance_with(None, for_layer=True).check_intervals()
+        if self._intervals is None:
+            raise data_error("not-computed", "the layer has no intervals yet", "call it first")
+        found, outputs = self._intervals.tensors(), self._intervals.outputs
+        return found[0] if len(found) == 1 else {output.relation: each for output, each in zip(outputs, found)}
 
     def extra_repr(self) -> str:
         """What `print(model)` shows of the layer."""
@@ -206,7 +219,9 @@ class Module(torch.nn.Module):
             outputs = self._chosen_outputs(knowledge, batch.samples, output_relations, output_mappings)
         grounder, request = self._grounder(knowledge, batch, outputs), self._request(knowledge, outputs)
         result = evaluated(grounder.ground(batch, request.draws), request, self.counts)
-        vars(self)["method"] = result.evaluations[0].method  # Plain assignment to a module costs microseconds.
+        grounder.notices.of_method(result.method)
+        intervals = Intervals.of(outputs, result) if grounder.provenance.gives_intervals else None
+        vars(self).update(method=result.method, _intervals=intervals)  # Assignment to a module costs microseconds.
         shaped = [_shaped(grounder.provenance, result, *each) for each in zip(outputs, result.columns)]
         return shaped[0] if len(outputs) == 1 else {output.relation: each for output, each in zip(outputs, shaped)}
 
@@ -225,7 +240,7 @@ class Module(torch.nn.Module):
             if len(others) >= MOST_GROUNDERS or any(each.knowledge is not knowledge for each, _ in others):
                 self._grounders.clear()
             provenance = self.ctx.provenance_with(k, for_layer=True)
-            grounder = Grounder(knowledge, provenance, batch.names, batch.shared, outputs, self.counts)
+            grounder = Grounder(knowledge, provenance, batch.names, batch.shared, outputs, self.counts, self.log_prob)
             known = self._grounders[key] = grounder, self._all_origins()
         if known[1]:
             check_origins(known[1])

@@ -19,9 +19,6 @@ class Arrays:
     def on_host(self, array: Any) -> Array:
         return array
 
-    def add_rows(self, target: Any, places: Any, rows: Any) -> None:
-        np.add.at(target, places, rows)
-
 
 NUMPY = Arrays()
 

@@ -46,8 +46,8 @@ class Effort:
     """How hard a provenance may try."""
 
     budget: int | None = None  # Steps of compilation; None is the provenance's own default.
-    epsilon: float = 0.02  # An estimate is within a factor 1 ± epsilon, with probability 1 - delta.
-    delta: float = 0.05
+    epsilon: float | None = None  # How far an estimate may be off, except with probability delta.
+    delta: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,6 @@ class Evidence:
 
     texts: Sequence[str]
     samples: int = 1
-    query_samples: Array | None = None  # The sample of each other root, if they have samples.
 
 
 class Draws:
@@ -88,6 +87,19 @@ class Evaluation:
     backward: Callable[[Array], Array] | None = None
     method: str | None = None  # How the values were found, where a provenance has more than one way.
     proofs: list[list[list[list[tuple[bool, int]]]]] | None = None  # By sample and root: lists of (positive, variable).
+    approximate: Array | None = None  # The roots that `method` is about, if the others are exact.
+    intervals: Callable[[], Array] | None = None  # Gives [samples, roots, 2], for values that are estimates.
+
+
+def least_exact(evaluations: Sequence[Evaluation]) -> str | None:
+    """The method of a result that has these parts."""
+    methods = [each.method for each in evaluations]
+    return ESTIMATE if ESTIMATE in methods else methods[0]
+
+
+def intervals_of(part: Any) -> Any:
+    """From an evaluation's `intervals`, or else its exact `values`, which may be a tensor."""
+    return part() if callable(part) else part[..., None][..., [0, 0]]
 
 
 class Evaluator(Protocol):
@@ -111,6 +123,7 @@ class Provenance:
     takes_objects: bool = False  # Whether input tags are any Python objects, and not numbers.
     gives_proofs: bool = False
     takes_evidence: bool = False
+    gives_intervals: bool = False
     shares_work: bool = True  # Whether a root's tag is as good when other roots are evaluated with it.
     draws: bool = False  # Whether its tags may depend on random numbers.
     zero: float = 0.0  # A layer's output for a tuple that is not derived.
@@ -125,19 +138,32 @@ class Provenance:
         """Do whatever does not depend on the weights."""
         raise NotImplementedError(f"`{self.name}` has no tags")
 
-    def prepare_given(self, graph: Graph, inputs: UsedInputs, evidence: Evidence) -> Evaluator:
-        """An evaluator of the other roots, given that the observations hold."""
-        raise self.evidence_error()
+    def prepare_for(
+        self, graph: Graph, inputs: UsedInputs, samples: Array | None, evidence: Evidence | None
+    ) -> Evaluator:
+        """An evaluator of the roots that are not observations, given those. `samples` has the sample of each."""
+        if evidence is not None:
+            raise self.evidence_error()
+        return self.prepare(graph, inputs)
 
     def evidence_error(self) -> DataError:
-        hint = "use `auto`, `exact`, `bounds` or `karpluby`; for gradients, `diffauto` or `diffexact`"
+        hint = "use `auto`, `exact`, `estimate`, `bounds` or `karpluby`; for gradients, `diffauto` or `diffexact`"
         return data_error("provenance", f"`{self.name}` cannot condition on observations", hint)
+
+    def check_intervals(self) -> None:
+        if not self.gives_intervals:
+            hint = "use `auto`, `estimate` or `bounds`; for gradients, `diffauto` or `diffestimate`"
+            raise data_error("provenance", f"`{self.name}` gives no intervals", hint)
 
     def with_effort(self, effort: Effort) -> "Provenance":
         return self
 
-    def for_training(self) -> "Provenance":
-        """A copy for a series of like graphs, which may remember what did not work on the earlier ones."""
+    def for_layer(self, keeps_graph: bool, log: bool) -> "Provenance":
+        """For graphs that are evaluated in every step: either one that is kept, or a new one each time."""
+        return self
+
+    def for_discarding(self) -> "Provenance":
+        """For evaluations of which only `kept` is read."""
         return self
 
     def recover(self, values: Array) -> list[Any]:

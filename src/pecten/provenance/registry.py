@@ -12,6 +12,7 @@ import numpy as np
 from pecten.errors import data_error, suggest
 from pecten.provenance.base import Factoring, Provenance, Tracking
 from pecten.provenance.estimate.karp_luby import KarpLuby
+from pecten.provenance.exact.compilation import CircuitCache
 from pecten.provenance.exact.ladder import Beyond, Exact
 from pecten.provenance.objects import symbolic
 from pecten.provenance.objects.algebra import Algebra, ObjectProvenance, ScallopProvenance
@@ -83,7 +84,15 @@ _OF_WORLDS: dict[str, Any] = {
 def _exact(name: str, k: int, beyond: Beyond, usual_budget: int, **options: Any) -> Exact:
     proofs, differentiable = _proofs(DEFAULT_WITH_K, k), name.startswith("diff")
     settings = {**_OF_WORLDS, "differentiable": differentiable, "usual_budget": usual_budget, **options}
-    return Exact(name, beyond=beyond, proofs=proofs, **settings)
+    settings["shares_work"] = beyond is not Beyond.BOUNDS
+    return Exact(
+        name,
+        gives_intervals=True,
+        beyond=beyond,
+        proofs=proofs,
+        cache=CircuitCache() if differentiable else None,
+        **settings,
+    )
 
 
 def _symbolic(algebra: Algebra, **options: Any) -> Callable[[str, int], Provenance]:
@@ -120,10 +129,11 @@ PROVENANCES: dict[str, Callable[[str, int], Provenance]] = {
     "probproofs": lambda name, k: _proofs(name, EVERY_PROOF),
     "exact": partial(_exact, beyond=Beyond.ERROR, usual_budget=100_000_000),
     "diffexact": partial(_exact, beyond=Beyond.ERROR, usual_budget=100_000_000),
-    "auto": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=16_000_000),
-    "bounds": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=16_000_000, always_pairs=True),
-    # A circuit is evaluated in every step, and with fact lists it is also built in every step.
-    "diffauto": partial(_exact, beyond=Beyond.PROOFS, usual_budget=4_000_000),
+    "auto": partial(_exact, beyond=Beyond.ESTIMATE, usual_budget=16_000_000),
+    "bounds": partial(_exact, beyond=Beyond.BOUNDS, usual_budget=16_000_000),
+    "diffauto": partial(_exact, beyond=Beyond.ESTIMATE, usual_budget=16_000_000),
+    "estimate": partial(_exact, beyond=Beyond.ESTIMATE, usual_budget=0),
+    "diffestimate": partial(_exact, beyond=Beyond.ESTIMATE, usual_budget=0),
     "karpluby": lambda name, k: KarpLuby(name, proofs=_proofs(name, EVERY_PROOF), **_OF_WORLDS),
     "minmaxprob": _number(MIN_MAX),
     "diffminmaxprob": _number(MIN_MAX, discards=False),

@@ -19,6 +19,7 @@ from pecten.runtime.jit import ROUTINE_OPTIONS
 
 Expression: TypeAlias = Any  # A float, the name of an argument, or (operator, *operands).
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "&": "and_", "|": "or_", "^": "xor", "~": "not_"}
+_ARITHMETIC |= {"add": "add", "<<": "shl", ">>": "lshr"}  # On words.
 INLINE = {"forceinline": True, **ROUTINE_OPTIONS}
 
 
@@ -112,6 +113,20 @@ def any_of(_: Any, lanes: Any) -> Any:
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     return types.boolean(lanes), build
+
+
+@intrinsic
+def bit_count(_: Any, lanes: Any) -> Any:
+    """The bits that are set in all the lanes of words."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, suffix = args[0].type, f"v{lanes.width}i64"
+        count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), f"llvm.ctpop.{suffix}")
+        total = ir.FunctionType(kind.element, [kind])
+        add = cgutils.get_or_insert_function(builder.module, total, f"llvm.vector.reduce.add.{suffix}")
+        return builder.call(add, [builder.call(count, args)])
+
+    return types.int64(lanes), build
 
 
 def _address(context: Any, builder: Any, kind: Any, memory: Any, row: Any, lanes: _Lanes) -> Any:

@@ -17,6 +17,7 @@ from pecten.context.explanations.groups import GroupNumbers
 from pecten.context.explanations.model import Place, Proof, ProofStep
 from pecten.context.explanations.witnesses import Instance, Witness, premises, rule_text, term_columns
 from pecten.context.results.worlds import EVERY_INPUT, holding_in
+from pecten.counting.graphs.choice import Allowance
 from pecten.engine.database import Database, fact_label
 from pecten.engine.facts import FactBlock
 from pecten.engine.storage.table import Table
@@ -25,7 +26,7 @@ from pecten.graph.nodes import FALSE, OR, TRUE
 from pecten.graph.recording import Recording
 from pecten.graph.simplification import first_derivations
 from pecten.provenance.base import ABSENT
-from pecten.provenance.exact.circuits import Compiled
+from pecten.provenance.exact.ladder import single_circuit
 from pecten.provenance.exact.worlds import Worlds
 from pecten.provenance.registry import best_proofs
 from pecten.runtime.jit import Array
@@ -90,8 +91,8 @@ class ProofFinder:
         yield 2 * count, weights
         yield 2 * count + MORE_CANDIDATES, weights
         graph, inputs = database.graph(np.array([goal]), EVERY_INPUT)
-        compiled = Compiled(graph, inputs, WORLD_BUDGET)
-        if compiled(inputs.weights[None], log=True).values[0, 0] > -np.inf:
+        compiled = single_circuit(graph, Allowance(WORLD_BUDGET))
+        if compiled and compiled(inputs.weights[None], log=True).values[0, 0] > -np.inf:
             world = Worlds(compiled.choices, inputs).most_probable()
             yield count, np.where(holding_in(database, events, world[None])[0], weights, ABSENT)
 

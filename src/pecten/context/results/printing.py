@@ -10,6 +10,7 @@ import numpy as np
 
 from pecten.errors import plural
 from pecten.io.writing import csv_cell, csv_columns, csv_rows
+from pecten.provenance.base import ESTIMATE
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 from pecten.values.pool import Pool
@@ -44,21 +45,30 @@ def _scallop_tags(relation: "Relation") -> TextColumn | None:
     return None if tags is None else TextColumn(list(map(text, tags)), np.arange(len(tags)))
 
 
+def _scallop_line(relation: "Relation", tags: TextColumn | None) -> Iterator[str]:
+    columns = _columns(relation, printed)
+    around = ["(", *[", "] * (len(columns) - 1), ")"] if columns else ["()"]
+    if tags is not None:
+        columns.insert(0, tags)
+        around = ["", f"::{around[0]}", *around[1:]]
+    yield f"{relation.name}: {{"
+    yield from joined_rows(columns, around, len(relation), ", ")
+    yield "}"
+
+
 def scallop_format(relations: Iterable["Relation"]) -> Iterator[str]:
-    """The lines that Scallop's interpreter prints: `name: {0.5::(1, "a"), …}`."""
+    """The lines that Scallop's interpreter prints: `name: {0.5::(1, "a"), …}`. Estimates have a comment below."""
     for relation in relations:
-        columns, tags = _columns(relation, printed), _scallop_tags(relation)
-        around = ["(", *[", "] * (len(columns) - 1), ")"] if columns else ["()"]
-        if tags is not None:
-            columns.insert(0, tags)
-            around = ["", f"::{around[0]}", *around[1:]]
-        yield f"{relation.name}: {{"
-        yield from joined_rows(columns, around, len(relation), ", ")
-        yield "}\n"
+        yield from _scallop_line(relation, _scallop_tags(relation))
+        if relation.method == ESTIMATE:
+            intervals = [f"[{lower:.4g}, {upper:.4g}]" for lower, upper in relation.intervals.tolist()]
+            yield "\n// intervals of "
+            yield from _scallop_line(relation, TextColumn(intervals, np.arange(len(intervals))))
+        yield "\n"
 
 
 def relation_line(relation: "Relation") -> str:
-    return "".join(scallop_format([relation]))[:-1]
+    return "".join(_scallop_line(relation, _scallop_tags(relation)))
 
 
 def _json_value(value: Any, kind: t.Type) -> str:
@@ -71,7 +81,7 @@ def json_format(relations: Iterable["Relation"]) -> Iterator[str]:
     """One object, with the `columns` and `rows` of each relation. Tags are the first columns."""
     yield "{"
     for number, relation in enumerate(relations):
-        tags = relation.tag_columns()
+        tags = relation.tag_columns(with_intervals=True)
         columns = [_tag_column(each, _json_value, json.dumps) for each in tags.values()]
         columns += _columns(relation, _json_value)
         about: dict[str, Any] = {"columns": [*tags, *relation.column_names], "complete": relation.complete}
@@ -90,7 +100,7 @@ def csv_format(relations: Sequence["Relation"], world: str | None = None, header
     With a `world`, its name comes first in every row.
     """
     for relation in relations:
-        tags = relation.tag_columns()
+        tags = relation.tag_columns(with_intervals=True)
         names = [*tags, *relation.column_names]
         columns = [_tag_column(each, float_text, lambda tag: csv_cell(_plain(tag), ",")) for each in tags.values()]
         columns += csv_columns(relation.words, relation.types, relation.entities, ",")
@@ -117,7 +127,7 @@ def _rounded(tag: float, _: t.Type) -> str:
 
 def _for_people(relation: "Relation") -> tuple[list[str], list[TextColumn], list[bool]]:
     """Names, cells, and which columns hold numbers."""
-    tags = relation.tag_columns()
+    tags = relation.tag_columns(with_intervals=True)
     columns = [_tag_column(each, _rounded, lambda tag: _readable(_plain(tag), t.STRING)) for each in tags.values()]
     numeric = [each.dtype.kind in "if" for each in tags.values()] + [bool(k.bit & t.NUMBER) for k in relation.types]
     if not numeric:

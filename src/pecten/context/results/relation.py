@@ -9,7 +9,7 @@ import numpy as np
 
 from pecten.context.results.tags import Tags, TagStore
 from pecten.io.results import arrow_column, numpy_column
-from pecten.provenance.base import Tracking
+from pecten.provenance.base import ESTIMATE, Tracking
 from pecten.provenance.registry import UNIT
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
@@ -41,6 +41,19 @@ class Relation:
     def method(self) -> str | None:
         """How the tags were found, where the provenance has more than one way."""
         return None if self._tags is None else self._tags.method
+
+    @property
+    def intervals(self) -> Array:
+        """[tuples, 2]: a lower and an upper end for each probability, which are equal where it is exact.
+
+        An estimate's interval holds the true probability at least 99 times in 100.
+        """
+        self.provenance.check_intervals()
+        assert self._tags is not None
+        if self._tags.intervals is not None:
+            return self._tags.intervals()
+        values = self._tags.values
+        return values.copy() if values.ndim > 1 else np.stack([values, values], axis=1)
 
     @property
     def _values(self) -> Any:
@@ -99,13 +112,18 @@ class Relation:
         names = self.field_names
         return [name if name and name not in names[:place] else f"column_{place}" for place, name in enumerate(names)]
 
-    def tag_columns(self) -> dict[str, Array]:
-        """The tags as the columns of a table: `probability`, `lower` and `upper`, or `tag`; none under `unit`."""
+    def tag_columns(self, with_intervals: bool = False) -> dict[str, Array]:
+        """The tags as the columns of a table: `probability`, `lower` and `upper`, or `tag`; none under `unit`.
+
+        `with_intervals` adds `lower` and `upper` to probabilities that are estimates.
+        """
         if self._values is None:
             return {}
         name = "probability" if self.provenance.probabilistic else "tag"
         if self.provenance.probabilistic and self._values.ndim == 1 and self._values.dtype.kind == "f":
             columns = {name: self._values.astype(np.float64)}
+            if with_intervals and self.method == ESTIMATE:
+                columns |= zip(("lower", "upper"), np.array(self.intervals.T))
         elif (tags := self.plain_tags or []) and self.provenance.probabilistic and isinstance(tags[0], tuple):
             columns = dict(zip(("lower", "upper"), np.array(tags, np.float64).T))
         elif all(isinstance(tag, float) or (isinstance(tag, int) and abs(tag) < 2**63) for tag in tags):

@@ -1,6 +1,6 @@
 """The tags of a run's relations. What several relations share is evaluated once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from pecten.batch.grounded import Grounded
 from pecten.batch.layout import Layout
 from pecten.engine.database import Database
 from pecten.errors import LimitError
-from pecten.provenance.base import Evaluation
+from pecten.provenance.base import EXACT, Evaluation
 from pecten.runtime.jit import Array
 
 LEAST_WORTH_SHARING = 20_000  # Derivations. A smaller graph is evaluated again for each relation.
@@ -23,12 +23,20 @@ class Tags(NamedTuple):
     values: Array
     tensor: Any  # The values again, if gradients can flow from them.
     proofs: list[Any] | None
-    method: str | None
+    any_method: str | None  # That of the least exact root that was evaluated with these.
+    approximate: Array | None  # The tuples that it is about, if the others are exact.
+    intervals: Callable[[], Array] | None  # For estimates.
+
+    @property
+    def method(self) -> str | None:
+        return self.any_method if self.approximate is None or self.approximate.any() else EXACT
 
     def part(self, tuples: slice) -> "Tags":
         tensor = None if self.tensor is None else self.tensor[tuples]
         proofs = None if self.proofs is None else self.proofs[tuples]
-        return Tags(self.rows[tuples], self.values[tuples], tensor, proofs, self.method)
+        intervals = _chosen(self.intervals, tuples) if self.intervals else None
+        approximate = None if self.approximate is None else self.approximate[tuples]
+        return Tags(self.rows[tuples], self.values[tuples], tensor, proofs, self.any_method, approximate, intervals)
 
 
 class TagStore:
@@ -112,4 +120,10 @@ def _selected(evaluation: Evaluation, tensor: Any, rows: Array, roots: Array) ->
 
         tensor = gathered(tensor[0], roots)
     proofs = [evaluation.proofs[0][root] for root in roots] if evaluation.proofs else None
-    return Tags(rows, evaluation.values[0][roots], tensor, proofs, evaluation.method)
+    approximate = None if evaluation.approximate is None else evaluation.approximate[roots]
+    intervals = _chosen(evaluation.intervals, (0, roots)) if evaluation.intervals else None
+    return Tags(rows, evaluation.values[0][roots], tensor, proofs, evaluation.method, approximate, intervals)
+
+
+def _chosen(intervals: Callable[[], Array], index: Any) -> Callable[[], Array]:
+    return lambda: intervals()[index]

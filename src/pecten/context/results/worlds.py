@@ -12,10 +12,9 @@ from pecten.context.results.tags import TagStore
 from pecten.engine.database import Database
 from pecten.errors import data_error, suggest
 from pecten.graph.graph import Graph
-from pecten.graph.inputs import UsedInputs
 from pecten.graph.nodes import TRUE
 from pecten.graph.recording import Extension
-from pecten.provenance.exact.circuits import Compiled
+from pecten.provenance.exact.circuits import CircuitEvaluator
 from pecten.provenance.exact.ladder import Exact
 from pecten.provenance.exact.worlds import Worlds
 from pecten.provenance.registry import IN_ONE_WORLD
@@ -31,23 +30,23 @@ def holding_in(database: Database, nodes: Array, worlds: Array) -> Array:
     return provenance.prepare(graph, inputs)(worlds.astype(np.float64)).values > 0.5
 
 
-class Posterior:
+class WorldPosterior:
     """The worlds of an exact run in which all its observations hold."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
         self._observed = np.append(database.observed_nodes()[0], TRUE)
         observed, self.inputs = database.graph(self._observed, EVERY_INPUT)
-        self._compiled = self._compile(observed, self.inputs)
+        self._compiled = self._compile(observed)
         self.log_evidence = float(self._compiled(self.inputs.weights[None], log=True).values[0, 0])
         self.draws = ConditionalDraws(database, self.inputs)
 
-    def _compile(self, parts: Graph, inputs: UsedInputs) -> Compiled:
+    def _compile(self, parts: Graph) -> CircuitEvaluator:
         """The circuit for all of a graph's roots together."""
         extension = Extension(parts)
         graph = extension.under(extension.conjunctions(parts.roots, np.zeros(len(parts.roots), np.int64)))
         assert isinstance(self.database.provenance, Exact)
-        return self.database.provenance.compile(graph, inputs)
+        return self.database.provenance.compile(graph)
 
     @cached_property
     def worlds(self) -> Worlds:
@@ -60,7 +59,7 @@ class Posterior:
         worlds = self.worlds
         if len(self.draws.bodies):
             conditions, inputs = self.draws.with_skipping(self._observed)
-            worlds = Worlds(self._compile(conditions, inputs).choices, inputs)
+            worlds = Worlds(self._compile(conditions).choices, inputs)
         return World(_Drawn(self, worlds.most_probable()[None]), 0)
 
     def sample(self, count: int, seed: int) -> list["World"]:
@@ -71,7 +70,7 @@ class Posterior:
 class _Drawn:
     """Some worlds. A relation is evaluated in all of them when the first is asked for it."""
 
-    def __init__(self, posterior: Posterior, masks: Array) -> None:
+    def __init__(self, posterior: WorldPosterior, masks: Array) -> None:
         self.posterior, self.masks = posterior, masks
         self._relations: dict[str, tuple[Relation, Array]] = {}
 

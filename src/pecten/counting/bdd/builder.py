@@ -1,4 +1,4 @@
-"""Builds the diagram of every node of a network under one order of its variables."""
+"""Builds the diagram of every node of a graph under one order of its variables."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,11 @@ import numpy as np
 from pecten.counting.bdd import store as s
 from pecten.counting.bdd.frontier import DONE, TOO_COSTLY, UNSUITED
 from pecten.counting.bdd.linear import AS_CHILD, AS_ROOT, Sums, solve_linear
-from pecten.counting.bdd.network import FALSE, NOT, SATISFIABLE, TRUE, Cones
-from pecten.counting.bdd.sorting import LOW_HALF, sort_descending
 from pecten.counting.bdd.store import FAILED, Store, combine, field, make, opened, spend
+from pecten.graph.cones import Cones
+from pecten.graph.graph import Graph
+from pecten.graph.nodes import FALSE, NOT, STORED, TRUE
+from pecten.runtime.heaps import LOW_HALF, sort_descending
 from pecten.runtime.jit import Array, int64, kernel, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, words
 
@@ -24,42 +26,44 @@ class Built(NamedTuple):
     roots: Array  # FAILED for those that were not finished.
     sums: Sums  # What the roots from SUMMED on stand for.
     work: int
-    progress: float  # The share of the network's nodes that were finished.
+    progress: float  # The share of the graph's nodes that were finished.
     full: bool  # Whether it ran out of room.
 
 
-class Allowance(NamedTuple):
+class WorkLimits(NamedTuple):
     limits: Array  # The work that each part may take.
     total: int  # And all together.
     patient: bool = True  # If not, give up once failures outweigh successes.
     linear_only: bool = False  # Give up on a hard cycle that does not suit the frontier method.
 
 
-def build(cones: Cones, order: Array, allowed: Allowance, room: int, stop: Array) -> Built:
+def build(cones: Cones, order: Array, allowed: WorkLimits, room: int, stop: Array) -> Built:
     """The store holds `room` nodes beside those of the variables."""
     limits, total, patient, linear_only = allowed
-    at_levels, group_starts, group_ends = _levels(cones.kinds, cones.choices, order)
+    at_levels, group_starts, group_ends = _levels(cones.graph.kinds, cones.choices, order)
     room += len(at_levels) + 2
     slots = 1 << max(4, room.bit_length() - 1)
-    header = np.array([2, room, min(slots, 1 << (len(cones.left) + 16).bit_length()) - 1, slots - 1, 0, 0, 0], np.int64)
+    header = np.array(
+        [2, room, min(slots, 1 << (len(cones.graph.left) + 16).bit_length()) - 1, slots - 1, 0, 0, 0], np.int64
+    )
     nodes, stack = np.empty(s.NODE_WORDS * room, np.int32), np.empty(4 * len(at_levels) + 4, np.int32)
     memory = (header, nodes, np.empty(slots, np.int32), np.empty(2 * slots, np.int32), stack, group_ends, stop)
-    size, gates = len(cones.kinds), cones.gates
+    size, graph = len(cones.graph.kinds), cones.graph
     values, wanted = np.full(size, FAILED, np.int32), np.zeros(size, np.int32)
-    times, terms = np.empty(2 * size, np.int64), np.empty(len(cones.left) + 2, np.int64)
+    times, terms = np.empty(2 * size, np.int64), np.empty(len(cones.graph.left) + 2, np.int64)
     scratch = (times, terms, np.zeros_like(limits), np.zeros(3, np.int64))
-    _start(memory, gates, cones.roots, at_levels, values, wanted)
+    _start(memory, graph, cones.graph.roots, at_levels, values, wanted)
     first, status, settings = 2, _UNTRIED, (cones.parts, limits, total, patient, EASY_CYCLE)
-    variables, sums = cones.kinds[at_levels], Sums()
-    chooses = cones.free[variables].any()
+    variables, sums = cones.graph.kinds[at_levels], Sums()
+    chooses = cones.graph.free[variables].any()
     # The frontier method is called from here so that its kernels are compiled only once a cycle needs them.
-    while first := _build(memory, gates, scratch, *settings, values, first, status):
+    while first := _build(memory, graph, scratch, *settings, values, first, status):
         status = solve_linear(memory, group_starts, cones, wanted, values, first, None if chooses else sums)
         status = TOO_COSTLY if linear_only and status == UNSUITED else status
-    roots = values[cones.roots]
+    roots = values[cones.graph.roots]
     if chooses:
         header[s.LIMIT] = min(total, header[s.WORK] + limits.sum())
-        _choose_freely(memory, roots, cones.free[variables])
+        _choose_freely(memory, roots, cones.graph.free[variables])
     finished = np.count_nonzero(values >= 0) / len(values)
     nodes = sums.renaming(roots, lambda needed: _compact(memory, needed, variables))
     return Built(nodes, roots, sums, int(header[s.WORK]), finished, bool(header[s.FULL]))
@@ -144,10 +148,10 @@ def _iterate(
 
 @lean_kernel
 def _start(
-    memory: tuple[Array, ...], gates: tuple[Array, ...], roots: Array, at_levels: Array, values: Array, wanted: Array
+    memory: tuple[Array, ...], graph: Graph, roots: Array, at_levels: Array, values: Array, wanted: Array
 ) -> None:
     """Make the constants and the variables, and mark the nodes that are used outside their own cycle."""
-    store, (_, starts, left, right, cycle_ends) = opened(memory), gates
+    store, (_, starts, left, right, cycle_ends, _, _, _) = opened(memory), graph
     for node in range(2):
         store.nodes[s.NODE_WORDS * node + s.LEVEL], store.nodes[s.NODE_WORDS * node + s.DEEPEST] = s.BOTTOM, 0
         values[node] = node
@@ -168,7 +172,7 @@ def _start(
 @lean_kernel
 def _build(
     memory: tuple[Array, ...],
-    gates: tuple[Array, ...],
+    graph: Graph,
     scratch: tuple[Array, ...],
     parts: Array,
     limits: Array,
@@ -183,7 +187,8 @@ def _build(
 
     The next call then starts at that node again, with the method's `status`.
     """
-    store, (kinds, starts, left, right, cycle_ends), (times, buffer, spent, tally) = opened(memory), gates, scratch
+    kinds, starts, left, right, cycle_ends, _, _, _ = graph
+    store, (times, buffer, spent, tally) = opened(memory), scratch
     header, terms, arrays = store.header, words(buffer), (i32_pointer(starts), i32_pointer(left), i32_pointer(right))
     while end < len(kinds):
         first, end = end, max(end + 1, cycle_ends[end])
@@ -201,7 +206,7 @@ def _build(
             diagram = _any_of(store, terms, count) if done else FAILED
             if kinds[first] == NOT:
                 diagram = combine(store, int64(s.NEGATE), diagram, diagram)
-            values[first], done = min(diagram, TRUE) if kinds[first] == SATISFIABLE else diagram, diagram >= 0
+            values[first], done = min(diagram, TRUE) if kinds[first] == STORED else diagram, diagram >= 0
         elif status == _UNTRIED or status == UNSUITED:
             if status == _UNTRIED:
                 header[s.LIMIT] = min(limit, header[s.WORK] + easy * (starts[end] - starts[first]))

@@ -1,4 +1,4 @@
-"""Finds variable orders under which a network's roots compile, within a budget of work.
+"""Finds variable orders under which a graph's roots compile, within a budget of work.
 
 The attempts form a sequence that does not depend on the budget, which only cuts it short. So a result repeats,
 and whatever a budget finishes, a larger one does too. Each attempt takes the roots that are still unfinished.
@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.counting.bdd import orders
-from pecten.counting.bdd.builder import BYTES_PER_NODE, Allowance, Built, build
+from pecten.counting.bdd.builder import BYTES_PER_NODE, Built, WorkLimits, build
 from pecten.counting.bdd.linear import SUMMED, Sums
-from pecten.counting.bdd.network import TRUE, Cones, Network, cones
 from pecten.counting.bdd.regions import with_linear_regions
 from pecten.counting.bdd.store import FAILED
+from pecten.graph.cones import EVERYTHING, Cones, cones
+from pecten.graph.graph import Graph
+from pecten.graph.nodes import TRUE
 from pecten.runtime.jit import Array
 from pecten.runtime.memory import available_memory
 from pecten.runtime.threads import in_threads
@@ -27,6 +29,7 @@ DEPTH_FIRST, SWEEP, SELECTORS_FIRST = range(3)
 LINEAR_WORK = 16  # What every attempt allows for each node and term, on top of its limit.
 TRIAL_LIMITS = (1 << 16, 1 << 19)
 FIRST_FULL_LIMIT = 1 << 26
+SMALL_PART = 1 << 11  # Nodes and terms.
 MOST_COPIED = 1 << 22
 BRIEF_WORK = 1 << 21
 UNCHECKED_ROOM = 1 << 21
@@ -51,22 +54,38 @@ class _Attempt(NamedTuple):
     order: int
     separate: bool = False  # Whether each root has an order of its own, and shares nothing.
     in_regions: bool = False
+    linear_only: bool = False
 
 
-def compile_network(network: Network, budget: int) -> Diagrams:
-    return _Compilation(network, budget).run()
+def compile_diagrams(graph: Graph, budget: int, patient: bool = True) -> Diagrams:
+    """Unless it is `patient`, a cycle gets a long run only from the frontier method, which gives up early."""
+    return _Attempts(graph, budget, patient).run()
 
 
-class _Compilation:
-    def __init__(self, network: Network, budget: int) -> None:
-        self.network, self.budget = network, budget
-        self.result = Diagrams(np.zeros((2, 4), np.int32), np.where(network.roots > TRUE, FAILED, network.roots))
-        self.cyclic, self.first, self.spent = bool(network.cycle_ends.any()), True, budget <= 0
+def small_diagrams(graph: Graph, labels: Array, budget: int, most: int | None = None) -> Diagrams | None:
+    """One short attempt at each small part, where each run of roots with equal `labels` has a copy of its own.
+
+    None if there is no small part, or if the copies would have more than `most` derivations.
+    """
+    parts = cones(graph, graph.roots, labels, EVERYTHING if most is None else most)
+    limits = np.where(parts.sizes <= SMALL_PART, np.minimum(SMALL_PART + LINEAR_WORK * parts.sizes, budget), 0)
+    if len(parts.graph.roots) < len(graph.roots) or not limits.any():
+        return None
+    attempt = _Attempt(SMALL_PART, SWEEP if graph.is_cyclic else DEPTH_FIRST)
+    built = _run(parts, attempt, WorkLimits(limits, int(limits.sum()) + len(limits)))
+    return Diagrams(built.nodes, built.roots, built.sums, built.work)
+
+
+class _Attempts:
+    def __init__(self, graph: Graph, budget: int, patient: bool) -> None:
+        self.graph, self.budget, self.patient = graph, budget, patient
+        self.result = Diagrams(np.zeros((2, 4), np.int32), np.where(graph.roots > TRUE, FAILED, graph.roots))
+        self.cyclic, self.first, self.spent = bool(graph.cycle_ends.any()), True, budget <= 0
         self.progress: dict[int, float] = {}  # How far the last shared attempt got under each order.
 
     @cached_property
-    def regions(self) -> Network | None:
-        return with_linear_regions(self.network)
+    def regions(self) -> Graph | None:
+        return with_linear_regions(self.graph)
 
     def run(self) -> Diagrams:
         for attempt in self._attempts():
@@ -89,6 +108,10 @@ class _Compilation:
             if limit == TRIAL_LIMITS[-1] and np.count_nonzero(~self.result.finished) > 8:
                 yield _Attempt(8 * limit, best)  # So many roots would cost more than this one by one.
             yield from (_Attempt(limit, order, separate=True) for order in dict.fromkeys((best, *likely)))
+        if self.cyclic and not self.patient:
+            yield _Attempt(FIRST_FULL_LIMIT, SWEEP, linear_only=True)
+            yield _Attempt(FIRST_FULL_LIMIT, SWEEP, in_regions=True)
+            return
         for step in count():
             limit = FIRST_FULL_LIMIT << 3 * min(step, 4)
             yield from (_Attempt(limit, best), _Attempt(limit, SWEEP, in_regions=True))
@@ -96,7 +119,7 @@ class _Compilation:
 
     def _try(self, attempt: _Attempt, most_terms: int) -> bool:
         """Returns whether most of the roots that it took were finished."""
-        result, source = self.result, self.regions if attempt.in_regions else self.network
+        result, source = self.result, self.regions if attempt.in_regions else self.graph
         if source is None:
             return False
         waiting = np.flatnonzero(~result.finished)
@@ -105,10 +128,10 @@ class _Compilation:
             roots, places = np.unique(roots, return_inverse=True)
             if len(source.roots) == 1:
                 return False
-        part = cones(source, roots, attempt.separate, most_terms)
+        part = cones(source, roots, roots, most_terms) if attempt.separate else cones(source, roots)
         limits = attempt.limit + LINEAR_WORK * part.sizes
         total = min(self.budget - result.work, int(limits.sum()))
-        built = _run(part, attempt, Allowance(limits, total, self.first, attempt.in_regions))
+        built = _run(part, attempt, WorkLimits(limits, total, self.first, attempt.in_regions or attempt.linear_only))
         _append(result, built)
         result.roots[waiting] = np.append(built.roots, FAILED)[np.minimum(places, len(built.roots))]
         result.work += built.work + (0 if self.first else int(part.sizes.sum()))
@@ -120,7 +143,7 @@ class _Compilation:
         return 2 * int(np.count_nonzero(built.roots >= 0)) > len(built.roots)
 
 
-def _run(part: Cones, attempt: _Attempt, allowed: Allowance) -> Built:
+def _run(part: Cones, attempt: _Attempt, allowed: WorkLimits) -> Built:
     size, total = int(part.sizes.sum()), allowed.total
 
     def work(_: None, stop: Array) -> Built:

@@ -1,45 +1,22 @@
 """Diagrams as circuits over probabilities.
 
-The leaves are the variables and then the *rests*. A rest is the event that none of some members of one group
-holds. It is stored as (a variable, the rest of the other members or -1), so that rests share their sums.
 The circuit is not smooth: a group that a branch skips contributes its total, which is 1.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from pecten.counting.bdd.compiler import HIGH, LOW, OTHERWISE, VARIABLE, Diagrams
 from pecten.counting.bdd.linear import ONE, SUMMED
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
+from pecten.counting.circuit.choices import ChoiceCircuit
 from pecten.runtime.jit import Array, int64, kernel
-
-# What is left of a group that sums to 1 but for rounding is 0, so that observing it is known to be impossible.
-ROUNDING = 1e-14
-
-
-@dataclass(frozen=True, eq=False)
-class ChoiceCircuit:
-    circuit: Circuit
-    rests: Array  # int32 rows of (variable, earlier rest or -1).
-
-    def leaves(self, weights: Array) -> Array:
-        """The leaves [leaves, batch] for probabilities [batch, variables], of which a negative one counts as 0.
-
-        A group that sums above 1 has a negative rest, so that the circuit stays the polynomial that it is.
-        """
-        return _leaves(np.ascontiguousarray(weights), self.rests)
-
-    def pull_back(self, weights: Array, gradient: Array) -> Array:
-        """From a gradient by the leaves, which is overwritten, to that by `weights`."""
-        return _pull_back(np.ascontiguousarray(weights), self.rests, gradient)
 
 
 def to_circuit(diagrams: Diagrams, variables: int) -> ChoiceCircuit:
     """An unfinished root becomes FALSE. This uses `diagrams` up."""
     roots = np.maximum(diagrams.roots, FALSE).astype(np.int32)
     rests, rest_of = _rests(diagrams.nodes, variables)
-    leaves = variables + len(rests)
+    leaves = variables + len(rests) + 1
     sums, summed = diagrams.sums, roots >= SUMMED
     starts, left, right = sums.renaming(roots, lambda named: _chains(diagrams.nodes, rest_of, variables, leaves, named))
     if sums.count:
@@ -121,34 +98,3 @@ def _chains(nodes: Array, rest_of: Array, variables: int, leaves: int, roots: Ar
     for r in range(len(roots)):
         roots[r] = wholes[roots[r]]
     return starts[: count + 1], left[:edges], right[:edges]
-
-
-@kernel
-def _leaves(weights: Array, rests: Array) -> Array:
-    batch, variables = weights.shape
-    leaves = np.empty((variables + len(rests), batch))
-    for variable in range(variables):
-        for sample in range(batch):
-            leaves[variable, sample] = max(weights[sample, variable], 0.0)
-    for rest in range(len(rests)):
-        variable, earlier = rests[rest, 0], rests[rest, 1]
-        for sample in range(batch):
-            left = (1.0 if earlier < 0 else leaves[variables + earlier, sample]) - leaves[variable, sample]
-            leaves[variables + rest, sample] = 0.0 if earlier >= 0 and abs(left) < ROUNDING else left
-    return leaves
-
-
-@kernel
-def _pull_back(weights: Array, rests: Array, gradient: Array) -> Array:
-    batch, variables = weights.shape
-    for rest in range(len(rests) - 1, -1, -1):
-        variable, earlier = rests[rest, 0], rests[rest, 1]
-        for sample in range(batch):
-            gradient[variable, sample] -= gradient[variables + rest, sample]
-            if earlier >= 0:
-                gradient[variables + earlier, sample] += gradient[variables + rest, sample]
-    result = np.empty((batch, variables))
-    for sample in range(batch):
-        for variable in range(variables):
-            result[sample, variable] = gradient[variable, sample] if weights[sample, variable] >= 0 else 0.0
-    return result

@@ -8,7 +8,6 @@ of the conditions that are under way. Equal states are merged, so no diagram lar
 
 import numpy as np
 
-from pecten.counting.bdd.network import FALSE, TRUE
 from pecten.counting.bdd.store import (
     BOTTOM,
     FULL,
@@ -23,6 +22,7 @@ from pecten.counting.bdd.store import (
     opened,
     spend,
 )
+from pecten.graph.nodes import FALSE, TRUE
 from pecten.runtime.growth import at_least
 from pecten.runtime.jit import Array, inline, int64, kernel, uint64
 from pecten.runtime.pointers import Pointer, words

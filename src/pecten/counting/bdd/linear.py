@@ -25,9 +25,10 @@ from pecten.counting.bdd.frontier import (
     UNSUITED,
     explore,
 )
-from pecten.counting.bdd.network import FALSE, TRUE, Cones
-from pecten.counting.bdd.sorting import LOW_HALF, sort_descending
 from pecten.counting.bdd.store import AND, BOTTOM, DEEPEST, FAILED, LEVEL, combine, field, make, opened
+from pecten.graph.cones import Cones
+from pecten.graph.nodes import FALSE, TRUE
+from pecten.runtime.heaps import LOW_HALF, sort_descending
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import words
 
@@ -80,8 +81,8 @@ def solve_linear(
     sums: Sums | None,
 ) -> int:
     """Write the `values` of the wanted nodes of the cycle at `first`, and return a status."""
-    end = int(cones.cycle_ends[first])
-    edges, status = _edges(memory, cones.starts, cones.left, cones.right, values, first, end)
+    end = int(cones.graph.cycle_ends[first])
+    edges, status = _edges(memory, cones.graph.starts, cones.graph.left, cones.graph.right, values, first, end)
     if status != DONE:
         return status
     profile, wanted, values = _profile(edges, end - first), wanted[first:end], values[first:end]

@@ -1,11 +1,13 @@
-"""Three ways to order variables. They read only a network's shape, never its names."""
+"""Three ways to order variables. They read only a graph's shape, never its names."""
 
 import math
 
 import numpy as np
 
-from pecten.counting.bdd.network import TRUE, Cones
-from pecten.counting.bdd.sorting import LOW_HALF, pop, push, sort_descending
+from pecten.graph.cones import Cones
+from pecten.graph.graph import Graph
+from pecten.graph.nodes import TRUE
+from pecten.runtime.heaps import LOW_HALF, pop, push, sort_descending
 from pecten.runtime.jit import Array, inline, int64, kernel
 from pecten.runtime.pointers import is_set, words
 
@@ -20,8 +22,8 @@ def depth_first(cones: Cones) -> Array:
     Variables that are used together stay together, and those used later lie higher, so that each step of a
     dynamic programme only adds nodes on top. A new variable goes next to those that it is used with.
     """
-    arrays = cones.starts, cones.left, cones.right
-    return _depth_first(cones.kinds, *arrays, cones.choices, cones.roots, _depths(*arrays))
+    arrays = cones.graph.starts, cones.graph.left, cones.graph.right
+    return _depth_first(cones.graph.kinds, *arrays, cones.choices, cones.graph.roots, _depths(*arrays))
 
 
 def selectors_first(cones: Cones) -> Array:
@@ -30,14 +32,14 @@ def selectors_first(cones: Cones) -> Array:
     Where those gates select which variable counts, as parents select a row of a Bayesian network's table, a
     diagram then need not remember every row.
     """
-    arrays = cones.starts, cones.left, cones.right
-    return _selectors_first(cones.kinds, *arrays, cones.choices, cones.roots, _depths(*arrays))
+    arrays = cones.graph.starts, cones.graph.left, cones.graph.right
+    return _selectors_first(cones.graph.kinds, *arrays, cones.choices, cones.graph.roots, _depths(*arrays))
 
 
 def sweep(cones: Cones, tries: int, stop: Array) -> Array:
     """Like `depth_first`, but keeps few nodes half finished at any point. Each part takes the best of `tries`."""
-    depths = _depths(cones.starts, cones.left, cones.right)
-    return _sweep(*cones.gates, cones.choices, cones.parts, len(cones.sizes), depths, tries, stop)
+    depths = _depths(cones.graph.starts, cones.graph.left, cones.graph.right)
+    return _sweep(cones.graph, cones.choices, cones.parts, len(cones.sizes), depths, tries, stop)
 
 
 @kernel
@@ -188,11 +190,7 @@ def _open_sides(own: int, every: int, own_untaken: int, untaken: int) -> int:
 
 @kernel
 def _sweep(
-    kinds: Array,
-    starts: Array,
-    left: Array,
-    right: Array,
-    cycle_ends: Array,
+    graph: Graph,
     choices: Array,
     parts: Array,
     part_count: int,
@@ -201,6 +199,7 @@ def _sweep(
     stop: Array,
 ) -> Array:
     """Take the terms one by one, always at the open node that the fewest unopened ones keep from closing."""
+    kinds, starts, left, right, cycle_ends, _, _, _ = graph
     size = len(kinds)
     ends, firsts, terms = _incidence(starts, left, right, choices)
     weights, full_costs = np.zeros(size, np.int64), np.zeros(size, np.int64)

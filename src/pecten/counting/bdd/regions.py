@@ -1,4 +1,4 @@
-"""Finds the linear regions of a network, so that the frontier method can take each as if it were one cycle.
+"""Finds the linear regions of a graph, so that the frontier method can take each as if it were one cycle.
 
 Reachability in a directed graph is many small cycles and acyclic stretches. Node by node, it costs the product of
 two diagrams at each OR; as one region, only the size of the result.
@@ -9,7 +9,8 @@ So a connected set of nodes of one layer is linear, and its conditions all lie i
 
 import numpy as np
 
-from pecten.counting.bdd.network import NOT, SATISFIABLE, TRUE, Network
+from pecten.graph.graph import Graph
+from pecten.graph.nodes import NOT, STORED, TRUE
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import i32_pointer
 from pecten.runtime.ragged import ranges
@@ -18,27 +19,28 @@ from pecten.runtime.unions import unite
 LEAST_LENGTH = 4  # The shortest chain of nodes that makes a region worth the method.
 
 
-def with_linear_regions(network: Network) -> Network | None:
-    """The same network in another order, with each long region marked as a cycle; None if that adds nothing."""
-    layers, leaders, lengths = _regions(*network.gates)
+def with_linear_regions(graph: Graph) -> Graph | None:
+    """The same graph in another order, with each long region marked as a cycle; None if that adds nothing."""
+    layers, leaders, lengths = _regions(graph)
     long = np.zeros(len(layers), np.bool_)
     long[leaders[lengths >= LEAST_LENGTH]] = True
-    sizes, old_sizes = np.bincount(leaders, minlength=len(layers)), network.cycle_ends - np.arange(len(layers))
+    sizes, old_sizes = np.bincount(leaders, minlength=len(layers)), graph.cycle_ends - np.arange(len(layers))
     if not (long & (sizes > old_sizes)).any():
         return None
     order = np.lexsort((leaders, layers))
-    renamed, counts = np.argsort(order).astype(np.int32), np.diff(network.starts)[order]
+    renamed, counts = np.argsort(order).astype(np.int32), np.diff(graph.starts)[order]
     starts = np.append(0, np.cumsum(counts)).astype(np.int32)
-    terms = ranges(network.starts[order], network.starts[order + 1])
+    terms = ranges(graph.starts[order], graph.starts[order + 1])
     lengths = np.where(long[leaders], sizes, old_sizes.clip(0))[order]
     cycle_ends = np.where(lengths > 0, np.arange(len(order)) + lengths, 0).astype(np.int32)
-    gates = network.kinds[order], starts, renamed[network.left[terms]], renamed[network.right[terms]], cycle_ends
-    return Network(*gates, renamed[network.roots], network.groups, network.free)
+    gates = graph.kinds[order], starts, renamed[graph.left[terms]], renamed[graph.right[terms]], cycle_ends
+    return Graph(*gates, renamed[graph.roots], graph.groups, graph.free)
 
 
 @kernel
-def _regions(kinds: Array, starts: Array, left: Array, right: Array, cycle_ends: Array) -> tuple[Array, Array, Array]:
+def _regions(graph: Graph) -> tuple[Array, Array, Array]:
     """For each node: its layer, the first node of its region, and the longest chain up to it within that."""
+    kinds, starts, left, right, cycle_ends, _, _, _ = graph
     size = len(kinds)
     layers, leaders, lengths = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.int32)
     leader, end = i32_pointer(leaders), 2
@@ -46,7 +48,7 @@ def _regions(kinds: Array, starts: Array, left: Array, right: Array, cycle_ends:
     while end < size:
         first, end = end, max(end + 1, cycle_ends[end])
         # A node of length 0 cannot be part of a larger region.
-        plain, layer = kinds[first] < 0 and kinds[first] != NOT and kinds[first] != SATISFIABLE, 0
+        plain, layer = kinds[first] < 0 and kinds[first] != NOT and kinds[first] != STORED, 0
         for term in range(starts[first], starts[end]):
             plain &= min(left[term], right[term]) < first or left[term] == right[term]
         for term in range(starts[first], starts[end]):

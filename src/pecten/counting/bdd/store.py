@@ -7,7 +7,7 @@ HIGH would be OTHERWISE is left out, which keeps diagrams canonical and large gr
 
 from typing import NamedTuple
 
-from pecten.counting.bdd.network import FALSE, TRUE
+from pecten.graph.nodes import FALSE, TRUE
 from pecten.runtime.jit import Array, inline, int64, routine, uint64
 from pecten.runtime.pointers import Pointer, i32_pointer, words
 

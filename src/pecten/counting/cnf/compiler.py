@@ -10,7 +10,7 @@ from pecten.counting.cnf.decomposition import Decomposition, decompose
 from pecten.counting.cnf.long_clauses import with_gates
 from pecten.counting.cnf.simplify import REMEDY, TICKS_PER_CALL, Simplified
 from pecten.counting.cnf.solver import new_solver
-from pecten.counting.cnf.tables import Tables
+from pecten.counting.cnf.tables import ClauseTables
 from pecten.counting.cnf.workspace import Workspace
 from pecten.errors import limit_error
 from pecten.runtime.jit import Array
@@ -54,7 +54,7 @@ def compile_clauses(
             tree = decompose(formula.clauses, formula.roles, effort, budget)
             if cost == np.inf or tree.elimination.cost < cost - BITS_WORTH_A_RESTART:
                 attempt, cost = Search(formula, tree, slots, leaves), tree.elimination.cost
-                tables = Tables(formula, tree, leaves == 0, budget)
+                tables = ClauseTables(formula, tree, leaves == 0, budget)
             # The tables' price is known, so the search gets a share of it in which to prove quicker.
             patience = SEARCH_TICKS_PER_ENTRY * tables.price + FEWEST_SEARCH_TICKS if merge else np.inf
             effort *= ESCALATION

@@ -6,7 +6,7 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.cnf.clauses import HIDDEN, Clauses, image_of_order
-from pecten.counting.elimination.ordering import Elimination, Graph, best_elimination, graph_of_cliques
+from pecten.counting.elimination.ordering import EliminationOrder, Neighbours, best_elimination, graph_of_cliques
 from pecten.runtime.jit import Array, kernel
 from pecten.runtime.ragged import spread
 
@@ -20,7 +20,7 @@ class Decomposition(NamedTuple):
     order: Array
     depths: Array
     width: int
-    elimination: Elimination  # Of the variables that occur, numbered in rising order.
+    elimination: EliminationOrder  # Of the variables that occur, numbered in rising order.
 
 
 def decompose(clauses: Clauses, roles: Array, most_ticks: int, budget: Budget) -> Decomposition:
@@ -35,7 +35,7 @@ def decompose(clauses: Clauses, roles: Array, most_ticks: int, budget: Budget) -
         ends = np.cumsum(copies)
         starts = np.append(ends[(within == 0) | (copies == 2)] - 1, ends[-1]).astype(np.int32)
         members = np.repeat(members, copies)
-    graph = Graph(*graph_of_cliques(variables, starts, members))
+    graph = Neighbours(*graph_of_cliques(variables, starts, members))
     late = (roles != HIDDEN) & (roles == HIDDEN).any()
     found = best_elimination(graph, np.ones(variables), late, 2.0, most_ticks, budget)
     width = max(int(np.diff(found.starts).max(initial=0)), variables + 1 - len(found.starts))

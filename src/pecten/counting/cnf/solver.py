@@ -9,7 +9,7 @@ import numpy as np
 
 from pecten.counting.cnf.clauses import Clauses, occurrences
 from pecten.counting.cnf.workspace import Layout, Struct, Workspace
-from pecten.counting.heap import drop_top, settle
+from pecten.runtime.heaps import drop_top, settle
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 
 UNSATISFIABLE, SATISFIABLE, UNKNOWN = 0, 1, 2

@@ -19,7 +19,7 @@ MOST_BITS = 28
 SHOWN_PER_EXTRA_ENTRY = 400  # An exact count's integers lengthen with the variables below them.
 
 
-class Tables:
+class ClauseTables:
     """`price` is the work in entries, or infinite where this way is closed."""
 
     def __init__(self, formula: Simplified, tree: Decomposition, exact_integers: bool, budget: Budget) -> None:
@@ -33,7 +33,7 @@ class Tables:
         # After the clauses come a table for each variable's weights, and one for the factors outside the search.
         scope_starts = np.concatenate([starts, len(literals) + np.arange(1, variables + 1)], dtype=np.int32)
         scopes = np.concatenate([literals >> 1, np.arange(variables)], dtype=np.int32)
-        self._plan = buckets.Plan(
+        self._plan = buckets.BucketPlan(
             np.full(variables, 2), np.append(scope_starts, scope_starts[-1]), scopes, tree.elimination
         )
         price = self._plan.entries * (1 + exact_integers * int((roles == SHOWN).sum()) / SHOWN_PER_EXTRA_ENTRY)

@@ -4,7 +4,7 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
-from pecten.counting.elimination.ordering import Elimination, Graph, best_elimination, graph_of_cliques
+from pecten.counting.elimination.ordering import EliminationOrder, Neighbours, best_elimination, graph_of_cliques
 from pecten.errors import limit_error
 from pecten.runtime.jit import Array, kernel
 from pecten.runtime.progress import Progress
@@ -15,13 +15,13 @@ BYTES_PER_ENTRY = 20
 NO_VARIABLE = -1
 
 
-class Plan:
+class BucketPlan:
     """How to sum a product of tables over all their variables, in a given order. `entries` is what it will cost.
 
     Variable v has `sizes[v]` values, and table t is over `scopes[scope_starts[t]:scope_starts[t + 1]]`.
     """
 
-    def __init__(self, sizes: Array, scope_starts: Array, scopes: Array, elimination: Elimination) -> None:
+    def __init__(self, sizes: Array, scope_starts: Array, scopes: Array, elimination: EliminationOrder) -> None:
         self.entries = 2.0 ** min(elimination.cost, 1000)
         if self.entries <= MOST_ENTRIES:
             bags, rest = np.diff(elimination.starts), len(sizes) + 1 - len(elimination.starts)
@@ -50,9 +50,9 @@ def eliminate(
     sizes: Array, scope_starts: Array, scopes: Array, entries: Array, leaves: int, uses: int, budget: Budget
 ) -> Circuit:
     """Order, plan and write a network's circuit. One that will have many `uses` is worth a longer search."""
-    graph, remedy = Graph(*graph_of_cliques(len(sizes), scope_starts, scopes)), "observe more variables"
+    graph, remedy = Neighbours(*graph_of_cliques(len(sizes), scope_starts, scopes)), "observe more variables"
     found = best_elimination(graph, np.log2(sizes), np.zeros(len(sizes), np.bool_), 2.0 * uses, 60_000_000, budget)
-    plan = Plan(sizes, scope_starts, scopes, found)
+    plan = BucketPlan(sizes, scope_starts, scopes, found)
     if plan.entries > MOST_ENTRIES:
         message = f"exact inference on this network needs tables of about {plan.entries:.1e} entries"
         raise limit_error("network-too-wide", message, remedy)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.counting.budget import Budget
-from pecten.counting.heap import drop_top, settle
+from pecten.runtime.heaps import drop_top, settle
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import i32_pointer, reals
 
@@ -13,14 +13,14 @@ from pecten.runtime.pointers import i32_pointer, reals
 WIDEST = 250
 
 
-class Graph(NamedTuple):
+class Neighbours(NamedTuple):
     """Vertex v has the neighbours `neighbours[starts[v]:starts[v + 1]]`."""
 
     starts: Array
     neighbours: Array
 
 
-class Elimination(NamedTuple):
+class EliminationOrder(NamedTuple):
     """Step i removes `order[i]`, whose neighbours by then are `bags[starts[i]:starts[i + 1]]`.
 
     If the graph is too dense, `starts` ends early and `order` ends with the vertices that were never removed.
@@ -35,8 +35,8 @@ class Elimination(NamedTuple):
 
 
 def best_elimination(
-    graph: Graph, bits: Array, late: Array, ticks_per_entry: float, most_ticks: int, budget: Budget
-) -> Elimination:
+    graph: Neighbours, bits: Array, late: Array, ticks_per_entry: float, most_ticks: int, budget: Budget
+) -> EliminationOrder:
     """The cheapest of several greedy orders, tried for as long as a better one could repay the search.
 
     Vertex v has `2 ** bits[v]` values. Those marked `late` go after all the others.
@@ -48,7 +48,7 @@ def best_elimination(
         slope = (0.0, 8.0, 0.0, 1.0, 0.0, 64.0, 0.0, 0.25)[attempt % 8]
         bias = _bias(*graph, slope, attempt) + 1e9 * late
         size_weight = (0.1, 0.1, 1.0, 0.1, 4.0)[attempt % 5]
-        found = Elimination(*_eliminate(*graph, bits, bias, late, size_weight, best.cost if best else np.inf))
+        found = EliminationOrder(*_eliminate(*graph, bits, bias, late, size_weight, best.cost if best else np.inf))
         spent, attempt = spent + found.ticks + 20_000, attempt + 1
         budget.check_time("ordering the variables", "try a smaller problem")
         if best is None or found.cost < best.cost:

@@ -59,7 +59,9 @@ class Groups:
         self.rows.weights = np.ones(len(table))
         if table.tagged:
             self.database.read_weights = True
-            evaluation = self.database.evaluate(table.nodes)
+            evaluation = self.database.evaluate(
+                table.nodes, table.columns[0] if self.aggregation.rows in self.database.plan.keyed else None
+            )
             self.rows.weights = self.database.provenance.heaviness(evaluation.values[0])
             self.rows = self.rows[evaluation.kept[0]]
             if self.implicit and self.domain is None:

@@ -61,7 +61,7 @@ def on_device(backend: str, grounded: Grounded, tensors: Sequence[torch.Tensor])
     device = device_for(backend, tensors)
     if device is None or not grounded.reusable or not len(tensors[0]):
         return None
-    sizes = work_of(grounded), len(grounded.inputs) + len(grounded.prepared.derived), len(tensors[0])
+    sizes = work_of(grounded.prepared.evaluator), len(grounded.inputs) + len(grounded.prepared.derived), len(tensors[0])
     if backend == "auto" and not device_wins(*sizes, levels=1):
         return None
     prepared = _PREPARED.setdefault(grounded, {})

@@ -32,9 +32,6 @@ class Device(Arrays):
     def on_host(self, array: Tensor) -> Array:
         return array.numpy(force=True)
 
-    def add_rows(self, target: Tensor, places: Tensor, rows: Tensor) -> None:
-        target.index_add_(0, places, rows)
-
 
 class Chunked:
     """An evaluator whose weights, values and seeds are float64 tensors. It takes a large batch in chunks."""

@@ -13,29 +13,56 @@ from pecten.batch.grounded import Grounded
 from pecten.knowledge.mappings import InputMapping
 from pecten.nn.device.device import Device, NeedsHost
 from pecten.nn.device.semirings import SemiringLevels
-from pecten.nn.device.worlds import ExactLevels
+from pecten.nn.device.worlds import ExactLevels, PieceLevels
 from pecten.provenance.arrays import pulled
 from pecten.provenance.base import ABSENT, TENSOR_SUM_ROUNDING, Draws, Evaluator, within
-from pecten.provenance.exact.circuits import Compiled
-from pecten.provenance.exact.evidence import Posterior
+from pecten.provenance.exact.circuits import CircuitEvaluator
+from pecten.provenance.exact.evidence import Conditioned, Posterior
+from pecten.provenance.exact.pieces import Pieces
 from pecten.provenance.semiring.semiring import NumberEvaluator
 from pecten.runtime.jit import Array
 from pecten.tensors.conversion import as_array
 from pecten.tensors.passes import HostPass
 
 
-def _without_evidence(evaluator: Evaluator) -> Evaluator:
-    return evaluator.joint if isinstance(evaluator, Posterior) else evaluator
-
-
-def work_of(grounded: Grounded) -> int:
+def work_of(evaluator: Evaluator) -> int:
     """The derivations that a pass goes through for one sample, or 0 if only the kernels can evaluate them."""
-    match host := _without_evidence(grounded.prepared.evaluator):
-        case Compiled():
-            return host.choices.circuit.edges
+    match evaluator:
+        case Conditioned():
+            return work_of(evaluator.every)
+        case Posterior():
+            return work_of(evaluator.joint)
+        case Pieces():
+            return sum(work_of(piece.evaluator) * len(piece.roots) for piece in evaluator.pieces)
+        case CircuitEvaluator():
+            return evaluator.choices.circuit.edges
         case NumberEvaluator():
-            return host.graph.size
+            return evaluator.graph.size
     return 0
+
+
+class _Counterparts:
+    """Makes evaluators of tensors that give what the kernels' do, and adds up the levels that they go through."""
+
+    def __init__(self, device: Device, masks: bool) -> None:
+        self._device, self._masks, self.levels = device, masks, 0.0
+
+    def of(self, host: Evaluator) -> Any:
+        match host:
+            case Conditioned():
+                return Conditioned(host.question, self.of(host.every), self._device)
+            case Posterior():
+                return Posterior(self.of(host.joint), self._device)
+            case Pieces():
+                return PieceLevels(host, [self.of(piece.evaluator) for piece in host.pieces], self._device)
+            case CircuitEvaluator():
+                levels: Any = ExactLevels(host, self._masks, self._device)
+            case NumberEvaluator():
+                levels = SemiringLevels(host.provenance, host.graph, self._device)
+            case _:
+                raise NeedsHost
+        self.levels += levels.depth
+        return levels
 
 
 class DeviceGrounded:
@@ -47,16 +74,8 @@ class DeviceGrounded:
         # Only an output without a mapping needs to know which tuples exist.
         self.needs_kept = grounded.prepared.discards and any(each.tuples is not None for each in grounded.outputs)
         prunes = any(feed.mapped and feed.mapped.mapping.prunes for feed in grounded.feeds)
-        host = grounded.prepared.evaluator
-        match plain := _without_evidence(host):
-            case Compiled():
-                levels: Any = ExactLevels(plain, self.needs_kept and prunes, device)
-            case NumberEvaluator():
-                levels = SemiringLevels(plain.provenance, plain.graph, device)
-            case _:
-                raise NeedsHost
-        self.levels: float = levels.depth
-        self.evaluator: Any = Posterior(host.question, levels, device) if isinstance(host, Posterior) else levels
+        counterparts = _Counterparts(device, self.needs_kept and prunes)
+        self.evaluator, self.levels = counterparts.of(grounded.prepared.evaluator), counterparts.levels
         self.places = [each if isinstance(each, slice) else device.placed(each) for _, each, _, _ in self.feeds]
         self._constants = device.placed(grounded.inputs.weights)
         self._groups, self._counted = device.placed(grounded.inputs.groups), device.placed(~grounded.inputs.free)

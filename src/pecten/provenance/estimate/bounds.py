@@ -11,14 +11,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pecten.graph.arrange import rebuilt
+from pecten.counting.bdd.compiler import compile_diagrams
+from pecten.counting.bdd.export import to_circuit
+from pecten.graph.arrange import rebuilt, restricted
 from pecten.graph.graph import Graph
-from pecten.graph.inputs import UsedInputs
-from pecten.graph.nodes import FALSE, NOT, STORED, TRUE
-from pecten.provenance.base import BOUNDS, EXACT, FIXED, Draws, Evaluation, Evaluator, Provenance
+from pecten.graph.nodes import FALSE, NOT, OR, STORED, TRUE
+from pecten.graph.recording import Extension
+from pecten.graph.simplification import simplified
+from pecten.provenance.base import BOUNDS, FIXED, Draws, Evaluation
 from pecten.provenance.estimate.rough_bounds import SMALLEST, by_importance, rough_bounds
-from pecten.provenance.exact.circuits import Compiled
-from pecten.provenance.exact.evidence import Question
+from pecten.provenance.exact.circuits import CircuitEvaluator
+from pecten.provenance.exact.evidence import ImpossibleEvidence, Queries
+from pecten.provenance.proofs.top_k import ProofEvaluator, TopK
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
@@ -30,45 +34,39 @@ WORK_PER_DERIVATION = 2
 MOST_WORK_RATIO = 40  # A step that costs so many times more than the one before is given up.
 
 
-def bounding(
-    graph: Graph, inputs: UsedInputs, compiled: Compiled, budget: int, proofs: Provenance, question: Question | None
-) -> Evaluator:
-    """Values are [samples, roots, 2]. `proofs` is a provenance that is a lower bound where nothing is negated."""
+class Bounds:
+    """An evaluator whose values are [samples, queries, 2]. `proofs` gives a lower bound where nothing is negated."""
 
-    def bound(graph: Graph, compiled: Compiled, weights: Array) -> Array:
-        bounds = compiled(weights[None], log=True).values[0][:, None].repeat(2, axis=1)
-        if not compiled.finished.all():
-            roots, places = np.unique(graph.roots[~compiled.finished], return_inverse=True)
-            rest = rebuilt(graph, graph.kinds, graph.derivations, roots)
-            bounds[~compiled.finished] = _Refinement(rest, inputs, weights, budget).run(proofs)[places]
-        return bounds
+    def __init__(self, queries: Queries, budget: int, proofs: TopK) -> None:
+        self._queries, self._budget, self._proofs = queries, budget, proofs
 
-    def one_sample(weights: Array) -> Array:
-        bounds = bound(graph, compiled, weights)
-        if question is None:
-            return bounds
-        joint, conditions = bounds[: question.queries], bounds[question.queries :]
-        if (conditions[:, UPPER] == -np.inf).any():
-            question.refuse(int(conditions[:, UPPER].argmin()), weights)
-        ratios = _divided(joint, conditions[question.given][:, ::-1])
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
+        count = self._queries.count
+        values = np.array([self._of_row(row, each) for row, each in enumerate(weights)]).reshape(len(weights), count, 2)
+        return Evaluation(values if log else np.exp(values), np.ones((len(weights), count), np.bool_), method=BOUNDS)
+
+    def _bound(self, graph: Graph, weights: Array) -> Array:
+        roots, places = np.unique(graph.roots, return_inverse=True)
+        return _Refinement(restricted(graph, roots), weights, self._budget).run(self._proofs)[places]
+
+    def _of_row(self, row: int, weights: Array) -> Array:
+        graph = self._queries.graph
+        if not self._queries.has_evidence:
+            return self._bound(graph, weights)
+        extension, (queries, conditions) = Extension(graph), graph.roots.reshape(2, -1)
+        joint, given = self._bound(
+            extension.under(extension.gates(OR, queries, conditions), conditions), weights
+        ).reshape(2, -1, 2)
+        if (given[:, UPPER] == -np.inf).any():
+            raise ImpossibleEvidence(row, int(given[:, UPPER].argmin()))
+        ratios = _divided(joint, given[:, ::-1])
         # Where choices are free, a query and its negation can both hold, so their probabilities do not add up.
-        loose = np.flatnonzero((ratios[:, LOWER] < ratios[:, UPPER]) & ~inputs.free.any())
+        loose = np.flatnonzero((ratios[:, LOWER] < ratios[:, UPPER]) & ~graph.free.any())
         if len(loose):
-            others = question.against(loose)
-            against = bound(others, Compiled(others, inputs, budget), weights)[:, ::-1]
+            others = extension.under(extension.gates(OR, extension.gates(NOT, queries[loose]), conditions[loose]))
+            against = self._bound(others, weights)[:, ::-1]
             ratios[loose] = _intersected(ratios[loose], _divided(joint[loose], np.logaddexp(joint[loose], against)))
         return ratios
-
-    def evaluate(weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
-        if question is None and compiled.finished.all():
-            values = compiled(weights, log=log).values[..., None].repeat(2, axis=2)
-        else:
-            values = np.array([one_sample(each) for each in weights])
-            values = values if log else np.exp(values)
-        kept = compiled.possible[None, : values.shape[1]].repeat(len(weights), axis=0)
-        return Evaluation(values, kept, method=EXACT if compiled.finished.all() else BOUNDS)
-
-    return evaluate
 
 
 def _divided(above: Array, below: Array) -> Array:
@@ -82,19 +80,20 @@ def _intersected(a: Array, b: Array) -> Array:
 
 
 class _Refinement:
-    def __init__(self, graph: Graph, inputs: UsedInputs, weights: Array, budget: int) -> None:
-        self.graph, self.inputs, self.weights, self.budget, self.work = graph, inputs, weights, budget, 0
-        rough = rough_bounds(graph, inputs, weights)
+    def __init__(self, graph: Graph, weights: Array, budget: int) -> None:
+        self.graph, self.weights, self.budget, self.work = graph, weights, budget, 0
+        rough = rough_bounds(graph, weights)
         with np.errstate(divide="ignore"):
             self.bounds = np.log(np.maximum(rough, [0, SMALLEST]))
+        self.bounds[graph.roots == FALSE] = -np.inf
 
-    def run(self, proofs: Provenance) -> Array:
+    def run(self, proofs: TopK) -> Array:
         """The roots take turns, and so do their two sides."""
         graph, bounds = self.graph, self.bounds
         if not np.isin(graph.kinds, (NOT, STORED)).any():
-            found = proofs.prepare(graph, self.inputs)(self.weights[None], log=True).values[0]
+            found = ProofEvaluator(proofs, graph)(self.weights[None], log=True).values[0]
             bounds[:, LOWER] = np.maximum(bounds[:, LOWER], found)
-        turns = deque(map(self._steps, range(len(graph.roots))))
+        turns = deque(map(self._steps, np.flatnonzero(graph.roots > TRUE).tolist()))
         with Progress("Tightening bounds", total=self.budget) as progress:
             while turns and self.work < self.budget:
                 if next(turns[0], False):
@@ -115,17 +114,18 @@ class _Refinement:
             kept, cost = sides.pop(side)
             self.work += overhead
             partial = _three_valued(graph, ranked[kept:], side)
-            compiled = Compiled(partial, self.inputs, min(MOST_WORK_RATIO * cost, self.budget - self.work))
+            compiled = compile_diagrams(simplified(partial), min(MOST_WORK_RATIO * cost, self.budget - self.work))
             self.work += compiled.work
             if compiled.finished[0]:
-                value = compiled(self.weights[None], log=True).values[0, 0]
+                evaluator = CircuitEvaluator(to_circuit(compiled, len(self.weights)))
+                value = evaluator(self.weights[None], log=True).values[0, 0]
                 if kept >= len(ranked):
                     self.bounds[root] = value
                     return
                 better: Callable[[float, float], float] = max if side == LOWER else min
                 self.bounds[root, side] = better(self.bounds[root, side], value)
                 # Where the cost climbs steeply, smaller steps leave less of the budget unused.
-                growth = GROWTH / max(1.0, math.log(max(compiled.work, cost) / cost)) if compiled.possible[0] else 1.0
+                growth = GROWTH / max(1.0, math.log(max(compiled.work, cost) / cost)) if evaluator.possible[0] else 1.0
                 sides[side] = math.ceil(kept * (1 + growth)), max(cost, compiled.work)
             elif MOST_WORK_RATIO * cost > self.budget - self.work + compiled.work:
                 self.work = self.budget  # A larger budget might have finished this step, so no later one may count.

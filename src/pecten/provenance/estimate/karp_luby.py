@@ -8,12 +8,15 @@ from pecten.counting.approximate.karp_luby import karp_luby
 from pecten.errors import data_error
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import UsedInputs
-from pecten.graph.nodes import NOT
+from pecten.graph.nodes import NOT, OR
+from pecten.graph.recording import Extension
 from pecten.provenance.base import FIXED, Draws, Effort, Evaluation, Evaluator, Evidence, Provenance
-from pecten.provenance.exact.evidence import Posterior, Question
+from pecten.provenance.exact.evidence import Conditioned, Posterior, Question
 from pecten.provenance.proofs.top_k import TopK
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
+
+USUAL_EPSILON, USUAL_DELTA = 0.02, 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,31 +27,45 @@ class KarpLuby(Provenance):
     def with_effort(self, effort: Effort) -> Provenance:
         return replace(self, effort=effort)
 
-    def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
-        return self._estimator(graph, inputs, self.effort.epsilon, self.effort.delta)
+    @property
+    def _tolerance(self) -> tuple[float, float]:
+        return self.effort.epsilon or USUAL_EPSILON, self.effort.delta or USUAL_DELTA
 
-    def prepare_given(self, graph: Graph, inputs: UsedInputs, evidence: Evidence) -> Evaluator:
+    def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
+        return self._estimator(graph, inputs, *self._tolerance)
+
+    def prepare_for(
+        self, graph: Graph, inputs: UsedInputs, samples: Array | None, evidence: Evidence | None
+    ) -> Evaluator:
         """Two estimates within ε / (2 + ε) have a ratio within ε."""
-        question, epsilon = Question.of(graph, inputs, evidence), self.effort.epsilon
-        joint = self._estimator(question.graph, inputs, epsilon / (2 + epsilon), self.effort.delta / 2)
-        return Posterior(question, joint)
+        if evidence is None:
+            return self.prepare(graph, inputs)
+        question, (epsilon, delta) = Question.of(graph, samples, evidence), self._tolerance
+        extension, (queries, conditions) = (
+            Extension(question.queries.graph),
+            question.queries.graph.roots.reshape(2, -1),
+        )
+        joint = extension.under(extension.gates(OR, queries, conditions), conditions)
+        return Conditioned(question, Posterior(self._estimator(joint, inputs, epsilon / (2 + epsilon), delta / 2)))
 
     def _estimator(self, graph: Graph, inputs: UsedInputs, epsilon: float, delta: float) -> Evaluator:
         if (graph.kinds[graph.left[graph.kinds[graph.heads] == NOT]] < 0).any():
             message = f"`{self.name}` cannot estimate what negates or aggregates a derived, uncertain relation"
             raise data_error("provenance", message, "use `auto`, `exact` or `bounds`")
-        method = f"Karp-Luby estimate (ε = {self.effort.epsilon:g}, δ = {self.effort.delta:g})"
+        method = "Karp-Luby estimate (ε = {:g}, δ = {:g})".format(*self._tolerance)
+
+        nodes, places = np.unique(graph.roots, return_inverse=True)
 
         def evaluate(weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
-            random, logs = np.random.default_rng(draws.seed), np.empty((len(weights), len(graph.roots)))
-            found = self.proofs.proofs(graph, weights)
+            random, logs = np.random.default_rng(draws.seed), np.empty((len(weights), len(nodes)))
+            found = self.proofs.proofs(graph.with_roots(nodes), weights)
             with Progress("Estimating", total=logs.size) as progress:
                 for done, (sample, root) in enumerate(np.ndindex(logs.shape)):
                     formula = _formula(found[sample][root], inputs, weights[sample])
                     logs[sample, root] = karp_luby(*formula, epsilon, delta, random).log()
                     progress.update(done)
             kept = np.array([[bool(proofs) for proofs in row] for row in found], np.bool_)
-            return Evaluation(logs if log else np.exp(logs), kept, method=method)
+            return Evaluation((logs if log else np.exp(logs))[:, places], kept[:, places], method=method)
 
         return evaluate
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from pecten.graph.cycles import without_cycles
 from pecten.graph.graph import Graph
-from pecten.graph.inputs import UsedInputs
 from pecten.graph.nodes import NOT, STORED, TRUE
 from pecten.runtime.jit import Array, kernel
 
@@ -16,30 +15,20 @@ SMALLEST = 1e-300
 SIDE_SHARE = 0.25
 
 
-def rough_bounds(graph: Graph, inputs: UsedInputs, weights: Array) -> Array:
+def rough_bounds(graph: Graph, weights: Array) -> Array:
     """Sound (lower, upper) for each root, from the probabilities of its children alone."""
-    lone = np.bincount(inputs.groups, minlength=len(inputs))[inputs.groups] == 1
-    gates = graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends
-    return _intervals(*gates, weights.clip(0), lone, inputs.free, inputs.groups)[graph.roots]
+    lone = np.bincount(graph.groups, minlength=len(graph.groups))[graph.groups] == 1
+    return _intervals(graph, weights.clip(0), lone)[graph.roots]
 
 
 @kernel
-def _intervals(
-    kinds: Array,
-    starts: Array,
-    left: Array,
-    right: Array,
-    cycle_ends: Array,
-    weights: Array,
-    lone: Array,
-    free: Array,
-    groups: Array,
-) -> Array:
+def _intervals(graph: Graph, weights: Array, lone: Array) -> Array:
     """Fréchet's inequalities, or Harris's for increasing events of independent facts, which never exclude each other.
 
     Nodes whose signatures share no bit share no group, and are independent. Each sweep through a cycle starts
     from sound bounds, and so ends with sound ones.
     """
+    kinds, starts, left, right, cycle_ends, _, groups, free = graph
     bounds, increasing = np.zeros((len(kinds), 2)), np.zeros(len(kinds), np.int32)
     signatures = np.zeros((len(kinds), SIGNATURE_WORDS), np.int64)
     bounds[TRUE, 0] = bounds[TRUE, 1] = increasing[TRUE] = 1

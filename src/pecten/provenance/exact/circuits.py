@@ -1,41 +1,17 @@
-"""A derivation graph as a circuit, and that circuit's values."""
-
-from functools import cached_property
+"""The values of a compiled graph, and their gradients."""
 
 import numpy as np
 
-from pecten.counting.bdd.compiler import compile_network
-from pecten.counting.bdd.export import ChoiceCircuit, to_circuit
-from pecten.counting.bdd.network import Network
+from pecten.counting.circuit import FALSE
+from pecten.counting.circuit.choices import ChoiceCircuit
 from pecten.counting.circuit.wide import Wide
-from pecten.graph.graph import Graph
-from pecten.graph.inputs import UsedInputs
-from pecten.graph.nodes import FALSE
-from pecten.graph.simplification import simplified
 from pecten.provenance.base import EXACT, FIXED, UNDERFLOW, Draws, Evaluation
 from pecten.runtime.jit import Array
 
 
-def network_of(graph: Graph, inputs: UsedInputs) -> Network:
-    """The kinds of a graph are those of a network, where STORED is SATISFIABLE."""
-    gates = graph.kinds, graph.starts, graph.left, graph.right, graph.cycle_ends
-    return Network(*gates, graph.roots, inputs.groups, inputs.free)
-
-
-class Compiled:
-    """An evaluator of exact probabilities. The roots that are not `finished` within the budget evaluate to 0."""
-
-    def __init__(self, graph: Graph, inputs: UsedInputs, budget: int) -> None:
-        self._groups = inputs.groups
-        self._diagrams = compile_network(network_of(simplified(graph), inputs), budget)
-        self.finished, self.possible = self._diagrams.finished, self._diagrams.roots != FALSE
-        self.work, self.out_of_memory = self._diagrams.work, self._diagrams.out_of_memory
-
-    @cached_property
-    def choices(self) -> ChoiceCircuit:
-        choices = to_circuit(self._diagrams, len(self._groups))
-        del self._diagrams
-        return choices
+class CircuitEvaluator:
+    def __init__(self, choices: ChoiceCircuit) -> None:
+        self.choices, self.possible = choices, choices.circuit.roots != FALSE
 
     def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
         choices, circuit = self.choices, self.choices.circuit
@@ -43,15 +19,17 @@ class Compiled:
         found = circuit.values(leaves)
         values, wide = np.minimum(np.maximum(found, 0.0), 1.0), None
         if log and found[self.possible].min(initial=1.0) < UNDERFLOW:
-            wide = circuit.wide_values(np.maximum(leaves, 0.0, out=leaves))
-            values = np.minimum(wide.log(), 0.0)
+            np.maximum(leaves[:-1], 0.0, out=leaves[:-1])
+            wide = circuit.wide_values(leaves)
+            values = np.where(wide.mantissa > 0, np.minimum(wide.log(), 0.0), -np.inf)
         elif log:
             with np.errstate(divide="ignore"):
                 values = np.log(values)
 
         def backward(seeds: Array) -> Array:
             if wide is not None:
-                return choices.pull_back(weights, circuit.wide_gradient(leaves, Wide.of(seeds.T) / wide)[1].floats())
+                by_leaves = circuit.wide_gradient(leaves, Wide.of(seeds.T) / wide)[1].floats()
+                return choices.pull_back(weights, by_leaves.clip(-_LARGEST, _LARGEST))
             scaled = seeds.T / np.where(found > 0, found, np.inf) if log else seeds.T
             return choices.pull_back(weights, circuit.gradient(leaves, scaled)[1])
 
@@ -62,7 +40,10 @@ class Compiled:
         if weights.min(initial=0.0) >= 0:
             return self.possible[None].repeat(len(weights), axis=0)
         leaves = self.choices.leaves(weights)
-        leaves[: weights.shape[1]], leaves[weights.shape[1] :] = weights.T >= 0, 1.0
+        leaves[: weights.shape[1]], leaves[weights.shape[1] :], leaves[-1] = weights.T >= 0, 1.0, 0.0
         # This counts products. One that overflowed and then met a 0 is in doubt.
         counts = self.choices.circuit.values(leaves)
         return (self.choices.circuit.wide_values(leaves).mantissa if np.isnan(counts).any() else counts).T > 0
+
+
+_LARGEST = 1e305  # So that a difference of two derivatives is a number.

@@ -1,4 +1,4 @@
-"""The provenances of possible worlds: exact within a budget, and honest beyond it."""
+"""The provenances of possible worlds: by structure, by compilation within a budget, and honestly beyond it."""
 
 import enum
 from dataclasses import dataclass, field, replace
@@ -7,17 +7,25 @@ from typing import Any
 import numpy as np
 
 from pecten.counting.bdd.compiler import LINEAR_WORK
-from pecten.errors import Diagnostic, LimitError, limit_error, warn
+from pecten.counting.graphs.choice import Allowance
+from pecten.errors import LimitError, limit_error
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import UsedInputs
-from pecten.provenance.base import FIXED, Draws, Effort, Evaluation, Evaluator, Evidence, Provenance
-from pecten.provenance.estimate.bounds import bounding
-from pecten.provenance.exact.circuits import Compiled
-from pecten.provenance.exact.evidence import Posterior, Question
+from pecten.provenance.base import EXACT, FIXED, Draws, Effort, Evaluation, Evaluator, Evidence, Provenance
+from pecten.provenance.exact.circuits import CircuitEvaluator
+from pecten.provenance.exact.compilation import CircuitCache, compile_queries
+from pecten.provenance.exact.evidence import Conditioned, Queries, Question
+from pecten.provenance.exact.pieces import Piece, joined
 from pecten.provenance.proofs.top_k import TopK
 from pecten.runtime.jit import Array
 
 RAISE_BUDGET = "raise the budget with `set_budget` or `--budget`"
+BUDGET_IN_EACH_STEP = 400_000  # For a graph that may be new in every step, where an estimate can stand in.
+BUDGET_FOR_DISCARDING = 200_000
+# A layer that can estimate takes no circuit that costs far more than the estimate would in every step. Estimates of
+# small probabilities are the weaker ones, so it takes a larger circuit where logarithms or evidence call for those.
+EDGES_FOR_EACH_NODE = 32
+MOST_EDGES, MOST_EDGES_IF_RARE = 1 << 18, 1 << 22
 
 
 class Beyond(enum.Enum):
@@ -25,86 +33,92 @@ class Beyond(enum.Enum):
 
     ERROR = enum.auto()
     BOUNDS = enum.auto()
-    PROOFS = enum.auto()
-
-
-@dataclass(frozen=True)
-class Approximation:
-    """An evaluator that stands in for the exact one, and says so."""
-
-    evaluator: Evaluator
-    method: str
-
-    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
-        return replace(self.evaluator(weights, gradient, log), method=self.method)
+    ESTIMATE = enum.auto()
+    KEEP = enum.auto()  # The tuple exists, and its tag is not read.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Exact(Provenance):
     beyond: Beyond
-    proofs: TopK
-    usual_budget: int  # On top of work in proportion to the graph.
-    budget: int | None = None
-    always_pairs: bool = False
-    failures: list[int] | None = field(default=None, compare=False)  # The budgets that failed, if they are kept.
+    proofs: TopK  # What bounds start from.
+    usual_budget: int  # On top of work in proportion to the part that is compiled.
+    effort: Effort = field(default_factory=Effort)
+    cache: CircuitCache | None = field(default=None, compare=False)
+    in_layer: bool = False
+    keeps_graph: bool = False
+    log: bool = False
 
     def with_effort(self, effort: Effort) -> Provenance:
-        return self if effort.budget is None else replace(self, budget=effort.budget)
+        return replace(self, effort=effort)
 
-    def for_training(self) -> Provenance:
-        return replace(self, failures=[])
+    def for_layer(self, keeps_graph: bool, log: bool) -> Provenance:
+        budget = self.usual_budget
+        if self.beyond is Beyond.ESTIMATE and not keeps_graph:
+            budget = min(budget, BUDGET_IN_EACH_STEP)
+        return replace(self, usual_budget=budget, in_layer=True, keeps_graph=keeps_graph, log=log)
 
-    def budget_for(self, graph: Graph) -> int:
-        linear = LINEAR_WORK * (len(graph.kinds) + len(graph.left))
-        return self.usual_budget + linear if self.budget is None else self.budget
+    def for_discarding(self) -> Provenance:
+        return replace(self, beyond=Beyond.KEEP, usual_budget=BUDGET_FOR_DISCARDING, effort=Effort())
 
-    def compile(self, graph: Graph, inputs: UsedInputs) -> Compiled:
-        """Every root, or an error."""
-        compiled = Compiled(graph, inputs, self.budget_for(graph))
-        if not compiled.finished.all():
-            raise self._too_large(graph, compiled)
-        return compiled
+    def _allowance(self, size: int, has_evidence: bool = False) -> Allowance:
+        """For a part of `size` nodes and derivations."""
+        budget, most_edges = self.effort.budget, np.inf
+        if budget is None:
+            budget = self.usual_budget + LINEAR_WORK * size
+            if self.in_layer and self.beyond is Beyond.ESTIMATE:
+                most_edges = EDGES_FOR_EACH_NODE * size + (
+                    MOST_EDGES_IF_RARE if self.log or has_evidence else MOST_EDGES
+                )
+        return Allowance(budget, most_edges, self.keeps_graph, patient=self.beyond is Beyond.ERROR)
+
+    def compile(self, graph: Graph) -> CircuitEvaluator:
+        """One circuit without negative weights for the graph's one root, or an error."""
+        if (evaluator := single_circuit(graph, self._allowance(graph.size))) is None:
+            raise self._too_large(graph)
+        return evaluator
 
     def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
-        return self._prepare(graph, inputs, None)
+        return self.prepare_for(graph, inputs, None, None)
 
-    def prepare_given(self, graph: Graph, inputs: UsedInputs, evidence: Evidence) -> Evaluator:
-        question = Question.of(graph, inputs, evidence)
-        return self._prepare(question.graph, inputs, question)
+    def prepare_for(
+        self, graph: Graph, inputs: UsedInputs, samples: Array | None, evidence: Evidence | None
+    ) -> Evaluator:
+        question = None if evidence is None else Question.of(graph, samples, evidence)
+        queries = Queries(graph, samples=samples) if question is None else question.queries
+        known_weights = None if self.differentiable else inputs.weights
+        pieces, unfinished, simpler = compile_queries(
+            queries, lambda size: self._allowance(size, queries.has_evidence), known_weights, self.cache
+        )
+        if question is not None:  # Observations that bear on no query need not be checked at any price.
+            unfinished = unfinished[unfinished < question.asked]
+        if len(unfinished):
+            pieces += self._stand_ins(simpler.only(unfinished), unfinished)
+        evaluator = joined(pieces, queries.count, pairs=self.beyond is Beyond.BOUNDS)
+        return evaluator if question is None else Conditioned(question, evaluator)
 
-    def _prepare(self, graph: Graph, inputs: UsedInputs, question: Question | None) -> Evaluator:
-        evaluator: Evaluator
-        if self.failures:
-            evaluator = self._by_proofs(graph, inputs)
-        else:
-            budget = self.budget_for(graph)
-            evaluator = compiled = Compiled(graph, inputs, budget)
-            if not compiled.finished.all() and not self.differentiable:
-                from pecten.provenance.exact.marginals import (
-                    by_counter,  # It takes long to import, and is seldom needed.
-                )
+    def _stand_ins(self, queries: Queries, numbers: Array) -> list[Piece]:
+        """For the `queries` that were not compiled, which have these `numbers` among all."""
+        if self.beyond is Beyond.ERROR:
+            raise self._too_large(queries.graph)
+        if self.beyond is Beyond.KEEP:
+            return [Piece(_Kept(queries.count), numbers[None])]
+        if self.beyond is Beyond.BOUNDS:
+            from pecten.provenance.estimate.bounds import Bounds
 
-                if counted := by_counter(graph, inputs, question, budget):
-                    return replace(counted, as_pairs=self.always_pairs)
-            if self.beyond is Beyond.ERROR and not compiled.finished.all():
-                raise self._too_large(graph, compiled)
-            if self.always_pairs or (self.beyond is Beyond.BOUNDS and not compiled.finished.all()):
-                return bounding(graph, inputs, compiled, budget // 2, self.proofs, question)
-            if not compiled.finished.all():
-                message = f"{_shortfall(budget, compiled)}, so `{self.name}` uses the top-{self.proofs.k} proofs"
-                warn(Diagnostic("approximate", message, None, f"{RAISE_BUDGET}, or name `{self.proofs.name}`"))
-                if self.failures is not None:
-                    self.failures.append(budget)
-                evaluator = self._by_proofs(graph, inputs)
-        return evaluator if question is None else Posterior(question, evaluator)
+            return [Piece(Bounds(queries, self._allowance(queries.graph.size).budget // 2, self.proofs), numbers[None])]
+        if queries.graph.free[queries.graph.kinds[queries.graph.kinds >= 0]].any():
+            message = "exact inference passed its budget, and a choice that has no probabilities cannot be estimated"
+            raise limit_error("budget", message, f"{RAISE_BUDGET}, or approximate with `bounds` or `topkproofs`")
+        from pecten.provenance.estimate.samples import estimated_pieces
 
-    def _by_proofs(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
-        return Approximation(self.proofs.prepare(graph, inputs), f"top-{self.proofs.k} proofs")
+        return estimated_pieces(queries, numbers, self.effort, self.differentiable)
 
-    def _too_large(self, graph: Graph, compiled: Compiled) -> LimitError:
-        others = "`diffauto` or `difftopkproofs`" if self.differentiable else "`bounds`, `karpluby` or `topkproofs`"
-        hint = f"{'' if compiled.out_of_memory else RAISE_BUDGET + ', or '}approximate with {others}"
-        return limit_error("budget", _shortfall(self.budget_for(graph), compiled), hint)
+    def _too_large(self, graph: Graph) -> LimitError:
+        others = "`diffauto` or `difftopkproofs`" if self.differentiable else "`auto`, `bounds` or `topkproofs`"
+        message = f"exact inference needs more than its budget of {self._allowance(graph.size).budget:,} steps"
+        return limit_error(
+            "budget", f"{message}, or more memory than is left", f"{RAISE_BUDGET}, or approximate with {others}"
+        )
 
     def recover(self, values: Array) -> list[Any]:
         return values.tolist() if values.ndim == 1 else list(map(tuple, values.tolist()))
@@ -120,6 +134,20 @@ class Exact(Provenance):
         return f"[{text(tag[0])}, {text(tag[1])}]" if isinstance(tag, tuple) else text(tag)
 
 
-def _shortfall(budget: int, compiled: Compiled) -> str:
-    limit = "the memory that is left" if compiled.out_of_memory else f"its budget of {budget:,} steps"
-    return f"exact inference needs more than {limit}"
+@dataclass(frozen=True)
+class _Kept:
+    roots: int
+
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
+        shape = (len(weights), self.roots)
+        return Evaluation(np.ones(shape), np.ones(shape, np.bool_), method=EXACT)
+
+
+def single_circuit(graph: Graph, allowed: Allowance) -> CircuitEvaluator | None:
+    """For a graph with one root: a circuit over all its variables from which worlds can be drawn, if one is found."""
+    pieces, _, _ = compile_queries(Queries(graph), lambda _: allowed._replace(subtracts=False))
+    if not pieces:
+        return None
+    [(evaluator, _, variables)] = pieces
+    assert isinstance(evaluator, CircuitEvaluator)
+    return evaluator if variables is None else CircuitEvaluator(evaluator.choices.over(variables[0], len(graph.groups)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pecten.counting.bdd.export import ROUNDING, ChoiceCircuit
+from pecten.counting.circuit.choices import ROUNDING, ChoiceCircuit
 from pecten.graph.inputs import UsedInputs
 from pecten.runtime.jit import Array, kernel
 
@@ -27,7 +27,7 @@ class Worlds:
         best = self.nothing.copy()
         np.maximum.at(best, self.groups, self.weights)
         others = _best_of_rests(self.rests, self.groups, self.weights, self.nothing, self.members)
-        relative = np.concatenate([self.weights / best[self.groups], others / best[self.groups[self.rests[:, 0]]]])
+        relative = np.concatenate([self.weights / best[self.groups], others / best[self.groups[self.rests[:, 0]]], [0]])
         return self._completed(self.circuit.best(relative)[1][None], np.full((1, len(self.groups)), -1.0))[0]
 
     def log_prior(self, world: Array, decided: Array) -> float:

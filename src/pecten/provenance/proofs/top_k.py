@@ -5,7 +5,7 @@ from operator import ge
 
 import numpy as np
 
-from pecten.counting.bdd.export import ROUNDING
+from pecten.counting.circuit.choices import ROUNDING
 from pecten.errors import limit_error
 from pecten.graph.cycles import uses_within_cycles
 from pecten.graph.graph import Graph

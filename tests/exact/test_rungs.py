@@ -1,20 +1,13 @@
-"""What diagrams cannot compile within the budget goes to the model counter."""
-
-import contextlib
+"""Each rung of exact inference on whole programs, against the world enumerator."""
 
 import numpy as np
 import pytest
 
 import pecten
 from tests.exact.helpers import context, tags
+from tests.exact.rungs import RUNGS, only
 from tests.exact.test_generated import cases, observations, posterior
 from tests.oracles.running import assert_same
-
-
-@pytest.fixture
-def counter_alone(monkeypatch):
-    """With it, a budget of 0 stops the diagrams and not the counter."""
-    monkeypatch.setattr("pecten.provenance.exact.marginals.STEPS_PER_CHECK", 0)
 
 
 def test_every_state_of_a_long_hidden_markov_model_is_exact():
@@ -39,22 +32,22 @@ def test_every_state_of_a_long_hidden_markov_model_is_exact():
     assert found.method == "exact" and found.tags == pytest.approx(expected.ravel().tolist(), abs=1e-9)
 
 
-def test_the_counter_equals_the_possible_worlds(counter_alone):
-    counted = 0
-    for seed, (program, text, every) in enumerate(cases()[:40]):
-        observed, texts = observations(program, every, seed) if seed % 2 else ((), ())
-        expected, total = posterior(program, every, observed)
-        ctx = context(text, "exact", 0, texts)
-        for name in program.derived if total else ():
-            with contextlib.suppress(pecten.LimitError):  # A cycle.
-                found = tags(ctx, name)
-                assert_same({name: found}, expected, f"{text}\ngiven {texts}")
-                counted += any(0.001 < tag < 0.999 for tag in found.values())
-    assert counted > 5
+@pytest.mark.parametrize("rung", RUNGS)
+def test_a_rung_equals_the_possible_worlds(rung):
+    with only(rung) as finished:
+        for seed, (program, text, every) in enumerate(cases()[:40]):
+            observed, texts = observations(program, every, seed) if seed % 2 else ((), ())
+            expected, total = posterior(program, every, observed)
+            ctx = context(text, observe=texts)
+            for name in program.derived if total else ():
+                assert_same({name: tags(ctx, name)}, expected, f"{text}\ngiven {texts}")
+    assert sum(finished) > 10
 
 
-def test_the_counter_names_impossible_evidence(counter_alone):
+@pytest.mark.parametrize("rung", RUNGS)
+def test_a_rung_names_impossible_evidence(rung):
     text = "rel die = {0.1::1; 0.2::2; 0.7::3; 0.0::4} rel 0.5::rain()"
-    assert context(text, "exact", 0, ["not die(3)"]).relation("die").tags == pytest.approx([1 / 3, 2 / 3, 0, 0])
-    with pytest.raises(pecten.PectenError, match=r"observation `not die\(_\)` has"):
-        context(text, "exact", 0, ["rain()", "not die(_)"]).relation("rain")
+    with only(rung):
+        assert context(text, observe=["not die(3)"]).relation("die").tags == pytest.approx([1 / 3, 2 / 3, 0, 0])
+        with pytest.raises(pecten.PectenError, match=r"observation `not die\(_\)` has"):
+            context(text, observe=["rain()", "not die(_)"]).relation("rain")

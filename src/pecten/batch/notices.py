@@ -1,0 +1,42 @@
+"""What a layer says once about how it finds its probabilities."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pecten.errors import Diagnostic, warn
+from pecten.knowledge.mappings import InputMapping
+from pecten.provenance.base import ESTIMATE, SUM_ROUNDING, Provenance
+
+
+class Notices:
+    """Only the default provenance has any, since whoever names another has chosen it."""
+
+    def __init__(self, provenance: Provenance) -> None:
+        self._checks_inputs = self._checks_method = provenance.name == "diffauto"
+
+    def of_inputs(self, tensors: Mapping[str, Any], mappings: Mapping[str, InputMapping]) -> None:
+        if not self._checks_inputs:
+            return
+        self._checks_inputs = False
+        for name, tensor in tensors.items():
+            if _looks_exclusive(tensor, mappings[name]):
+                message = f"each row of the input `{name}` sums to 1, but its facts count as independent"
+                hint = (
+                    f"if only one in a row can hold, give its mapping `disjunctive_dim={mappings[name].dimension - 1}`"
+                )
+                warn(Diagnostic("independent-input", message, None, f"{hint}, which is also far faster"))
+
+    def of_method(self, method: str | None) -> None:
+        if self._checks_method and method == ESTIMATE:
+            self._checks_method = False
+            message = "exact inference would cost too much, so some of the layer's results are estimates"
+            hint = "`intervals` says how close they are; `set_accuracy` and `set_budget` trade time for accuracy"
+            warn(Diagnostic("approximate", message, None, hint))
+
+
+def _looks_exclusive(tensor: Any, mapping: InputMapping) -> bool:
+    if not mapping.shape or mapping.shape[-1] < 2 or mapping.groups() is not None:
+        return False
+    rows = tensor.reshape(-1, mapping.shape[-1])
+    is_uncertain = ((rows > 0) & (rows < 1)).any()
+    return bool(is_uncertain and (abs(rows.sum(1) - 1) < SUM_ROUNDING).all())

@@ -1,0 +1,42 @@
+"""Sends small programs to the compilers that only large ones would reach."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+
+from pecten.counting.graphs.choice import _Choice
+from pecten.provenance.exact.compilation import _Compilation
+
+BUDGET = 10**7
+RUNGS = {
+    "sweep": lambda choice: choice._by_sweep(BUDGET, is_short=True),
+    "elimination": lambda choice: choice._elimination.entries < BUDGET and choice._by_elimination(),
+    "search": lambda choice: choice._by_search(BUDGET),
+    "diagrams": lambda choice: choice._by_diagrams(BUDGET),
+}
+
+
+@contextlib.contextmanager
+def only(rung):
+    """Every part without a cycle goes to one compiler first. Yields a list of whether it finished each."""
+    finished, usual = [], _Choice._try_all
+
+    def try_all(choice):
+        RUNGS[rung](choice)
+        finished.append(choice._best.finished.all())
+        if not finished[-1]:
+            usual(choice)
+
+    by_structure = _Compilation._by_structure
+
+    def constants_by_structure(compilation):
+        with mock.patch("pecten.provenance.exact.compilation.Structure.solves", lambda _, nodes: np.less(nodes, 2)):
+            by_structure(compilation)
+
+    with (
+        mock.patch.object(_Choice, "_try_all", try_all),
+        mock.patch.object(_Compilation, "_by_structure", constants_by_structure),
+        mock.patch.object(_Compilation, "_by_small_diagrams"),
+    ):
+        yield finished
