@@ -84,11 +84,7 @@ class JaxModule:
     @property
     def intervals(self) -> Any:
         """As `Module.intervals`, for the latest evaluation. Axes from `vmap` are part of its batch."""
-        self.ctx.provenance_with(None, for_layer=True).check_intervals()
-        if not self._functions:
-            raise data_error("not-computed", "the layer has no intervals yet", "call it first")
-        function = next(reversed(self._functions.values()))
-        return function.by_output(function.intervals())
+        return next((each.intervals() for each in reversed(self._functions.values())), None)
 
     def __call__(self, **inputs: Any) -> Any:
         """Evaluate a batch. The result is an array, or a dictionary of them if there are several outputs."""
@@ -147,10 +143,10 @@ class _JaxFunction:
 
     def intervals(self) -> Any:
         jax.effects_barrier()
-        if self._intervals is None:
-            raise data_error("not-computed", "the layer has only been traced so far", "call it on arrays first")
+        if self._intervals is None or not self.grounder.provenance.gives_intervals:
+            return None
         parts, columns = self._intervals
-        return jnp.asarray(np.concatenate(list(map(intervals_of, parts)))[:, columns])
+        return self.by_output(jnp.asarray(np.concatenate(list(map(intervals_of, parts)))[:, columns]))
 
     def _values(self, gradient: bool, arrays: Sequence[Any]) -> Any:
         dtype = jnp.result_type(*arrays)

@@ -168,10 +168,10 @@ class Module(torch.nn.Module):
         """For the latest call: the result's shape with a last axis of (lower, upper), equal where it is exact.
 
         An estimate's interval holds the true value at least 99 times in 100. Under `log_prob` both ends are logarithms.
+        It is None before the first call, and under a provenance that makes no such promise.
         """
-        self.ctx.provenance_with(None, for_layer=True).check_intervals()
         if self._intervals is None:
-            raise data_error("not-computed", "the layer has no intervals yet", "call it first")
+            return None
         found, outputs = self._intervals.tensors(), self._intervals.outputs
         return found[0] if len(found) == 1 else {output.relation: each for output, each in zip(outputs, found)}
 

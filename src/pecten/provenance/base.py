@@ -150,11 +150,6 @@ class Provenance:
         hint = "use `auto`, `exact`, `estimate`, `bounds` or `karpluby`; for gradients, `diffauto` or `diffexact`"
         return data_error("provenance", f"`{self.name}` cannot condition on observations", hint)
 
-    def check_intervals(self) -> None:
-        if not self.gives_intervals:
-            hint = "use `auto`, `estimate` or `bounds`; for gradients, `diffauto` or `diffestimate`"
-            raise data_error("provenance", f"`{self.name}` gives no intervals", hint)
-
     def with_effort(self, effort: Effort) -> "Provenance":
         return self
 

@@ -49,10 +49,10 @@ def test_logarithms_add_a_flag(provenance, underflows):
     assert underflows == bool(watch.operations["frexp"] or watch.operations["log1p"])
 
 
-def test_evidence_adds_a_flag():
+def test_evidence_adds_a_flag_for_each_circuit():
     layer, x = adder("diffexact", 3, backend="torch"), meta(2, 3)
-    layer.ctx.observe("big()")
-    assert flags_in_a_step(lambda: layer(a=x, b=x), [x]) == 2
+    layer.ctx.observe("big()")  # Structure solves some sums, and diagrams the others.
+    assert flags_in_a_step(lambda: layer(a=x, b=x), [x]) == 3
 
 
 @pytest.mark.parametrize("logits", [False, True])

@@ -43,13 +43,14 @@ class Relation:
         return None if self._tags is None else self._tags.method
 
     @property
-    def intervals(self) -> Array:
+    def intervals(self) -> Any:
         """[tuples, 2]: a lower and an upper end for each probability, which are equal where it is exact.
 
-        An estimate's interval holds the true probability at least 99 times in 100.
+        An estimate's interval holds the true probability at least 99 times in 100. It is None under a provenance
+        that makes no such promise, such as `topkproofs`.
         """
-        self.provenance.check_intervals()
-        assert self._tags is not None
+        if self._tags is None or not self.provenance.gives_intervals:
+            return None
         if self._tags.intervals is not None:
             return self._tags.intervals()
         values = self._tags.values
