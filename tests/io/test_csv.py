@@ -158,7 +158,7 @@ def test_far_dates():
         ("a;1,5\nb;2,5\n", "String, f32", [("a", 1.5), ("b", 2.5)]),
         ("1,2;3\n", "i32, String", [(1, "2;3")]),
         ("Doe, J;Rome\n", "String, String", [("Doe, J", "Rome")]),
-        ("a,b\tc\n", "String, String", [("a,b", "c")]),
+        ("a,b\tc\n", "String, String", [("a", "b\tc")]),
         ("a b;c\n", "String", [("a b;c",)]),
     ],
 )
@@ -175,6 +175,11 @@ def test_data_that_spells_the_declared_names_is_not_lost():
     assert rows("from,to\na,b\nb,c\n", types) == [("a", "b"), ("b", "c")]
     assert "header=false" in errors_of(program("a,b\nb,c\n", types, ""))[0].hint
     assert rows("0.5,a,b\n", types, ", has_probability=true") == [("a", "b")]
+
+
+def test_probabilities_do_not_stand_in_for_a_missing_column():
+    types = "type r(parent: String, child: String)"
+    assert "too few columns" in errors_of(program("probability,child\n0.5,kid\n", types, ""))[0].message
 
 
 def test_souffle_facts_have_no_quotes_and_no_header():

@@ -39,6 +39,13 @@ def strings(texts: list[str]) -> Any:
     )
 
 
+def arrow_copy(data: bytes | memoryview) -> Any:
+    """The bytes in Arrow's own memory. Its threads let go of Python's so late that they can abort a process's exit."""
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+    return buffer
+
+
 def as_text(column: Any) -> Any:
     """A column of any plain type as Arrow strings. Raises BadValue."""
     try:

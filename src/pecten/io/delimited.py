@@ -14,6 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from pecten.errors import DataError, data_error, plural
 from pecten.io import dialects
+from pecten.io.cells import arrow_copy, strings
 from pecten.io.columns import flags_of
 from pecten.io.dialects import Dialect, OpenQuote, RowShape, TextRow
 from pecten.io.matching import folded, is_number
@@ -25,8 +26,7 @@ from pecten.runtime.reading import check_utf8
 BLOCK_BYTES = 2 << 20
 _STATED_DELIMITER = re.compile(rb'"?sep=([\t -!#-~])"?\r?\n')  # Excel's.
 _INDEX_NAME = re.compile(r"(unnamed:_\d+)?")
-# Built from buffers, since `pa.scalar` would import pandas.
-_EMPTY = pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(bytes(8)), pa.py_buffer(b"")])[0]
+_EMPTY = strings([""])[0]
 
 
 class DelimitedText(SourceTable):
@@ -133,7 +133,8 @@ class DelimitedText(SourceTable):
         names = list(map(str, range(self._cells)))
         if not re.compile(rb"[^\r\n]").search(self._data, self._start):
             return pa.table([pa.chunked_array([], pa.string()) for _ in names], names)
-        body, (delimiter, quoted) = pa.py_buffer(self._data)[self._start :], self.dialect
+        delimiter, quoted = self.dialect
+        body = arrow_copy(memoryview(self._data)[self._start :])
 
         def parse(block_bytes: int, handler: Any) -> Any:
             return arrow_csv.read_csv(
@@ -157,9 +158,11 @@ class DelimitedText(SourceTable):
         try:
             return parse(BLOCK_BYTES, None)
         except pa.ArrowInvalid:  # Blank rows of another width, a row longer than a block, or a fault.
-            blank = delimiter + " \t" + ('"' if quoted else "")
+            marks = str.maketrans("", "", delimiter + '"' if quoted else delimiter)
         try:
-            return parse(min(len(body) + 1, 1 << 30), lambda row: "error" if row.text.strip(blank) else "skip")
+            return parse(
+                min(len(body) + 1, 1 << 30), lambda row: "error" if row.text.translate(marks).strip() else "skip"
+            )
         except pa.ArrowInvalid as error:
             self._find_fault()
             raise data_error("bad-table", f"{self.origin}: {error}", "save it again as CSV UTF-8") from None

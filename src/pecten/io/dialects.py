@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pecten.io.matching import is_number
 
-DELIMITERS = "\t,;| "  # Of two that fit a file equally well, the earlier is taken.
+DELIMITERS = "\t,;| "  # Of two that fit equally well, the usual one for the file's name is taken, or else the earlier.
 HEAD_ROWS = 50
 HEAD_BYTES = 1 << 18
 
@@ -106,7 +107,7 @@ def delimiter_of(data: bytes, start: int, suffix: str, shape: RowShape, header: 
     if candidates == [usual] or suffix == ".facts":
         return usual
     heads = {each: head_of(sample, 0, 1, dialect_of(sample, 0, suffix, each)) for each in candidates}
-    for delimiter in sorted(candidates, key=lambda each: each != usual):
+    for delimiter in candidates:
         if header is not False and named_header(heads[delimiter], shape, bool(header)):
             return delimiter
     if shape.width <= 1:
@@ -115,17 +116,21 @@ def delimiter_of(data: bytes, start: int, suffix: str, shape: RowShape, header: 
     def fitting(delimiter: str) -> list[TextRow]:
         return [row for row in heads[delimiter] if row.width <= shape.width <= len(row.cells)]
 
-    most = max(len(fitting(each)) for each in candidates)
+    def typed_share(delimiter: str) -> float:
+        return sum(shape.is_row(row.cells) for row in fitting(delimiter)) / len(heads[delimiter])
+
+    shares = {each: len(fitting(each)) / max(1, len(heads[each])) for each in candidates}
+    most = max(shares.values())
     if not most:
         return max(candidates, key=lambda each: (_usual_width(heads[each]) > 1, each != " ", _usual_width(heads[each])))
-    best = [each for each in candidates if len(fitting(each)) == most]
+    best = [each for each in candidates if shares[each] == most]
     if len(best) == 1:
         return best[0]
     # Commas that only stand between digits or before a blank are more likely decimal marks or prose.
     commas_are_text = ";" in best and not re.search(rb",(?! )(?:(?<!\d,)|(?!\d))", sample)
     return max(
         best,
-        key=lambda each: (sum(shape.is_row(row.cells) for row in fitting(each)), not (each == "," and commas_are_text)),
+        key=lambda each: (typed_share(each), not (each == "," and commas_are_text)),
     )
 
 
@@ -135,7 +140,7 @@ def _sample(data: bytes, start: int) -> bytes:
 
 def _candidates(sample: bytes, suffix: str, usual: str) -> list[str]:
     """Blanks are common within text, so they are no delimiter where every line shows another."""
-    found = [each for each in DELIMITERS if each == usual or each.encode() in sample]
+    found = [usual, *(each for each in DELIMITERS if each != usual and each.encode() in sample)]
     lines = [line for line in sample.splitlines()[:HEAD_ROWS] if line.strip()]
     rivals = DELIMITERS[:-1] if suffix == ".csv" else "\t"
     if " " in found and any(all(rival.encode() in line for line in lines) for rival in rivals):
@@ -179,9 +184,10 @@ def dialect_of(data: bytes, start: int, suffix: str, delimiter: str) -> Dialect:
 
 
 def _first_row_is_quoted(data: bytes, start: int, delimiter: str) -> bool:
-    first = data[start : start + HEAD_BYTES].lstrip().splitlines()[:1]
-    number = r"[-+.\deE]*"
-    return bool(first) and b'"' in first[0] and _consists_of(f"{_QUOTED}|{number}", first[0], 0, delimiter)
+    """Whether it has text, and all of that within quotes."""
+    number, gap = r"[-+.\deE]*", rf"\x{ord(delimiter):02x}"
+    row = rf"(?:{number}{gap})*{_QUOTED}(?:{gap}(?:{_QUOTED}|{number}))*"
+    return _matches(rf"^\s*{row} *(?:[\r\n]|$)", data, start)
 
 
 def quotes_are_closed(data: bytes, start: int, delimiter: str) -> bool:
@@ -191,9 +197,13 @@ def quotes_are_closed(data: bytes, start: int, delimiter: str) -> bool:
 
 
 def _consists_of(cell: str, data: bytes, start: int, delimiter: str) -> bool:
-    offsets = pa.py_buffer(b"".join(end.to_bytes(8, "little") for end in (start, len(data))))
+    return _matches(rf"^(?:{cell})?(?:[\x{ord(delimiter):02x}\r\n](?:{cell})?)*$", data, start)
+
+
+def _matches(pattern: str, data: bytes, start: int) -> bool:
+    """Arrow's RE2 goes through a whole file many times faster than Python's `re`."""
+    offsets = pa.py_buffer(np.array([start, len(data)], np.int64))
     text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
-    pattern = rf"^(?:{cell})?(?:[\x{ord(delimiter):02x}\r\n](?:{cell})?)*$"
     return pc.match_substring_regex(text, pattern)[0].as_py()
 
 

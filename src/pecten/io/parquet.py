@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from pecten.errors import data_error
+from pecten.io.cells import arrow_copy
 from pecten.io.frames import arrow_table
 from pecten.io.source import SourceTable
 from pecten.runtime.reading import SizeLimit, read_whole
@@ -91,11 +92,12 @@ def _first_row(path: str | Path) -> Any:
 
 def _read(data: bytes) -> Any:
     """Arrow reads an INT96 timestamp in nanoseconds, which wrap outside the years 1678 to 2261."""
-    file = parquet.ParquetFile(pa.BufferReader(data))
+    buffer = arrow_copy(data)
+    file = parquet.ParquetFile(pa.BufferReader(buffer))
     table = file.read()
     names = [column.path for column in file.schema if column.physical_type == "INT96"]
     for name in (name for name in names if table.column_names.count(name) == 1):
-        coarse = parquet.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us").read([name])[0]
+        coarse = parquet.ParquetFile(pa.BufferReader(buffer), coerce_int96_timestamp_unit="us").read([name])[0]
         if np.abs(coarse.drop_null().cast(pa.int64()).to_numpy()).max(initial=0) >= 2**63 // 1000:
             table = table.set_column(table.column_names.index(name), name, coarse)
     return table

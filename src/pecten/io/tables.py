@@ -112,7 +112,9 @@ class _FileReader:
             return True
         # The names that results are written under, and any others beside a column of tags.
         printed = [folded(name or f"column_{place}") for place, name in enumerate(self.declared)]
-        return names == printed or (len(names) == len(printed) + 1 and any(map(matching.is_tag_name, names)))
+        if names == printed or (len(names) == len(printed) + 1 and any(map(matching.is_tag_name, names))):
+            return True
+        return names[0] == "probability" and not set(names).isdisjoint(printed)
 
     def _is_row(self, row: list[str]) -> bool:
         if self.file.named_columns:
@@ -149,6 +151,8 @@ class _FileReader:
         if isinstance(table, DelimitedText):
             self._check_header(table)
             _check_blanks(table, places, kinds)
+        if self.file.has_probability is None and not self.file.named_columns:
+            self._check_for_missing_column(table, places)
         weights = self._tags(table, tag, provenance)
         columns = [self._words(table, place, kind) for place, kind in zip(places, kinds)]
         if self.file.keys is None:
@@ -167,6 +171,14 @@ class _FileReader:
         if any(pc.any(pc.is_in(column, cells.strings(text.names))).as_py() for column in text.columns):
             message = f"{text.origin}, line {text.header.line}: this row has the declared names, but they are data too"
             raise data_error("bad-table", message, "add `header=true` if it is a header, and `header=false` if not")
+
+    def _check_for_missing_column(self, table: SourceTable, places: list[int]) -> None:
+        """In a file that lacks a column, the tags would otherwise fill a column of text."""
+        for place, kind, name in zip(places, self.kinds, self.declared):
+            is_stray = folded(table.names[place]) == "probability" != folded(name or "")
+            if is_stray and kind.bit & t.TEXT and matching.is_number(str(table.first_value(place))):
+                message = f"{table.names_at}: beside the probabilities, there are too few columns for `{self.relation}`"
+                raise data_error("bad-table", message, "add the one that is missing, or `has_probability=false`")
 
     def _tags(self, table: SourceTable, tag: int | None, provenance: Provenance) -> Array | None:
         if tag is None:

@@ -16,8 +16,8 @@ from pecten.values.entities import Entities
 from pecten.values.rows import TextColumn, joined_rows, text_column
 from pecten.values.text import text_of
 
-# Beside what CSV itself quotes: blanks at an end, and what would split into a formula under another delimiter.
-_NEEDS_QUOTES = re.compile(r'["\r\n]|^[ \ufeff]| $|[,;\t]\s*[-=+@]')
+# Beside what CSV itself quotes: blanks at an end, `;`, and what another delimiter would split into a formula.
+_NEEDS_QUOTES = re.compile(r'[";\r\n]|^[ \ufeff]| $|[,\t]\s*[-=+@]')
 
 
 def stored_text(value: Any, kind: t.Type, entities: Entities) -> str:
