@@ -106,6 +106,7 @@ def test_the_goal_ends_a_recursion(run):
         (COUNTING + ", x < 100", "--iter-limit 5", 0, "before the fixpoint"),
         ("rel n = {0, 1} rel r(10 / x) = n(x)", "--report-failures", 0, "1 time"),
         ("rel a(1) rel b() = not b() query a", "--do-not-remove-unused-relations", 1, "through `not`"),
+        ('rel 0.5::a(1) @file("a.csv") query a', "", 0, "without their probabilities"),
         ('rel a(1) @file("no/a.csv") query a', "", 1, "cannot write"),
         ('@py_eval type $f(String) -> i32 rel a($f("1"))', "", 1, "--allow-py-eval"),
     ],

@@ -245,7 +245,8 @@ def test_foreign_circuits_are_smoothed(read):
     for circuit in (c2d, d4):
         assert circuit.count().value == 6
         assert circuit.marginals() == pytest.approx([2 / 3, 2 / 3, 1 / 2])
-    assert read("f 1 0\n").count().value == 0
+    with pytest.warns(PectenWarning, match="does not state its variables"):
+        assert read("f 1 0\n").count().value == 0
 
 
 def test_circuits_survive_both_formats(tmp_path):

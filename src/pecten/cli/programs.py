@@ -21,6 +21,8 @@ WITH_PLUGINS = {"ignore_unknown_options": True}
 
 
 def options(*decorators: Callable[..., Any]) -> Callable[..., Any]:
+    """Several of Click's decorators as one."""
+
     def apply(function: Any) -> Any:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -30,6 +32,7 @@ def options(*decorators: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def flag(*names: str, help: str) -> Any:
+    """An option without a value."""
     return click.option(*names, is_flag=True, help=help)
 
 
@@ -89,6 +92,7 @@ class _PluginParser(argparse.ArgumentParser):
 
 
 def plugins_of(settings: dict[str, Any]) -> PluginRegistry:
+    """The installed plugins, unless `--no-plugin` is given."""
     wanted = not settings["no_plugin"]
     if wanted:
         install_as_scallopy()  # Scallop's own plugins import that name.
@@ -134,6 +138,7 @@ def _refuse(unread: list[str]) -> None:
 
 
 def print_forms(ctx: ScallopContext, settings: dict[str, Any], err: bool = False) -> None:
+    """Print the forms of the program that the debug options ask for."""
     for form, text in (("front", ctx.get_front_ir), ("back", ctx.get_back_ir), ("ram", ctx.get_ram_ir)):
         if settings["debug"] or settings[f"debug_{form}"]:
             click.echo(f"======== {form} ========\n{text()}", err=err)

@@ -30,6 +30,7 @@ Tab completes, Up recalls, Alt-Enter breaks a line, and Ctrl-C stops a query.
 
 
 def converse(session: Session, form: str) -> None:
+    """Answer entries until the user leaves. `form` names the format of the answers."""
     warnings.simplefilter("always", PectenWarning)
     read = _terminal(session) if sys.stdin.isatty() and sys.stdout.isatty() else _piped
     while True:
@@ -96,7 +97,10 @@ def _terminal(session: Session) -> Callable[[], str]:
     @keys.add("enter")
     def _(event: key_binding.KeyPressEvent) -> None:
         buffer = event.current_buffer
-        buffer.insert_text("\n") if _goes_on(buffer.text) else buffer.validate_and_handle()
+        if _goes_on(buffer.text):
+            buffer.insert_text("\n")
+        else:
+            buffer.validate_and_handle()
 
     keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
     path = Path(click.get_app_dir("pecten"), "history")

@@ -57,6 +57,9 @@ def deliver(ctx: ScallopContext, names: Sequence[str]) -> list[Relation]:
 
 
 def _tags_for(file: TableFile, relation: Relation) -> dict[str, Array]:
+    if file.has_probability is None and relation.provenance.probabilistic and _is_uncertain(relation):
+        message = f"{file.path} gets the tuples of `{relation.name}` without their probabilities"
+        warn(Diagnostic("tags-left-out", message, file.span, "add `has_probability=true`, or `false` if that is meant"))
     if not file.has_probability:
         return {}
     tags = relation.tag_columns()
@@ -64,6 +67,10 @@ def _tags_for(file: TableFile, relation: Relation) -> dict[str, Array]:
         message = f"`{relation.name}` has no single probability to write under `{relation.provenance.name}`"
         raise data_error("cannot-write", message, "choose a provenance such as `exact`", file.span)
     return tags
+
+
+def _is_uncertain(relation: Relation) -> bool:
+    return any((tags != 1).any() for tags in relation.tag_columns().values())
 
 
 def _report_method(relation: Relation) -> None:

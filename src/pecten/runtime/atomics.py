@@ -45,6 +45,7 @@ claim = _on_word(_claim)  # Writes the value if the word is 0, and returns what 
 
 @inline
 def load(pointer: Pointer, index: int) -> int:
+    """The word, and with it all that was written before it was stored."""
     return _load(pointer, index, 0)
 
 
@@ -57,4 +58,5 @@ def lock(pointer: Pointer, index: int) -> None:
 
 @inline
 def unlock(pointer: Pointer, index: int) -> None:
+    """Release what `lock` took."""
     store(pointer, index, 0)

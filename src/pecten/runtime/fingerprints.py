@@ -26,7 +26,7 @@ _PLAIN = (type(None), int, float, complex, str, bytes, slice, enum.Enum, np.gene
 
 def fingerprint(value: object, package: str) -> str:
     """Functions of `package` and of pecten are read; those of any other library count by name."""
-    walk, digest = _Walk(package), hashlib.sha256()
+    walk, digest = _CodeWalk(package), hashlib.sha256()
     for item in walk.pending(value):
         digest.update(walk.describe(item).encode(errors="backslashreplace") + b"\n")
     return digest.hexdigest()[:20]
@@ -58,7 +58,7 @@ def _registrations(name: str) -> tuple[Any, ...]:
     return (inspect.getsource(sys.modules[name]), *own)
 
 
-class _Walk:
+class _CodeWalk:
     def __init__(self, package: str) -> None:
         self._packages = {"pecten", package}
         self._queue: list[Any] = []

@@ -30,7 +30,7 @@ class _Lanes(types.Type):
 
 
 @register_model(_Lanes)
-class _Model(models.PrimitiveModel):
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Lanes) -> None:
         super().__init__(manager, kind, ir.VectorType(manager[kind.element].get_value_type(), kind.width))
 
@@ -94,6 +94,8 @@ def _invert(a: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def filled(_: Any, value: Any, width: Any) -> Any:
+    """`width` lanes that all hold one value."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind, index = context.get_value_type(signature.return_type), ir.IntType(32)
         first = builder.insert_element(kind(None), args[0], index(0))
@@ -146,15 +148,15 @@ def load(_: Any, memory: Any, row: Any, width: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, memory, args[0], args[1], signature.return_type), align=8)
 
-    return (
-        (_Lanes(memory.dtype, width.literal_value)(memory, types.int64, width), build)
-        if isinstance(width, types.Literal)
-        else None
-    )
+    if not isinstance(width, types.Literal):
+        return None
+    return _Lanes(memory.dtype, width.literal_value)(memory, types.int64, width), build
 
 
 @intrinsic
 def store(_: Any, memory: Any, row: Any, lanes: Any) -> Any:
+    """Write the row that `load` would read."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _address(context, builder, memory, args[0], args[1], lanes), align=8)
         return context.get_dummy_value()

@@ -25,9 +25,11 @@ class Progress:
             self._bar.stop()
 
     def is_due(self) -> bool:
+        """Whether the work has taken long enough to be shown. Ask before making a costly `detail`."""
         return time.monotonic() - self.started >= QUIET_SECONDS
 
     def update(self, done: float = 0, detail: str = "") -> None:
+        """Show that `done` of the total is finished."""
         if not self.is_due():
             return
         now = time.monotonic()

@@ -13,6 +13,23 @@ from numba.extending import intrinsic
 _C_TYPES = {"p": cgutils.voidptr_t, "q": ir.IntType(64), "i": ir.IntType(32), "d": ir.DoubleType(), "v": ir.VoidType()}
 
 
+def _to_c(builder: Any, value: Any, letter: str) -> Any:
+    if letter == "p":
+        return builder.inttoptr(value, _C_TYPES["p"])
+    if letter == "i":
+        return builder.trunc(value, _C_TYPES["i"])
+    return value
+
+
+def _from_c(builder: Any, value: Any, letter: str) -> Any:
+    word = _C_TYPES["q"]
+    if letter == "p":
+        return builder.ptrtoint(value, word)
+    if letter == "i":
+        return builder.sext(value, word)
+    return word(0) if letter == "v" else value
+
+
 def _declared(name: str, result: str, parameters: str = "") -> Any:
     """Each letter is a C type, as in `struct`. Kernels pass the arguments as words, or as floats for `d`."""
     given = [types.float64 if letter == "d" else types.int64 for letter in parameters]
@@ -21,23 +38,10 @@ def _declared(name: str, result: str, parameters: str = "") -> Any:
     def call(_: Any, *arguments: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             kind = ir.FunctionType(_C_TYPES[result], [_C_TYPES[letter] for letter in parameters])
-            values = [
-                builder.inttoptr(value, c) if letter == "p" else builder.trunc(value, c) if letter == "i" else value
-                for value, letter, c in zip(cgutils.unpack_tuple(builder, args[0]), parameters, kind.args)
-            ]
-            value, word = (
-                builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values),
-                _C_TYPES["q"],
-            )
-            if result in "qd":
-                return value
-            return (
-                builder.ptrtoint(value, word)
-                if result == "p"
-                else builder.sext(value, word)
-                if result == "i"
-                else word(0)
-            )
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            words = cgutils.unpack_tuple(builder, args[0])
+            values = [_to_c(builder, word, letter) for word, letter in zip(words, parameters)]
+            return _from_c(builder, builder.call(function, values), result)
 
         return (types.float64 if result == "d" else types.int64)(types.StarArgTuple.from_types(given)), build
 
@@ -70,6 +74,8 @@ new_text = _declared("PyUnicode_DecodeUTF8", "p", "pqp")
 
 @intrinsic
 def type_of(_: Any, instance: Any) -> Any:
+    """The `id` of an object's type."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         found = context.get_python_api(builder).get_type(builder.inttoptr(args[0], cgutils.voidptr_t))
         return builder.ptrtoint(found, _C_TYPES["q"])

@@ -13,31 +13,37 @@ _BLOCK = 256
 
 @inline
 def mixed(state: int, word: int) -> int:
+    """A hash, after one more word."""
     product = (uint64(state) ^ uint64(word)) * _MULTIPLIER
     return int64((product ^ product >> uint64(32)) * _MULTIPLIER)
 
 
 @inline
 def home(hashed: int, bits: int) -> int:
+    """The first slot to try, among 2^bits."""
     return int64(uint64(hashed) >> uint64(64 - bits))
 
 
 @inline
 def entry_of(hashed: int, number: int) -> int:
+    """What a slot holds for this hash and number."""
     return hashed & ~NUMBER_MASK | number + 1
 
 
 @inline
 def number_in(entry: int) -> int:
+    """The number in a slot that is not empty."""
     return (entry & NUMBER_MASK) - 1
 
 
 @inline
 def may_hold(entry: int, hashed: int) -> bool:
+    """Whether a slot agrees with the top half of a hash."""
     return (entry ^ hashed) >> 32 == 0
 
 
 def grown_slots(old: Array | None, bits: int) -> Array:
+    """2^bits slots, with the entries of `old` if it is given."""
     if bits > MOST_BITS:
         message = f"a relation, or the set of all strings, would have more than {1 << MOST_BITS - 1:,} members"
         raise limit_error("too-large", message, "derive less: add conditions, or use `@demand`")

@@ -18,6 +18,7 @@ class FileStamp:
         self._digest = self._read_digest() if self._is_recent() else None
 
     def is_current(self) -> bool:
+        """Whether the file is still as it was."""
         if self._read_status() != self._status:
             return False
         if self._digest is not None:

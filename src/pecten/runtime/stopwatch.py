@@ -24,6 +24,7 @@ class Stopwatch:
 
     @property
     def seconds(self) -> float:
+        """Both passes together."""
         return self.forward + self.backward
 
     def __enter__(self) -> Self:

@@ -29,7 +29,7 @@ def thread_count() -> int:
     return numba.config.NUMBA_NUM_THREADS
 
 
-class _Task:
+class _PoolTask:
     """It is done by whoever takes `turn` first. Ctrl-C can strike between any two lines, so these are bare locks."""
 
     def __init__(self, work: Callable[[Any, Array], Any], part: Any, stop: Array) -> None:
@@ -56,15 +56,15 @@ class _Task:
         return self.result
 
 
-def _serve(tasks: "SimpleQueue[_Task]") -> None:
+def _serve(tasks: "SimpleQueue[_PoolTask]") -> None:
     while True:
         tasks.get().serve()
 
 
 @cache
-def _pool() -> "SimpleQueue[_Task]":
+def _pool() -> "SimpleQueue[_PoolTask]":
     """An executor would refuse work once the main thread has ended, though other threads may still have some."""
-    tasks: SimpleQueue[_Task] = SimpleQueue()
+    tasks: SimpleQueue[_PoolTask] = SimpleQueue()
     for _ in range(thread_count()):
         threading.Thread(target=_serve, args=(tasks,), name="pecten", daemon=True).start()
     return tasks
@@ -93,7 +93,7 @@ def in_threads(
     if brief and len(parts) == 1:
         return [work(parts[0], NEVER_STOP)]
     stop = np.zeros(1, np.int64)
-    tasks = [_Task(work, part, stop) for part in parts]
+    tasks = [_PoolTask(work, part, stop) for part in parts]
     try:
         for task in tasks[brief:]:
             _pool().put(task)
@@ -113,7 +113,7 @@ def in_threads(
         raise
 
 
-def _done_by_anyone(task: _Task) -> Any:
+def _done_by_anyone(task: _PoolTask) -> Any:
     """A part that no thread has started is not waited for."""
     if task.turn.acquire(blocking=False):
         return task.work(task.part, task.stop)

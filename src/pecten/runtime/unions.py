@@ -6,6 +6,7 @@ from pecten.runtime.pointers import Pointer
 
 @inline
 def leader_of(leaders: Pointer, member: int) -> int:
+    """The least member of a member's set. The way there is halved."""
     at = int64(member)
     while leaders[at] != at:
         leaders[at] = leaders[leaders[at]]

@@ -29,7 +29,9 @@ _KNOWN = np.array([*map(id, (tuple, list, int, float, str, None)), _ERRORS.ctype
 def _form(kind: t.Type) -> int:
     if kind.bit & t.INTEGER and not kind.interned:
         return UNSIGNED if kind.bit & t.FULL_WORD_UNSIGNED else INTEGER
-    return FLOAT if kind.bit & t.FLOAT else TEXT if kind.bit & t.TEXT else OTHER
+    if kind.bit & t.FLOAT:
+        return FLOAT
+    return TEXT if kind.bit & t.TEXT else OTHER
 
 
 def common_length(rows: list[Any]) -> int | None:
@@ -67,7 +69,9 @@ def plain_columns(rows: list[Any], kinds: Sequence[t.Type], pool: Pool) -> tuple
 @inline
 def _length(row: int, known: Pointer) -> int:
     kind = api.type_of(row)
-    return api.tuple_size(row) if kind == known[_TUPLE] else api.list_size(row) if kind == known[_LIST] else -1
+    if kind == known[_TUPLE]:
+        return api.tuple_size(row)
+    return api.list_size(row) if kind == known[_LIST] else -1
 
 
 @lean_kernel
@@ -94,11 +98,8 @@ def _read(rows: int, known_array: Array, forms: Array, columns: Array, first: in
             break
         is_tuple = api.type_of(row) == known[_TUPLE]
         for column in range(len(forms)):
-            value, form, word = (
-                api.tuple_item(row, column) if is_tuple else api.list_item(row, column),
-                forms[column],
-                0,
-            )
+            value = api.tuple_item(row, column) if is_tuple else api.list_item(row, column)
+            form, word = forms[column], 0
             kind = api.type_of(value)
             if form <= UNSIGNED and kind == known[_INT]:
                 word = api.as_integer(value)
@@ -152,7 +153,9 @@ def _new_value(form: int, word: int, texts: Pointer, known: Pointer) -> int:
     if form == TEXT:
         address, size = text_store.located(texts, word)
         return api.new_text(address, size, known[_SURROGATES])
-    return api.new_float(real_of(word)) if form == FLOAT else api.new_unsigned(word) if form else api.new_integer(word)
+    if form == FLOAT:
+        return api.new_float(real_of(word))
+    return api.new_integer(word) if form == INTEGER else api.new_unsigned(word)
 
 
 @lean_kernel

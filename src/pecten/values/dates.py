@@ -197,6 +197,7 @@ def parse_duration(text: str) -> Duration:
 
 
 def checked_duration(months: int, nanoseconds: int) -> Duration:
+    """The duration. Raises ValueError if it is out of range."""
     if abs(months) >= 2**31 or abs(nanoseconds) >= 2**63 * 10**6:
         raise ValueError("the duration is out of range")
     return months, nanoseconds
@@ -213,6 +214,7 @@ def shift(instant: int, months: int, nanoseconds: int) -> int:
 
 
 def datetime_text(instant: int) -> str:
+    """A date in UTC, with as many decimals as it needs, in threes."""
     decimals = f"{instant % SECOND:09}"
     while decimals.endswith("000"):
         decimals = decimals[:-3]
@@ -221,6 +223,7 @@ def datetime_text(instant: int) -> str:
 
 
 def duration_text(duration: Duration) -> str:
+    """A duration in ISO 8601's seconds, after its months if it has any."""
     months, nanoseconds = duration
     seconds, rest = divmod(abs(nanoseconds), SECOND)
     decimals = f".{rest:09}".rstrip("0") if rest else ""

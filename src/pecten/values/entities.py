@@ -35,6 +35,7 @@ class Entities:
         self._literals: dict[tuple[str, t.Type], int] = {}
 
     def build(self, root: Term) -> int:
+        """The word of a constant term, which is interned with all its subterms."""
         built, pending = self._built, [root]
         while pending:
             term = pending[-1]
@@ -109,6 +110,7 @@ class Entities:
         return f"'\\{value}'" if kind is t.CHAR and value in "'\\" else printed(value, kind)
 
     def is_entity(self, word: int) -> bool:
+        """Whether a number from Python is the word of a term in this pool."""
         value = self.pool.values[word] if 0 <= word < len(self.pool.values) else None
         return isinstance(value, tuple) and value[0] in self.constructors
 

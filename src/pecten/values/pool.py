@@ -57,6 +57,7 @@ class Pool:
         return other
 
     def intern(self, value: Any) -> int:
+        """The word of a value that is not text. Equal values get the same one."""
         number = self._numbers.get(value)
         if number is None:
             with _LOCK:
@@ -95,6 +96,7 @@ class Pool:
             return self.texts.add_at(addresses, sizes)
 
     def word(self, value: Any, kind: t.Type) -> int:
+        """As `encode`, for one value."""
         if kind.bit & t.TEXT:
             if value not in self._numbers:  # Few texts come singly, but those come often.
                 self._numbers[value] = self.encode([value], kind).item()
@@ -106,9 +108,11 @@ class Pool:
         return value - 2**64 if value >= 2**63 else int(value)
 
     def value(self, word: int, kind: t.Type) -> Any:
+        """As `decode`, for one word."""
         return self.decode(np.array([word]), kind)[0]
 
     def decode(self, words: Array, kind: t.Type) -> list[Any]:
+        """The values that these words stand for. An entity stays its word."""
         if kind is t.CHAR:
             return list(map(chr, words.tolist()))
         if kind.bit & t.TEXT:
@@ -192,6 +196,7 @@ def _narrowed(keys: Array, most_bits: int) -> tuple[Array, int]:
 
 
 def float_words(values: Array, kind: t.Type) -> Array:
+    """The words of numbers, once they are rounded to the width of `kind`."""
     if kind is t.F32:
         with np.errstate(over="ignore"):
             values = values.astype(np.float32)

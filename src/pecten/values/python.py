@@ -27,11 +27,13 @@ class BadValue(ValueError):
 
 
 def to_python(pool: Pool, words: Array, kind: t.Type) -> list[Any]:
+    """A column as users receive it, with dates and durations as text."""
     values = pool.decode(words, kind)
     return [text_of(value, kind) for value in values] if kind is t.DATETIME or kind is t.DURATION else values
 
 
 def column_of(rows: Sequence[Any], place: int) -> list[Any]:
+    """The value at one place of each row."""
     return list(map(operator.itemgetter(place), rows))
 
 
@@ -81,7 +83,7 @@ def from_python(value: Any, kind: t.Type, entities: Entities) -> Any:
             return bool(value)
         if isinstance(value, dt.date | np.datetime64 | np.timedelta64) and value != value:
             raise ValueError("the value is missing")
-        if isinstance(value, np.datetime64 if kind is t.DATETIME else np.timedelta64 if kind is t.DURATION else ()):
+        if isinstance(value, np.datetime64 | np.timedelta64) and types_of(value) == kind.bit:
             return dates.checked(*dates.from_numpy([int(value.astype(np.int64))], value.dtype))
         if kind is t.DATETIME and isinstance(value, dt.date):
             return dates.from_python(value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time()))

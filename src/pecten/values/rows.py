@@ -19,6 +19,7 @@ class TextColumn(NamedTuple):
     places: Array
 
     def cells(self) -> list[str]:
+        """The text of each row."""
         return [self.texts[place] for place in self.places.tolist()]
 
 

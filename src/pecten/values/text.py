@@ -16,6 +16,7 @@ _PREFIXES = {t.SYMBOL: "s", t.DATETIME: "t", t.DURATION: "d"}
 
 
 def unescape(text: str) -> str:
+    """The text that the inside of a string literal stands for. An unknown escape stays as it is."""
     return re.sub(r"\\(.)", lambda match: _DECODED.get(match[1], match[0]), text) if "\\" in text else text
 
 

@@ -15,6 +15,7 @@ KEY_BYTES = 7
 
 @inline
 def entries_of(texts: Pointer) -> Pointer:
+    """The start and the number of code points of each text."""
     return words_at(texts[ENTRIES], 2 * texts[CAPACITY] + 1)
 
 
@@ -27,11 +28,13 @@ def located(texts: Pointer, word: int) -> tuple[int, int]:
 
 @inline
 def used_bytes(texts: Pointer) -> int:
+    """The size of all the texts together."""
     return entries_of(texts)[2 * texts[COUNT]]
 
 
 @inline
 def starts_code_point(byte: int) -> bool:
+    """Whether a byte of UTF-8 is the first of its code point."""
     return byte & 0xC0 != 0x80
 
 
@@ -85,6 +88,7 @@ def intern_batch(texts: Pointer, addresses: Pointer, sizes: Pointer, count: int)
 
 @inline
 def has_room(texts: Pointer, count: int, size: int) -> bool:
+    """Whether `count` more texts of `size` bytes in all would fit."""
     return texts[COUNT] + count <= texts[CAPACITY] and used_bytes(texts) + size <= texts[ROOM]
 
 

@@ -32,6 +32,7 @@ class Texts:
         return self.header.item(s.COUNT)
 
     def copy(self) -> "Texts":
+        """A store with the same words, to which texts can be added apart."""
         other, count = Texts.__new__(Texts), len(self)
         other.header = self.header.copy()
         data = resized(self._data, self._entries[2 * count], len(self._data))
@@ -55,6 +56,7 @@ class Texts:
         self._adopt(data, entries, slots)
 
     def add(self, values: Sequence[str]) -> Array:
+        """The word of each text, which is interned if it is new."""
         data = bytearray("".join(values), *_CODEC)
         lengths = map(len, values) if data.isascii() else (len(value.encode(*_CODEC)) for value in values)
         sizes = np.fromiter(lengths, np.int64, len(values))
@@ -71,6 +73,7 @@ class Texts:
         return addresses
 
     def strings(self, words: Array) -> list[str]:
+        """The texts that these words stand for."""
         if len(words) < MANY:
             data, entry = self._data.data, self._entries.item
             return [str(data[entry(2 * word) : entry(2 * word + 2)], *_CODEC) for word in words.tolist()]

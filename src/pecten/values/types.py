@@ -73,10 +73,12 @@ _FAMILY_NAMES = {
 
 
 def type_named(name: str) -> Type:
+    """The built-in type of this name."""
     return BUILTIN_TYPES[name]
 
 
 def default_of(mask: int) -> Type:
+    """The type that is chosen where any in the mask would do."""
     return ALL_TYPES[(mask & -mask).bit_length() - 1]
 
 

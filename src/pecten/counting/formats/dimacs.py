@@ -16,36 +16,42 @@ KINDS = ("cnf", "wcnf", "pcnf", "pwcnf", "wpcnf", "dnf")
 TASKS = ("mc", "wmc", "pmc", "pwmc")
 LONG_LIST = 40
 HALF, ONE = Decimal("0.5"), Decimal(1)
+_SPACE, _NEWLINE, _COMMENT, _PERCENT, _MINUS, _PLUS, _ZERO, _NINE = b" \nc%-+09"
 
 
 @kernel
 def _scan(text: Array) -> tuple[Array, Array, Array, int]:
     """The numbers of the clause lines, their offsets, the offsets of the other lines, and of the first fault or -1."""
-    numbers, offsets = np.empty(len(text) // 2 + 1, np.int32), np.empty(len(text) // 2 + 1, np.int32)
-    lines = np.empty(len(text) // 2 + 1, np.int32)
+    most = len(text) // 2 + 1
+    numbers, offsets, lines = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int32)
     count = other_lines = at = 0
-    line_begins, fault = True, -1
+    line_begins = True
+    fault = -1
     while at < len(text) and fault < 0:
         byte = text[at]
-        if byte <= 32:
-            line_begins, at = line_begins or byte == 10, at + 1
-        elif byte == 99 or (line_begins and (byte > 57 or byte == 37)):
+        if byte <= _SPACE:
+            line_begins = line_begins or byte == _NEWLINE
+            at += 1
+        elif byte == _COMMENT or (line_begins and (byte > _NINE or byte == _PERCENT)):
             if line_begins:
                 lines[other_lines] = at
                 other_lines += 1
             elif numbers[count - 1]:  # A comment may follow a clause, but not interrupt one.
                 fault = at
-            while at < len(text) and text[at] != 10:
+            while at < len(text) and text[at] != _NEWLINE:
                 at += 1
         else:
-            offsets[count], value, line_begins = at, 0, False
-            at += byte == 45 or byte == 43
-            first_digit = at
-            while at < len(text) and 48 <= text[at] <= 57:
-                value, at = min(10 * value + text[at] - 48, 2**31 - 1), at + 1
-            if at == first_digit or (at < len(text) and text[at] > 32):
+            line_begins = False
+            offsets[count] = at
+            if byte == _MINUS or byte == _PLUS:
+                at += 1
+            first_digit, value = at, 0
+            while at < len(text) and _ZERO <= text[at] <= _NINE:
+                value = min(10 * value + text[at] - _ZERO, 2**31 - 1)
+                at += 1
+            if at == first_digit or (at < len(text) and text[at] > _SPACE):
                 fault = offsets[count]
-            numbers[count] = -value if byte == 45 else value
+            numbers[count] = -value if byte == _MINUS else value
             count += 1
     return numbers[:count], offsets[:count], lines[:other_lines], fault
 

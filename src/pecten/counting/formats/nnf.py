@@ -13,7 +13,7 @@ from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats.text import malformed, truncated, whole_number
 from pecten.counting.weights import MOST_VARIABLES, literals_of
-from pecten.errors import DataError, Source
+from pecten.errors import DataError, Diagnostic, Source, warn
 
 # A slot, and the variables under it as bits above a lowest one, which keeps a leaf small.
 Node: TypeAlias = tuple[int, int, int]
@@ -184,6 +184,9 @@ def read_d4(source: Source, variables: int | None) -> CompiledFormula:
         order = list(TopologicalSorter(children).static_order())
     except CycleError as error:
         raise malformed(source, kinds[error.args[1][0]][0], "this node is its own descendant") from None
+    if variables is None:
+        message = f"{source.name} does not state its variables, so only the first {largest:,} are counted"
+        warn(Diagnostic("variables-unknown", message, None, "give their number, with `--variables` or `variables=`"))
     builder, nodes = _SmoothingBuilder(source, largest if variables is None else variables), dict[int, Node]()
     for node in order:
         offset, kind = kinds[node]
