@@ -60,7 +60,7 @@ class Toy:
     def forget(self):
         for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
             del sys.modules[name]
-        importlib.import_module("pecten.runtime.fingerprints")._registrations.cache_clear()
+        importlib.import_module("pecten.runtime.compilation.fingerprints")._registrations.cache_clear()
 
     def load(self):
         self.forget()

@@ -12,7 +12,8 @@ import pytest
 from packaging.requirements import Requirement
 
 import pecten
-from pecten.runtime import jit, numba_private
+from pecten.runtime import jit
+from pecten.runtime.compilation import numba_private
 
 # The names go only from pecten's sight, since Numba itself still needs them.
 SCRIPT = """
@@ -25,7 +26,8 @@ def without(name, *args):
 importlib.import_module = without
 
 import numpy as np
-from pecten.runtime import lanes, numba_private
+from pecten.runtime.intrinsics import lanes
+from pecten.runtime.compilation import numba_private
 from pecten.runtime.jit import inline, kernel, lean_kernel
 from pecten.runtime.pointers import call_at, reals
 

@@ -74,7 +74,7 @@ def test_a_process_that_dies_is_reported():
 
 
 def test_a_kernel_that_cannot_be_saved_is_an_error():
-    unsaved = "from pecten.runtime.kernel_cache import LOCATIONS; LOCATIONS['a.kernel'] = None"
+    unsaved = "from pecten.runtime.compilation.kernel_cache import LOCATIONS; LOCATIONS['a.kernel'] = None"
     with pytest.raises(pecten.DataError, match="could not be saved"):
         run_jobs([Job("joins", partial(exec, unsaved, {}))])
 

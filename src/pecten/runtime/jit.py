@@ -13,8 +13,8 @@ import numba
 import numpy as np
 
 from pecten.errors import data_error
-from pecten.runtime import numba_private
-from pecten.runtime.kernel_cache import KernelCache
+from pecten.runtime.compilation import numba_private
+from pecten.runtime.compilation.kernel_cache import KernelCache
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Kernel: TypeAlias = Callable[..., Any]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pecten.runtime import python_api as api
+from pecten.runtime.intrinsics import python_api as api
 from pecten.runtime.jit import Array, inline, int64, lean_kernel
 from pecten.runtime.pointers import Pointer, real_of, stack_address, word_of, words, words_at
 from pecten.values import text_store

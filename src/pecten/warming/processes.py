@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pecten.errors import data_error, limit_error
-from pecten.runtime import kernel_cache
+from pecten.runtime.compilation import kernel_cache
 from pecten.runtime.memory import available_memory
 from pecten.runtime.progress import Progress
 from pecten.runtime.threads import thread_count

@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import overload
 
 from pecten.counting.circuit.wide import STEP, ZERO_STEPS
-from pecten.runtime import lanes
+from pecten.runtime.intrinsics import lanes
 from pecten.runtime.jit import Array, inline, uint64
 from pecten.runtime.pointers import reals
 

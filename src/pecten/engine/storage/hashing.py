@@ -6,7 +6,7 @@ Columns are passed as offsets into one block of memory: value i of column c is `
 Threads may find and add rows of one table at once, as long as it need not grow.
 """
 
-from pecten.runtime import atomics
+from pecten.runtime.intrinsics import atomics
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer_at, prefetch, stack_address, words, words_at
 from pecten.runtime.slots import entry_of, home, may_hold, mixed, number_in

@@ -5,7 +5,7 @@ Each walk writes, for the i-th new row, its parent to `data[i]` and what was fou
 
 from pecten.engine.storage import hashing as h
 from pecten.engine.vm import bytecode as b
-from pecten.runtime import atomics
+from pecten.runtime.intrinsics import atomics
 from pecten.runtime.jit import inline, int64, routine, uint64
 from pecten.runtime.pointers import Pointer, prefetch
 

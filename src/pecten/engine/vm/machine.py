@@ -11,7 +11,7 @@ from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.expansion import expand, span_of
 from pecten.engine.vm.instructions import compute, graph_has_room, insert, probe
 from pecten.graph import recording as g
-from pecten.runtime import atomics
+from pecten.runtime.intrinsics import atomics
 from pecten.runtime.jit import Array, inline, int64, lean_kernel
 from pecten.runtime.pointers import Pointer, call_at, words
 

@@ -7,8 +7,8 @@ string functions neither compiles nor loads it.
 from functools import cache
 
 from pecten.engine.vm import bytecode as b
+from pecten.runtime.compilation.numba_private import entry_address
 from pecten.runtime.jit import inline, int64, lean_kernel, routine, uint64
-from pecten.runtime.numba_private import entry_address
 from pecten.runtime.pointers import Pointer, bytes_at, stack_address, words_at
 from pecten.values import text_store as s
 from pecten.values import types as t

@@ -24,8 +24,8 @@ from pecten.provenance.proofs.store import (
     Space,
     spliced,
 )
+from pecten.runtime.intrinsics.lanes import any_of
 from pecten.runtime.jit import Array, inline, int64, routine, uint64
-from pecten.runtime.lanes import any_of
 from pecten.runtime.pointers import Pointer, is_set
 
 SHORT_LIST = 32  # Up to this many proofs are selected by insertion, without the heap.

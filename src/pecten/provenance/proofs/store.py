@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from pecten.runtime import lanes
+from pecten.runtime.intrinsics import lanes
+from pecten.runtime.intrinsics.lanes import any_of
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
-from pecten.runtime.lanes import any_of
 from pecten.runtime.pointers import Pointer, trailing_zeros
 
 WINDOW, SET_WORDS = 256, 4

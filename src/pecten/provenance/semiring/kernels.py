@@ -7,8 +7,8 @@ from pecten.graph.graph import Graph, gate_pointers
 from pecten.graph.nodes import FALSE, NOT, OR, STORED, TRUE
 from pecten.provenance.semiring import selective_cycles, summing_cycles
 from pecten.provenance.semiring.operations import SETTLED, Cycle, Operations, spreading, summing
+from pecten.runtime.intrinsics.lanes import WHERE, any_of, apply, filled, load, store
 from pecten.runtime.jit import Array, Kernel, int64, lean_kernel
-from pecten.runtime.lanes import WHERE, any_of, apply, filled, load, store
 from pecten.runtime.pointers import i32_pointer, is_set, reals
 
 

@@ -3,8 +3,8 @@
 from functools import cache
 from typing import Any, NamedTuple
 
+from pecten.runtime.intrinsics.lanes import apply, filled, load, operation, store
 from pecten.runtime.jit import Array, Kernel, inline
-from pecten.runtime.lanes import apply, filled, load, operation, store
 from pecten.runtime.pointers import Pointer
 
 Gates = tuple[Pointer, Pointer, Pointer, Pointer]  # As `gate_pointers` gives them.

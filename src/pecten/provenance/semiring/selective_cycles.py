@@ -3,8 +3,8 @@
 from functools import cache
 
 from pecten.provenance.semiring.operations import SETTLED, UNSETTLED, Cycle, Operations
+from pecten.runtime.intrinsics.lanes import WHERE, any_of, apply, filled, load, store
 from pecten.runtime.jit import Kernel, inline
-from pecten.runtime.lanes import WHERE, any_of, apply, filled, load, store
 from pecten.runtime.pointers import Pointer, is_set
 
 MAX_CHANGES = 10_000  # Of one tag on a cycle, beyond one for each member.

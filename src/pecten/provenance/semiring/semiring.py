@@ -17,8 +17,8 @@ from pecten.provenance.base import FIXED, UNDERFLOW, Draws, Evaluation, Evaluato
 from pecten.provenance.semiring import tracing
 from pecten.provenance.semiring.kernels import Blocks, Worklist, backward_kernel, forward_kernel
 from pecten.provenance.semiring.operations import CLAMPED, NOTES, UNSETTLED, Operations
+from pecten.runtime.intrinsics.lanes import operation
 from pecten.runtime.jit import Array
-from pecten.runtime.lanes import operation
 from pecten.runtime.threads import in_threads, split, thread_count
 
 LANES = 16  # Samples that go through the graph side by side.

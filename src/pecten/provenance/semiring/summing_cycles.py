@@ -19,8 +19,8 @@ from pecten.provenance.semiring.operations import (
     spreading,
     summing,
 )
+from pecten.runtime.intrinsics.lanes import WHERE, any_of, apply, filled, load, operation, store
 from pecten.runtime.jit import Kernel, inline, routine
-from pecten.runtime.lanes import WHERE, any_of, apply, filled, load, operation, store
 from pecten.runtime.pointers import Pointer, is_set
 
 TOLERANCE = 1e-14  # A sweep that changes no member by more than this share of its value is the last.

@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-from pecten.runtime.numba_private import options_of
+from pecten.runtime.compilation.numba_private import options_of
 
 # What these register is found by type and not by name, so a module that imports one of them counts as a whole.
 _REGISTRARS = ("overload", "overload_method", "overload_attribute", "register_model", "lower_builtin", "lower_cast")

@@ -20,8 +20,8 @@ import numba
 import numpy as np
 
 from pecten.errors import DataError
+from pecten.runtime.compilation.fingerprints import fingerprint
 from pecten.runtime.files import atomic_write
-from pecten.runtime.fingerprints import fingerprint
 
 KEEP_OTHER_VERSIONS_SECONDS = 7 * 86_400
 # By file name, the folder of each kernel that this process has loaded or compiled; None if it could not be kept.

@@ -1,0 +1,1 @@
+"""How kernels are kept on disk, and all that pecten knows of the inside of Numba."""

@@ -1,0 +1,1 @@
+"""Machine operations that Numba lacks: atomics, vectors and calls into CPython."""
