@@ -1,6 +1,7 @@
 """Errors in callbacks, and the options `batched`, `pure` and `workers`."""
 
 import copy
+import itertools
 import pickle
 import threading
 import warnings
@@ -199,3 +200,22 @@ def test_stored_rows_of_a_parameter_learn_or_are_refused(by_index):
     else:
         with pytest.raises(pecten.DataError, match="by index"):
             train()
+
+
+def test_an_endless_generator_meets_the_limit_on_memory(monkeypatch):
+    monkeypatch.setattr("pecten.engine.limits.available_memory", lambda: 0)
+    with pytest.raises(pecten.LimitError, match="memory"):
+        applied(predicate(lambda x: zip(itertools.count())), 1).run()
+
+
+def test_answers_are_shared_by_rules_and_rounds_and_bad_ones_dropped():
+    asked = []
+
+    def following(x):
+        asked.append(x)
+        yield from [(x + 1,), ("no",), (2**40,), (x + 2,)][: 4 * (x < 40)]
+
+    program = "rel a(0) rel a(y) = a(x), p(x, y) rel b(x, y) = x in 38..45, p(x, y)"
+    ctx = context(program, callbacks=[predicate(following, suppress_warning=True)])
+    assert rows(ctx, "a") == [(x,) for x in range(42)]
+    assert rows(ctx, "b") == [(38, 39), (38, 40), (39, 40), (39, 41)] and sorted(asked[:45]) == list(range(45))

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from pecten.engine.database import Database
 from pecten.errors import PectenError, Span, data_error
 from pecten.foreign.calls.caller import Caller
 from pecten.runtime.jit import Array, processor_clock
 from pecten.values import types as t
-from pecten.values.python import from_python, to_python
+from pecten.values.python import BadValue, column_words, from_python, to_python
 
 VALUE_BYTES = 250  # A Python object, its place in the pool, and its entry in the pool's dictionary.
 FAILURES = (ValueError, ArithmeticError)  # How a built-in says that it has no result for these numbers or texts.
@@ -29,14 +32,25 @@ def users_results(database: Database, caller: Caller, arguments: Array, kinds: S
     return results
 
 
-def fitted(database: Database, value: Any, kind: t.Type, caller: Caller | None) -> Any:
-    """The engine's form of a value, or None if it does not fit its type. Then `caller` hears why."""
+def fitting_words(database: Database, values: list[Any], kind: t.Type, caller: Caller | None) -> tuple[Array, Array]:
+    """A word for each value, and whether it fits its type. `caller` hears why one does not."""
+    fits = np.ones(len(values), np.bool_)
     try:
-        return from_python(value, kind, database.entities)
-    except ValueError as error:
-        if caller:
-            caller.reject(str(error))
-        return None
+        words = column_words(values, kind, database.entities)
+    except BadValue:
+        checked = []
+        for place, value in enumerate(values):
+            try:
+                checked.append(from_python(value, kind, database.entities))
+            except ValueError as error:
+                fits[place] = False
+                if caller:
+                    caller.reject(str(error))
+        words = np.zeros(len(values), np.int64)
+        words[fits] = database.pool.encode(checked, kind)
+    if kind.bit & t.TEXT:
+        database.budget.charge(sum(map(len, compress(values, fits))))
+    return words, fits
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pecten.engine.database import Database
 from pecten.engine.host.draws import RuleInputs
 from pecten.engine.host.functions import FunctionCalls
 from pecten.engine.host.predicates import PredicateCalls
+from pecten.engine.host.tags import independent_inputs
 from pecten.engine.plan.assembler import HostCall
 from pecten.engine.storage.table import Table, stacked
 from pecten.runtime.jit import Array
@@ -16,6 +17,7 @@ class Host:
     """Belongs to one run, within which it remembers each call and each choice."""
 
     def __init__(self, database: Database) -> None:
+        self._database = database
         self._functions = FunctionCalls(database)
         self._predicates = PredicateCalls(database)
         self._rule_inputs = RuleInputs(database)
@@ -45,4 +47,4 @@ class Host:
         elif store is not None:
             self._predicates.fill(literal, given, store)
         else:
-            out[active] = self._predicates.held_tag_inputs(literal, given[0])
+            out[active] = independent_inputs(self._database, literal, given[0])

@@ -1,14 +1,14 @@
 """Operators and functions that run in Python. Each runs once for each distinct argument, whichever rules call it."""
 
 from collections.abc import Callable
-from itertools import starmap
+from itertools import compress, starmap
 from typing import Any
 
 import numpy as np
 
 from pecten.compiler import ir
 from pecten.engine.database import Database
-from pecten.engine.host.crossing import FAILURES, VALUE_BYTES, fitted, on_tensors, users_results
+from pecten.engine.host.crossing import FAILURES, VALUE_BYTES, fitting_words, on_tensors, users_results
 from pecten.engine.host.memo import ArgumentMemo
 from pecten.foreign.builtin.operators import host_operator
 from pecten.foreign.calls.caller import Caller
@@ -39,20 +39,24 @@ class FunctionCalls:
             terms = zip([step.operator.removeprefix("new ")] * count, *fresh.tolist())
             memo.store(np.array(list(map(database.pool.intern, terms))), np.ones(count, np.bool_))
         elif count:
-            memo.store(*self._encoded(self._results(step, fresh, kinds, result), result, step, clause))
+            memo.store(*self._results(step, clause, fresh, kinds, result))
         database.budget.charge(VALUE_BYTES * count)
         outcome = memo.results[:, places]
         if not step.quiet and (dropped := len(places) - int(outcome[1].sum())):
             database.failures[step.span] += dropped
         return outcome
 
-    def _results(self, step: ir.Compute, arguments: Array, kinds: tuple[t.Type, ...], result: t.Type) -> list[Any]:
-        """For each row, a value of the type `result`, None or _OVERFLOWED."""
+    def _results(
+        self, step: ir.Compute, clause: ir.Clause, arguments: Array, kinds: tuple[t.Type, ...], result: t.Type
+    ) -> tuple[Array, Array]:
+        """The words of the results that there are, and which rows have one."""
         database = self.database
         if step.operator.startswith("$"):
             function = database.plan.symbols.library.functions[step.operator[1:]]
             if function.caller:
-                return self._fitted(users_results(database, function.caller, arguments, kinds), result, function.caller)
+                return self._checked(
+                    users_results(database, function.caller, arguments, kinds), result, function.caller
+                )
             call = function.call
             assert call is not None
         else:
@@ -60,15 +64,22 @@ class FunctionCalls:
         columns = [database.pool.decode(words, kind) for words, kind in zip(arguments, kinds)]
         if t.TENSOR in kinds:
             with on_tensors(step.span):
-                return list(map(call, *columns))
-        results = _attempted(call, columns, arguments.shape[1])
-        return self._fitted(results, result, None) if result is t.ENTITY else results
+                results = list(map(call, *columns))
+        else:
+            results = _attempted(call, columns, arguments.shape[1])
+        if result is t.ENTITY:  # They are still text.
+            return self._checked(results, result, None)
+        return self._encoded(results, result, step, clause)
 
-    def _fitted(self, results: list[Any], kind: t.Type, caller: Caller | None) -> list[Any]:
-        return [None if value is None else fitted(self.database, value, kind, caller) for value in results]
+    def _checked(self, results: list[Any], kind: t.Type, caller: Caller | None) -> tuple[Array, Array]:
+        """The same for results that may be None, or of any type."""
+        succeeded = np.array([result is not None for result in results], np.bool_)
+        words, fits = fitting_words(self.database, list(compress(results, succeeded.tolist())), kind, caller)
+        succeeded[succeeded] = fits
+        return words[fits], succeeded
 
     def _encoded(self, results: list[Any], kind: t.Type, step: ir.Compute, clause: ir.Clause) -> tuple[Array, Array]:
-        """The words of the results that there are, and which those are."""
+        """The same for results that are None, _OVERFLOWED or of the type `kind`."""
         if kind is t.I128 or kind is t.U128:
             results = [
                 _OVERFLOWED if isinstance(each, int) and not kind.low <= each <= kind.high else each for each in results

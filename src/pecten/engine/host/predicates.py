@@ -1,6 +1,10 @@
-"""The answers of foreign predicates, and the inputs that their tags become."""
+"""The answers of foreign predicates.
 
-from collections.abc import Iterable, Iterator
+Answers are arrays of [columns, rows]. After the predicate's own columns, a tagged one has the word at which the pool
+holds the row's tag, and an exclusive one has the row's node.
+"""
+
+from collections.abc import Callable, Iterable
 from itertools import chain, compress, islice
 from typing import Any, TypeAlias
 
@@ -8,22 +12,20 @@ import numpy as np
 
 from pecten.compiler import ir
 from pecten.engine.database import Database
-from pecten.engine.facts import FactBlock, bad_tag, check_tags, without_lone_groups
-from pecten.engine.host.crossing import FAILURES, VALUE_BYTES, fitted, on_tensors, rows_of, users_results
-from pecten.engine.host.draws import checked_weights
+from pecten.engine.host.crossing import FAILURES, VALUE_BYTES, fitting_words, on_tensors, rows_of, users_results
 from pecten.engine.host.memo import ArgumentMemo
+from pecten.engine.host.tags import exclusive_facts, independent_inputs
 from pecten.engine.storage.table import Table, stacked
-from pecten.errors import data_error
 from pecten.foreign.calls.caller import ROWS_AT_ONCE
 from pecten.foreign.signatures import Predicate
 from pecten.graph.recording import TRUE
-from pecten.provenance.base import Tracking
+from pecten.runtime.growth import resized
 from pecten.runtime.jit import Array
+from pecten.runtime.ragged import ranges
 from pecten.values import types as t
 from pecten.values.python import column_of
 
 Kinds: TypeAlias = tuple[t.Type, ...]
-Question: TypeAlias = tuple[Predicate, Kinds, tuple[int, ...]]  # With the types of its columns and its inputs' words.
 
 
 class PredicateCalls:
@@ -32,173 +34,131 @@ class PredicateCalls:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._asked: dict[Table, ArgumentMemo] = {}
-        self._answers: dict[Question, list[Any]] = {}
-        self._fact_nodes: dict[Question, Array] = {}  # For an exclusive predicate, the node of each answer.
+        self._kept: dict[tuple[Predicate, Kinds], _KeptAnswers] = {}
 
     def fill(self, call: ir.Call, given: Array, store: Table) -> None:
         """Add to `store` the answers for the inputs that it has not seen. A tag becomes a column, or the row's node."""
+        database, predicate = self.database, call.predicate
         if store not in self._asked:
-            self._asked[store] = ArgumentMemo(len(given), self.database.budget.charge)
+            self._asked[store] = ArgumentMemo(len(given), database.budget.charge)
         _, inputs = self._asked[store].add(given)
-        predicate = call.predicate
-        kinds = tuple([self.database.plan.types[term] for term in call.terms])
-        if ir.is_internal(predicate.name):
-            constructor = predicate.name.split()[1]
-            answers = [self.database.entities.subterms(roots)[constructor] for roots in inputs.T.tolist()]
-        elif predicate.external:
-            answers = self._users_answers(predicate, kinds, inputs)
+        kinds = tuple([database.plan.types[term] for term in call.terms])
+        if predicate.external:
+            answers = self._users_answers(call, kinds, inputs)
         else:
             answers = self._builtin_answers(call, kinds, inputs)
-        if any(answers):
-            self._add_answers(call, kinds, inputs, answers, store)
+        for place, term in enumerate(call.terms):
+            if (first := call.terms.index(term)) < place:  # A negated call relies on this test of a repeated variable.
+                answers = answers.compress(answers[first] == answers[place], axis=1)
+        nodes: Any = TRUE
+        if store.tagged:
+            nodes = answers[-1] if predicate.exclusive else independent_inputs(database, call, answers[-1])
+        if answers.shape[1]:
+            database.add_derived(store, answers[: store.arity], nodes)
         store.publish()
 
-    def held_tag_inputs(self, call: ir.Call, words: Array) -> Array:
-        """A new input for each of the tags that `fill` has put in a column."""
-        return self._tag_inputs(call, [self.database.pool.values[word] for word in words.tolist()])
+    def _builtin_answers(self, call: ir.Call, kinds: Kinds, inputs: Array) -> Array:
+        predicate, pool, outputs = call.predicate, self.database.pool, kinds[len(inputs) :]
+        if ir.is_internal(predicate.name):
+            constructor = predicate.name.split()[1]
+            by_input = [self.database.entities.subterms(roots)[constructor] for roots in inputs.T.tolist()]
+            outputs = (t.I64,) * len(outputs)  # They are words already.
+        else:
+            by_input = self._computed(call, kinds, inputs)
+        owners, rows, tags = self._flattened(predicate, by_input)
+        words = [pool.encode(column_of(rows, place), kind) for place, kind in enumerate(outputs)]
+        if predicate.tagged:
+            words.append(pool.hold(tags))
+        return stacked([*inputs[:, owners], *words], len(rows))
 
-    def _builtin_answers(self, call: ir.Call, kinds: Kinds, inputs: Array) -> list[list[Any]]:
-        predicate = call.predicate
-        answer = predicate.call
+    def _computed(self, call: ir.Call, kinds: Kinds, inputs: Array) -> list[Any]:
+        answer = call.predicate.call
         assert answer is not None
         values = [self.database.pool.decode(words, kind) for words, kind in zip(inputs, kinds)]
         calls = rows_of(values, inputs.shape[1])
         if t.TENSOR in kinds:
             with on_tensors(call.span):
                 return [self._listed(answer(*arguments)) for arguments in calls]
-        leading = (kinds,) if predicate.typed else ()
-        answers = []
+        leading = (kinds,) if call.predicate.typed else ()
+        by_input = []
         for arguments in calls:
             try:
-                answers.append(self._listed(answer(*leading, *arguments)))
+                by_input.append(self._listed(answer(*leading, *arguments)))
             except FAILURES:
-                answers.append([])
-        return answers
+                by_input.append([])
+        return by_input
 
     def _listed(self, answers: Iterable[Any]) -> list[Any]:
+        """A range may be too long for the memory, so it is read in pieces."""
+        if isinstance(answers, list):
+            return answers
         found: list[Any] = []
         pending = iter(answers)
         while piece := list(islice(pending, ROWS_AT_ONCE)):
-            self.database.budget.charge(VALUE_BYTES * len(piece))
+            if found:
+                self.database.budget.charge(VALUE_BYTES * len(piece))
             found += piece
         return found
 
-    def _users_answers(self, predicate: Predicate, kinds: Kinds, inputs: Array) -> list[list[Any]]:
-        assert predicate.caller is not None
-        questions = _questions(predicate, kinds, inputs)
-        new = [place for place, question in enumerate(questions) if question not in self._answers]
-        results = users_results(self.database, predicate.caller, inputs[:, new], kinds[: len(inputs)])
-        for place, answers in zip(new, results):
-            self._answers[questions[place]] = list(self._fitting(answers or [], predicate, kinds[len(inputs) :]))
-        return [self._answers[question] for question in questions]
-
-    def _fitting(self, answers: list[Any], predicate: Predicate, kinds: Kinds) -> Iterator[Any]:
-        """Those of a user's answers whose values fit their types. A tensor gets its word, to have one in all rules."""
-        for answer in answers:
-            row = []
-            for given, kind in zip(answer[1] if predicate.tagged else answer, kinds):
-                value = fitted(self.database, given, kind, predicate.caller)
-                if value is not None:
-                    row.append(self.database.pool.hold([value]).item() if kind is t.TENSOR else value)
-            if len(row) == len(kinds):
-                yield (answer[0], row) if predicate.tagged else row
-
-    def _add_answers(self, call: ir.Call, kinds: Kinds, inputs: Array, answers: list[list[Any]], store: Table) -> None:
-        predicate, pool = call.predicate, self.database.pool
-        counts = list(map(len, answers))
-        rows, tags = list(chain.from_iterable(answers)), []
+    def _flattened(self, predicate: Predicate, by_input: list[Any]) -> tuple[Array, list[Any], list[Any]]:
+        """For each answer, the number of its input, its row and, if the predicate is tagged, its tag."""
+        owners = np.arange(len(by_input)).repeat(list(map(len, by_input)))
+        answers = list(chain.from_iterable(by_input))
+        self.database.budget.charge(VALUE_BYTES * len(answers))
         if predicate.tagged:
-            tags, rows = column_of(rows, 0), column_of(rows, 1)
-        words = list(inputs.repeat(counts, axis=1))
+            return owners, column_of(answers, 1), column_of(answers, 0)
+        return owners, answers, []
+
+    def _users_answers(self, call: ir.Call, kinds: Kinds, inputs: Array) -> Array:
+        key = (call.predicate, kinds)
+        if key not in self._kept:
+            width = len(kinds) + call.predicate.tagged
+            self._kept[key] = _KeptAnswers(len(inputs), width, self.database.budget.charge)
+        kept = self._kept[key]
+        places, new = kept.inputs.add(inputs)
+        if new.shape[1]:
+            kept.extend(*self._ask(call, kinds, new))
+        return kept.of(places)
+
+    def _ask(self, call: ir.Call, kinds: Kinds, inputs: Array) -> tuple[Array, Array]:
+        """Those of a user's answers whose values fit their types, and how many each input has."""
+        database, predicate = self.database, call.predicate
+        assert predicate.caller is not None
+        results = users_results(database, predicate.caller, inputs, kinds[: len(inputs)])
+        owners, rows, tags = self._flattened(predicate, [answers or () for answers in results])
+        words, fine = list(inputs[:, owners]), np.ones(len(rows), np.bool_)
         for place, kind in enumerate(kinds[len(inputs) :]):
-            is_word = kind is t.TENSOR or ir.is_internal(predicate.name)
-            words.append(pool.encode(column_of(rows, place), t.I64 if is_word else kind))
-        if store.arity > len(kinds):
-            words.append(pool.hold(tags))
-        columns = stacked(words, len(rows))
-
-        nodes: Any = TRUE
-        if store.tagged and predicate.exclusive:
-            nodes = self._exclusive_facts(call, kinds, _questions(predicate, kinds, inputs), counts, columns, tags)
-        elif store.tagged:
-            nodes = self._tag_inputs(call, tags)
-        for place, term in enumerate(call.terms):
-            if (first := call.terms.index(term)) < place:
-                agreeing = columns[first] == columns[place]
-                columns = stacked(list(columns[:, agreeing]), int(agreeing.sum()))
-                nodes = nodes[agreeing] if store.tagged else nodes
-        self.database.add_derived(store, columns, nodes)
-
-    def _weights(self, call: ir.Call, tags: list[Any]) -> tuple[Array, list[Any]]:
-        """Each tag as a number, with NaN for none, and as an object if it is a tensor or the provenance's own."""
-        if self.database.provenance.takes_objects:
-            return np.array([np.nan if tag is None else 1.0 for tag in tags]), tags
-        weights = np.array([np.nan if tag is None else _number(tag, call) for tag in tags], np.float64)
-        if np.isnan(weights).sum() > sum(tag is None for tag in tags):
-            raise bad_tag(f"a tag from `{call.predicate.name}`", np.nan, self.database.provenance, call.span)
-        return weights, [tag if hasattr(tag, "requires_grad") else None for tag in tags]
-
-    def _tag_inputs(self, call: ir.Call, tags: list[Any]) -> Array:
-        """The node of a new, independent input for each tag, or TRUE where the tag is None."""
-        database, source = self.database, f"`{call.predicate.name}`"
-        weights, objects = self._weights(call, tags)
-        nodes = np.full(len(tags), TRUE)
-        uncertain = ~np.isnan(weights) | (database.provenance.tracking is Tracking.FACTS)
-        weights[np.isnan(weights)] = 1.0
-        weights = checked_weights(weights[uncertain], database.provenance, source, call.span)
-        nodes[uncertain] = database.new_inputs(weights, source, call.span, objects=list(compress(objects, uncertain)))
-        return nodes
-
-    def _exclusive_facts(
-        self, call: ir.Call, kinds: Kinds, questions: list[Question], counts: list[int], columns: Array, tags: list[Any]
-    ) -> Array:
-        """The node of each answer. A question's answers become facts once, so that all rules see the same outcome."""
-        is_new = [question not in self._fact_nodes for question in questions]
-        if any(is_new):
-            rows = np.flatnonzero(np.repeat(is_new, counts))
-            owners = np.repeat(np.arange(len(questions)), counts)[rows]
-            block = self._block(call, kinds, columns[:, rows], [tags[row] for row in rows.tolist()], owners)
-            nodes = self.database.leaves(block, self.database.uncertain(block))
-            pieces = np.split(nodes, np.cumsum(np.multiply(counts, is_new)))
-            self._fact_nodes.update((each, piece) for each, piece, new in zip(questions, pieces, is_new) if new)
-        return np.concatenate([self._fact_nodes[question] for question in questions])
-
-    def _block(self, call: ir.Call, kinds: Kinds, columns: Array, tags: list[Any], owners: Array) -> FactBlock:
-        """Facts with (weight, group) as their `tags`. A group's number has a meaning only for the fact's owner."""
-        name, provenance = call.predicate.name, self.database.provenance
-        weights, objects = self._weights(call, column_of(tags, 0))
-        numbers: dict[tuple[int, int], int] = {}
-        groups = [
-            -1 if group is None else numbers.setdefault((owner, group), len(numbers))
-            for owner, group in zip(owners.tolist(), column_of(tags, 1))
-        ]
-        learnt = np.array([each is not None for each in objects])
-        block = FactBlock(
-            name,
-            kinds,
-            columns,
-            weights=weights,
-            groups=without_lone_groups(np.array(groups, np.int64)),
-            objects=objects,
-            varying=learnt if learnt.any() and not provenance.takes_objects else None,
-            spans=[call.span] * len(tags),
-        )
-        check_tags(block, provenance, lambda _: f"a row from `{name}`")
-        return block
+            column, fits = fitting_words(database, column_of(rows, place), kind, predicate.caller)
+            words.append(column)
+            fine &= fits
+        owners, tags = owners[fine], list(compress(tags, fine.tolist()))
+        answers = stacked([column[fine] for column in words], len(owners))
+        if predicate.exclusive:
+            answers = np.vstack([answers, exclusive_facts(database, call, answers, tags, owners)])
+        elif predicate.tagged:
+            answers = np.vstack([answers, database.pool.hold(tags)])
+        return answers, np.bincount(owners, minlength=inputs.shape[1])
 
 
-def _questions(predicate: Predicate, kinds: Kinds, inputs: Array) -> list[Question]:
-    return [(predicate, kinds, words) for words in rows_of(inputs.tolist(), inputs.shape[1])]
+class _KeptAnswers:
+    """The answers for row i of `inputs` are the rows from `_starts[i]` to `_starts[i + 1]`."""
 
+    def __init__(self, arity: int, width: int, charge: Callable[[int], None]) -> None:
+        self.inputs = ArgumentMemo(arity, charge)
+        self._starts: Array = np.zeros(1, np.int64)
+        self._rows: Array = np.empty((0, width), np.int64)
+        self._answered = 0
 
-def _number(tag: Any, call: ir.Call) -> float:
-    if isinstance(tag, tuple) and len(tag) == 2 and tag[1] is None:  # scallopy's way to say "in no group".
-        tag = tag[0]
-    try:
-        return float(tag.item() if hasattr(tag, "item") else tag + 0)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
-        hint = "a tag is a number, a tensor with one element, or None"
-        if isinstance(tag, tuple):
-            hint = "for tags of the form `(probability, group)`, pass `tag_type=pecten.exclusive_prob`"
-        message = f"cannot use {repr(tag)[:60]} from `{call.predicate.name}` as a tag"
-        raise data_error("bad-tag", message, hint, call.span) from None
+    def extend(self, answers: Array, counts: Array) -> None:
+        first, answered = self._starts[self._answered], self._answered + len(counts)
+        end = first + answers.shape[1]
+        if answered >= len(self._starts):
+            self._starts = resized(self._starts, self._answered + 1, 2 * answered + 1)
+        if end > len(self._rows):
+            self._rows = resized(self._rows, first, 2 * end)
+        self._starts[self._answered + 1 : answered + 1] = first + counts.cumsum()
+        self._rows[first:end] = answers.T
+        self._answered = answered
+
+    def of(self, places: Array) -> Array:
+        return np.ascontiguousarray(self._rows[ranges(self._starts[places], self._starts[places + 1])].T)

@@ -1,7 +1,7 @@
 """The form of what a user's predicate yields: rows, or pairs of a tag and a row."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +28,10 @@ class AnswerForm:
     width: int
     tag_type: str
 
-    def read(self, answers: Iterable[Any], reject: Callable[[str], None]) -> list[Any]:
+    def read(self, answers: list[Any], reject: Callable[[str], None]) -> list[Any]:
         """The well-formed answers. A bad row is rejected, as in Scallop, but a tag is never lost: that is an error."""
+        if self._are_plain(answers):
+            return answers
         read_one = self._untagged if self.tag_type == markers.none else self._tagged
         found = []
         for answer in answers:
@@ -38,6 +40,19 @@ class AnswerForm:
             else:
                 reject(f"{repr(answer)[:60]} does not have a row of {plural(self.width, 'value')}")
         return found
+
+    def _are_plain(self, answers: list[Any]) -> bool:
+        """Whether they all have the usual form, and so need no reading."""
+        if self.tag_type in markers.EXCLUSIVE_TAG_KINDS:
+            return False
+        tagged, width = self.tag_type != markers.none, self.width
+        for answer in answers:
+            if type(answer) is not tuple:
+                return False
+            has_tag = len(answer) == 2 and type(answer[1]) is tuple
+            if has_tag != tagged or len(answer[1] if tagged else answer) != width:
+                return False
+        return True
 
     def _row(self, row: Any) -> tuple[Any, ...] | None:
         if isinstance(row, tuple):

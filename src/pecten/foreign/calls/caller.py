@@ -143,11 +143,12 @@ class Caller:
 
 
 def _listed(answers: Any, meter: Meter) -> list[Any]:
-    """A generator may be endless, so it is read in pieces, each of which the meter hears of."""
-    found: list[Any] = []
+    """A generator may be endless, so it is read in pieces, and the meter hears of each that is full."""
     pending = map(snapshot, () if answers is None else answers)
-    while piece := list(islice(pending, ROWS_AT_ONCE)):
-        meter(len(piece))
+    found = piece = list(islice(pending, ROWS_AT_ONCE))
+    while len(piece) == ROWS_AT_ONCE:
+        meter(ROWS_AT_ONCE)
+        piece = list(islice(pending, ROWS_AT_ONCE))
         found += piece
     return found
 
