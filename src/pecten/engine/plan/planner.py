@@ -87,7 +87,8 @@ class _Planner:
             if isinstance(literal, ir.Choice):
                 if not (self.recording and (facts.provenance.exclusive or literal.weights)):
                     continue
-                mentioned = [variable for variable in mentioned if variable not in self.constants]
+                if literal.weights:  # Other choices share one key among branches, in some of which it is a constant.
+                    mentioned = [variable for variable in mentioned if variable not in self.constants]
             self._wanted.update(mentioned)
             if isinstance(literal, ir.Coin | ir.Choice):
                 self._tosses.append((literal, tuple(mentioned)))
