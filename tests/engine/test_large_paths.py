@@ -114,6 +114,27 @@ def test_a_seeded_draw_does_not_depend_on_the_threads():
 
 
 def test_more_rows_than_slots_can_number_are_refused(monkeypatch):
-    monkeypatch.setattr("pecten.runtime.slots.MOST_BITS", 12)
-    with pytest.raises(pecten.LimitError, match="more than 2,048 members"):
+    monkeypatch.setattr("pecten.engine.storage.index.MOST_ROWS", 2048)
+    with pytest.raises(pecten.LimitError, match="more than 2,048 tuples"):
         solved("rel n(0)\nrel n(x + 1) = n(x), x < 5000")
+
+
+@pytest.mark.parametrize("provenance", ["unit", "natural"])
+@pytest.mark.parametrize("beyond", [2**31, -(2**31) - 1, 2**32 + 5])
+def test_a_table_widens_when_a_value_needs_it(provenance, beyond):
+    rows = [(i,) for i in [*range(-3000, 3000), 2**31 - 1, -(2**31)]]
+    program = f"type n(i64)  rel r(x) = n(x)  rel r({beyond}) = r(5)  rel copy(x) = r(x)  rel hit(x) = r(x), n(x)"
+    with as_if_large():
+        ctx = solved(program, provenance, n=rows)
+    assert ctx.database.tables["n"].is_narrow and not ctx.database.tables["r"].is_narrow
+    assert list(ctx.relation("copy").tuples()) == sorted([*rows, (beyond,)])
+    assert len(ctx.relation("hit")) == len(rows)
+
+
+def test_a_table_that_was_freed_is_hashed_again_for_new_facts(monkeypatch):
+    monkeypatch.setattr("pecten.engine.run.WORTH_FREEING", 0)
+    ctx = solved("type e(i32, i32)  rel r(a, c) = e(a, c) or (r(a, b), e(b, c))", e=[(0, 1), (1, 2)])
+    assert ctx.database.tables["r"].slots is None
+    ctx.add_facts("e", [(2, 0), (0, 1)])
+    ctx.run()
+    assert len(ctx.relation("r")) == 9

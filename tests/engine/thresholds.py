@@ -7,6 +7,7 @@ import numba
 
 from pecten.engine import workers
 from pecten.engine.plan import assembler, planner
+from pecten.engine.storage import index, ordering
 from pecten.runtime import threads
 from pecten.values import bulk, texts
 
@@ -15,6 +16,9 @@ LOWERED = [
     (assembler, "CHUNK", 16),
     (workers, "WORTH_SHARING", 0),
     (planner, "LEAST_TO_INTERSECT", (0, 0)),
+    (planner, "LEAST_TO_ORDER", 0),
+    (ordering, "SORTING_COST", 0),
+    (index, "ROOMY_BITS", 7),
     (threads, "ROWS_A_PART", 4),
     (threads, "MOST_ROWS_A_PART", 64),
     (bulk, "MANY", 1),

@@ -12,6 +12,7 @@ from pecten.compiler import ir
 from pecten.compiler.passes.strata import spoken
 from pecten.compiler.plan import Plan
 from pecten.compiler.symbols import RelationSchema
+from pecten.engine.costs import Costs
 from pecten.engine.facts import FactBlock, exclusion_only
 from pecten.engine.limits import Budget, Limits
 from pecten.engine.storage.table import Table
@@ -93,6 +94,7 @@ class Database:
         self.tables: dict[str, Table] = {}
         self.reused: Collection[str] = ()  # The relations that an earlier run evaluated.
         self.derivations: dict[str, int] = {}  # How many each stratum recorded, by its first relation.
+        self.costs: Costs | None = None  # Only if the run is profiled.
         self.budget = Budget(options.limits)
         self.variables: dict[FactBlock, Array] = {}  # For each fact of a block, its input variable or -1.
         self.weighted_draws: list[WeightedDraws] = []
@@ -164,11 +166,11 @@ class Database:
 
     def nodes_of(self, relation: str) -> Array:
         table = self.tables[relation]
-        return table.nodes if table.tagged else np.full(len(table), TRUE)
+        return table.nodes.astype(np.int64) if table.tagged else np.full(len(table), TRUE)
 
     def order_of(self, relation: str) -> Array:
         table = self.tables[relation]
-        return self.pool.order(table.columns, self.plan.kinds[relation], len(table))  # type: ignore[arg-type]
+        return self.pool.order(table.rows[:, : table.arity].T, self.plan.kinds[relation], len(table))  # type: ignore[arg-type]
 
     def new_inputs(self, weights: Array, text: str, span: Span, **traits: object) -> Array:
         """The nodes of inputs that a rule makes."""

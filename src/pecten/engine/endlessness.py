@@ -14,7 +14,8 @@ from pecten.compiler.passes.strata import Stratum
 from pecten.engine.database import Database
 from pecten.engine.plan.termination import Position, finite_columns
 from pecten.engine.storage import hashing as h
-from pecten.engine.storage.table import ROWS_AT_ONCE, Table
+from pecten.engine.storage.index import ROWS_AT_ONCE
+from pecten.engine.storage.table import Table
 from pecten.values import types as t
 from pecten.values.pool import numbers_of
 
@@ -61,7 +62,8 @@ class RoundHistory:
 
     def _has_no_negatives(self, position: Position) -> bool:
         name, column = position
-        kind, words = self._database.plan.kinds[name][column], self._database.tables[name].columns[column]
+        kind = self._database.plan.kinds[name][column]
+        words = self._database.tables[name].rows[:, column].astype(np.int64)
         if kind is t.DURATION:
             return all(min(value) >= 0 for value in self._database.pool.decode(np.unique(words), kind))
         return bool(kind.bit & t.NUMBER and not kind.interned and numbers_of(words, kind).min(initial=0) >= 0)

@@ -8,9 +8,12 @@ from pecten.compiler.passes.strata import Stratum, spoken
 from pecten.engine.database import Database
 from pecten.engine.endlessness import RoundHistory
 from pecten.engine.host import Host
-from pecten.engine.plan.assembler import Routine
+from pecten.engine.plan.assembler import RankCall, Resource, Routine
+from pecten.engine.plan.steps import Store
 from pecten.engine.storage import hashing as h
-from pecten.engine.storage.table import Index, Table
+from pecten.engine.storage.index import Index
+from pecten.engine.storage.ordering import OrderedIndex, Ordering
+from pecten.engine.storage.table import Table
 from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.text_functions import kernel_address
 from pecten.engine.workers import Worker, WorkerPool
@@ -35,27 +38,22 @@ class Fixpoint:
         for place, variable in routine.constants:
             self.code[place] = database.constant(variable)
         self.tables = [database.tables[name] for name in stratum.relations]
-        self.stores = {
-            store: database.tables[store]
-            if isinstance(store, str)
-            else Table(store.arity, store.tagged, database.budget.charge)
-            for store, columns, _ in routine.resources
-            if columns is None
-        }
+        self.stores = {store: self._table(store) for store, index, _ in routine.resources if index is None}
         for store in routine.hashed:
             self.stores[store].hashed()
-        self.resources: list[Table | Index] = [
-            self.stores[store] if columns is None else self.stores[store].index(columns, counted)
-            for store, columns, counted in routine.resources
-        ]
+        self.resources = list(map(self._resource, routine.resources))
         tagged = any(table.tagged for table in self.tables)
         records = tagged or any(store.tagged for store in self.stores.values())
         self.graph = database.recording.header if records else _NO_GRAPH
         self.limit = NEVER if database.options.iteration_limit is None else database.options.iteration_limit + 1
         self.state = np.zeros(b.STATE_SIZE, np.int64)
-        self.state[: b.WORK] = 0, routine.chunk, 0, self.limit, NEVER
+        self.state[b.CHUNK], self.state[b.LAST_ROUND], self.state[b.LAST_DERIVATION] = routine.chunk, self.limit, NEVER
+        if database.costs:
+            self.state[b.PROFILING] = 1
+            self._charged_sizes = {name: len(table) for name, table in zip(stratum.relations, self.tables)}
         if routine.reads_text:
-            self.state[b.TEXT_KERNEL : b.SUBJECT] = kernel_address(), address_of(database.pool.texts.header)
+            self.state[b.TEXT_KERNEL] = kernel_address()
+            self.state[b.TEXTS] = address_of(database.pool.texts.header)
         # Tuples that are discardable so far and have been kept out of the joins, with their nodes.
         self.parked: dict[Table, Array] = {}
         self._parking_seconds = 0.0
@@ -68,6 +66,25 @@ class Fixpoint:
             rounds = min(FIRST_CHECK_ROUNDS, 8) if holds_text else FIRST_CHECK_ROUNDS
             self._next_check(rounds, self.graph[DERIVATION_COUNT] + FIRST_CHECK_DERIVATIONS)
 
+    def _table(self, store: Store) -> Table:
+        if isinstance(store, str):
+            return self.database.tables[store]
+        return Table(store.arity, store.tagged, self.database.budget.charge, narrow=True)
+
+    def _resource(self, resource: Resource) -> Table | Index | OrderedIndex:
+        table = self.stores[resource.store]
+        if resource.by is None:
+            return table
+        if isinstance(resource.by, Ordering):
+            return table.ordered(resource.by)
+        return table.index(resource.by, resource.counted)
+
+    def _sort(self, store: Store, ordering: Ordering) -> OrderedIndex:
+        table = self.stores[store]
+        index = table.ordered(ordering)
+        index.catch_up(table.rows[: table.header[h.VISIBLE]], self.database.pool)
+        return index
+
     def run(self, progress: Progress) -> None:
         database, code = self.database, self.code
         leader = Worker(code, self.state, np.empty(self.routine.registers * self.routine.chunk, np.int64))
@@ -75,27 +92,27 @@ class Fixpoint:
         workers = WorkerPool(self.routine, leader, addresses, self.graph)
         while (reason := workers.run_alone()) > b.PAUSED or self._goes_on(reason):
             if reason == b.SHARING:
+                for store, index, _ in self.routine.resources:
+                    if isinstance(index, Ordering) and self.stores[store].ordered(index).is_in_demand:
+                        self._sort(store, index)  # No thread may do that while others walk it.
                 workers.finish_pipeline(partial(self._serve, progress))
             else:
                 self._serve(progress, reason, leader)
         for place, step, clause in self.routine.failures:
-            if failures := code.item(place):
-                database.failures[step.span] += failures >> 1
-                if failures & 1:
-                    database.report_overflow(
-                        database.plan.types[step.out], clause.head.relation, step.span, clause.span
-                    )
+            if failures := code.item(place + b.TALLY):
+                database.failures[step.span] += failures
+            if code.item(place + b.OVERFLOWS):
+                database.report_overflow(database.plan.types[step.out], clause.head.relation, step.span, clause.span)
 
     def _serve(self, progress: Progress, reason: int, worker: Worker) -> None:
-        database, registers = self.database, worker.registers
+        database = self.database
         subject, needed = worker.state[b.SUBJECT :].tolist()
         if self._history:
             self._history.note(self.state.item(b.ROUNDS), self.tables)
-        if reason == b.TABLE_FULL or reason == b.INDEX_BEHIND:
-            resource = self.resources[subject]
-            if subject < len(self.tables):
-                database.budget.growing = self.stratum.relations[subject]
-            (resource.reserve if isinstance(resource, Table) else resource.catch_up)(needed)
+        if reason in (b.TABLE_FULL, b.TABLE_NARROW, b.INDEX_BEHIND):
+            self._make_room(reason, subject, needed)
+        elif reason == b.PIPELINE_ENDED:
+            self._charge_pipeline(subject)
         elif reason == b.TEXTS_FULL:
             database.pool.texts.reserve(needed, database.budget.charge)
         elif reason == b.GRAPH_FULL:
@@ -103,12 +120,43 @@ class Fixpoint:
             database.budget.charge(database.recording.bytes)
             database.recording.reserve(needed)
         elif reason == b.CALLING:
-            call, frame = self.routine.calls[subject], self.code.item(subject + b.FRAME)
-            store = self.stores[call.step.store] if call.step.store else None
-            self.host.serve(call, registers, self.code.item(frame + b.ROWS), self.code.item(frame + b.ALIVE), store)
+            self._call(subject, worker.registers)
         database.budget.foresee()
         if progress.is_due():
             progress.update(detail=f"{spoken(database.budget.growing)}: {sum(map(len, self.tables)):,} tuples")
+
+    def _make_room(self, reason: int, subject: int, needed: int) -> None:
+        resource = self.resources[subject]
+        if subject < len(self.tables):
+            self.database.budget.growing = self.stratum.relations[subject]
+        if isinstance(resource, OrderedIndex):
+            self._sort(list(self.routine.resources)[subject].store, resource.ordering)
+        elif isinstance(resource, Index):
+            resource.catch_up(needed)
+        elif reason == b.TABLE_NARROW:
+            resource.widen()
+        else:
+            resource.reserve(needed)
+
+    def _call(self, at: int, registers: Array) -> None:
+        call, frame = self.routine.calls[at], self.code.item(at + b.FRAME)
+        rows, alive = self.code.item(frame + b.ROWS), self.code.item(frame + b.ALIVE)
+        if isinstance(call, RankCall):
+            (active,), index = (
+                registers[alive : alive + rows].nonzero(),
+                self._sort(call.step.store, call.step.ordering),
+            )
+            registers[call.out + active] = index.ranks(registers[call.given + active], self.database.pool)
+        else:
+            self.host.serve(call, registers, rows, alive, self.stores[call.step.store] if call.step.store else None)
+
+    def _charge_pipeline(self, start: int) -> None:
+        assert self.database.costs is not None
+        clause, inserts = self.routine.pipelines[start]
+        name, tallies = clause.head.relation, [place + b.TALLY for place in inserts]
+        before, self._charged_sizes[name] = self._charged_sizes[name], len(self.database.tables[name])
+        self.database.costs.charge(clause.span, self._charged_sizes[name] - before, int(self.code[tallies].sum()))
+        self.code[tallies] = 0
 
     def _goes_on(self, reason: int) -> bool:
         rounds = self.state.item(b.ROUNDS)
@@ -146,7 +194,7 @@ class Fixpoint:
             database.add_derived(table, rows[:, :-1].T, rows[:, -1])
             table.header[h.VISIBLE] = len(table)
         new = [table.rows[table.header[h.OLD] :] for table in tagged]
-        kept = database.kept(np.concatenate([rows[:, -1] for rows in new]))
+        kept = database.kept(np.concatenate([rows[:, -1] for rows in new], dtype=np.int64))
         self.parked = {}
         for table, rows, keep in zip(tagged, new, np.split(kept, np.cumsum([len(rows) for rows in new]))):
             if not keep.all():

@@ -13,7 +13,7 @@ from pecten.compiler.passes.strata import Stratum
 from pecten.engine.facts import FactBlock
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
-from pecten.engine.plan.assembler import assemble
+from pecten.engine.plan.assembler import Pipeline, assemble
 from pecten.engine.plan.planner import pipeline
 from pecten.engine.plan.steps import Insert
 from pecten.engine.run import Run
@@ -87,7 +87,7 @@ def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str]
     for block in blocks:
         run.tables[run.plan.fact_table(block.relation)].add(block.columns)
     once = [
-        (clause, pipeline(run, clause, {atom: b.NEW_ROWS}))
+        Pipeline(clause, pipeline(run, clause, {atom: b.NEW_ROWS}))
         for clause in stratum.clauses
         for atom in clause.body
         if isinstance(atom, ir.FlatAtom) and atom.relation in grown

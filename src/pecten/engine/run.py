@@ -14,7 +14,7 @@ from pecten.engine.database import Database, Options
 from pecten.engine.facts import FactBlock, by_table, with_entity_blocks
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
-from pecten.engine.plan.assembler import Pipelines, Routine, assemble
+from pecten.engine.plan.assembler import Pipeline, Routine, assemble
 from pecten.engine.plan.planner import pipeline
 from pecten.engine.snapshot import Report, Snapshot, is_reusable
 from pecten.engine.storage.table import Table, distinct, stacked
@@ -28,6 +28,7 @@ from pecten.values.pool import Pool
 
 SAMPLED_ROWS = 512
 MOST_RESERVED = 1 << 20
+WORTH_FREEING = 1 << 22  # Rows. A smaller table keeps its slots and indexes for later runs.
 REPLAN_GROWTH = 16  # A routine is planned again once a relation that it reads is this many times larger.
 
 
@@ -41,6 +42,7 @@ class Engine:
         self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
         self.derivations = 0
         self.places = plan.input_order()
+        self.last_joins = _last_joins(plan)
         self.endless = {stratum for stratum in plan.strata if stratum.creates_values}
         # The order of rows shows in the rounding of tags, in draws, in the numbers of entities, and to users' code.
         shows_order = provenance.tracking is not Tracking.NOTHING or self.effects.anywhere & ORDERED
@@ -67,7 +69,7 @@ class Engine:
             run.reports.update(snapshot.reports)
         return run
 
-    def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, Pipelines, Pipelines]]:
+    def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, list[Pipeline], list[Pipeline]]]:
         """What each stratum would run once and in each round, if all relations were of one size."""
         run = self.start((), pool)
         run.least_size = 1000
@@ -75,6 +77,26 @@ class Engine:
             run.enter(stratum)
             run.load(stratum)
             yield stratum, *run.pipelines(stratum)
+
+
+def _last_joins(plan: Plan) -> dict[Stratum, list[str]]:
+    """For each stratum, the relations in which no later one looks anything up."""
+    last = {name: stratum for stratum in plan.strata for name in stratum.relations}
+    for stratum in plan.strata:
+        for clause in stratum.clauses:
+            if _copied_relation(clause) is None:
+                last.update((atom.relation, stratum) for atom in map(ir.atom_of, clause.body) if atom)
+    found: dict[Stratum, list[str]] = {stratum: [] for stratum in plan.strata}
+    for name, stratum in last.items():
+        found[stratum].append(name)
+    return found
+
+
+def _copied_relation(clause: ir.Clause) -> str | None:
+    """The relation of a body that is one atom, which is only scanned."""
+    if len(clause.body) == 1 and isinstance(clause.body[0], ir.FlatAtom):
+        return clause.body[0].relation
+    return None
 
 
 class Run:
@@ -158,6 +180,13 @@ class Run:
         for name in stratum.relations:
             self.tables[name].publish()
             self.engine.sizes[name] = len(self.tables[name])
+        for name in self.engine.last_joins[stratum]:
+            if len(self.tables[name]) > WORTH_FREEING and self._owns(name):
+                self.tables[name].keep_only_rows()
+
+    def _owns(self, relation: str) -> bool:
+        """Whether a table is of this run alone. One that runs share is kept for the sake of its indexes."""
+        return relation not in self.database.reused and not self.plan.keyed
 
     def load(self, stratum: Stratum) -> None:
         """Make the stratum's tables and add their facts."""
@@ -169,9 +198,11 @@ class Run:
             # Where a ⊕ a is not a, even certain derivations of a partial sum must be counted.
             counted = ir.is_partial_sum(name) and not self.provenance.idempotent
             is_tagged = (tagged or counted) and not ir.is_always_certain(name)
-            table = self.tables[name] = Table(len(self.plan.kinds[name]), is_tagged, database.budget.charge)
-            if stratum.clauses and name in self.engine.sizes:
-                table.reserve(min(self.engine.sizes[name], MOST_RESERVED))
+            kinds = self.plan.kinds[name]
+            narrow = t.F32 not in kinds and t.F64 not in kinds
+            table = self.tables[name] = Table(len(kinds), is_tagged, database.budget.charge, narrow)
+            if expected := self._expected_rows(stratum, name):
+                table.reserve(expected)
             if is_tagged:
                 self.sources[name] = sources
             if self.blocks[name]:
@@ -182,6 +213,14 @@ class Run:
             table.add(facts.columns[:, : facts.given])
             table.given = len(table)
             table.nodes[:] = database.recording.nodes(len(table))
+
+    def _expected_rows(self, stratum: Stratum, relation: str) -> int:
+        """Room for these from the start saves growing, during which a table is in memory twice."""
+        if len(stratum.clauses) == 1 and not stratum.recursive and not self.blocks[relation]:
+            clause, copied = stratum.clauses[0], _copied_relation(stratum.clauses[0])
+            if copied and set(clause.head.terms).issuperset(ir.variables(clause.body[0])):
+                return len(self.tables[copied])
+        return min(self.engine.sizes.get(relation, 0), MOST_RESERVED) if stratum.clauses else 0
 
     def _sources(self, stratum: Stratum, with_uncertain_facts: list[str]) -> frozenset[object]:
         if self.provenance.tracking is Tracking.NOTHING:
@@ -240,22 +279,22 @@ class Run:
         self.engine.routines[key] = routine, sizes, self._assumed
         return routine
 
-    def pipelines(self, stratum: Stratum) -> tuple[Pipelines, Pipelines]:
-        once: Pipelines = []
-        repeated: Pipelines = []
+    def pipelines(self, stratum: Stratum) -> tuple[list[Pipeline], list[Pipeline]]:
+        once: list[Pipeline] = []
+        repeated: list[Pipeline] = []
         for clause in stratum.clauses:
             atoms = [
                 each for each in clause.body if isinstance(each, ir.FlatAtom) and each.relation in stratum.relations
             ]
             if not atoms:
-                once.append((clause, pipeline(self, clause, {})))
+                once.append(Pipeline(clause, pipeline(self, clause, {})))
             for new in range(len(atoms)):
                 # Each combination of tuples is met once: in the round of its newest, at the last such atom.
                 parts = {
                     atom: b.ALL_ROWS if i < new else b.NEW_ROWS if i == new else b.OLD_ROWS
                     for i, atom in enumerate(atoms)
                 }
-                repeated.append((clause, pipeline(self, clause, parts)))
+                repeated.append(Pipeline(clause, pipeline(self, clause, parts)))
         return once, repeated
 
     def size(self, relation: str) -> float:
@@ -276,6 +315,12 @@ class Run:
             sharing = (repeats * (repeats - 1)).sum() / (len(rows) * (len(rows) - 1))
             self._matches[relation, columns] = 1 + len(table) * sharing
         return self._matches[relation, columns]
+
+    def allows(self, rewriting: str) -> bool:
+        return rewriting not in self.engine.options.switched_off
+
+    def is_growing(self, relation: str) -> bool:
+        return relation in self._current.relations
 
     def is_recursive(self) -> bool:
         return self._current.recursive

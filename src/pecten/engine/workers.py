@@ -1,6 +1,7 @@
 """Several threads on one pipeline. Each has its own copy of the code, and they take its first scan in shares."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class WorkerPool:
 
     def __init__(self, routine: Routine, leader: Worker, addresses: Array, graph: Array) -> None:
         self.routine, self.leader = routine, leader
-        self._shared = np.zeros(b.CREW_SIZE, np.int64)
+        self._shared = np.zeros(b.SHARED_SIZE, np.int64)
         self._common = (addresses, graph, self._shared)
         self._spare_registers: list[Array] = []
         leader.state[b.WORTH_SHARING] = WORTH_SHARING
@@ -48,14 +49,17 @@ class WorkerPool:
             for reason, worker in zip(reasons, busy):
                 serve(reason, worker)
             busy = [worker for reason, worker in zip(reasons, busy) if reason != b.FINISHED]
-        code, self.leader.state[b.TOGETHER] = self.leader.code, 0
+        self.leader.state[b.TOGETHER] = 0
         for helper in helpers:
-            for place, _, _ in self.routine.failures:
-                code[place] = code[place] + (helper.code[place] & ~1) | helper.code[place] & 1
+            self.leader.code[self._counters] += helper.code[self._counters]
+
+    @cached_property
+    def _counters(self) -> Array:
+        return np.array(self.routine.counters, np.int64)
 
     def _helper(self, registers: Array) -> Worker:
         """Only the pipeline's first frame is in use, and it has one row."""
         code, chunk = self.leader.code.copy(), self.routine.chunk
-        code[[place for place, _, _ in self.routine.failures]] = 0
+        code[self._counters] = 0
         registers[::chunk] = self.leader.registers[::chunk]
         return Worker(code, self.leader.state.copy(), registers)

@@ -65,6 +65,28 @@ def address_of(array: Array) -> int:
     return array.ctypes.data
 
 
+def record_reader(record: Any) -> Callable[[Pointer, int], tuple[Any, int]]:
+    """For a named tuple of words: an operation from words and a place to the record there, and the place after it."""
+    size = len(record._fields)
+
+    @intrinsic
+    def read(_: Any, memory: Any, place: Any) -> Any:
+        kind = types.NamedUniTuple(types.int64, size, record)
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            start, end = args[0], builder.add(args[1], args[1].type(size))
+            if isinstance(memory, types.Array):  # Bounds are being checked.
+                array = context.make_array(memory)(context, builder, start)
+                cgutils.do_boundscheck(context, builder, builder.sub(end, end.type(1)), array.nitems)
+                start = array.data
+            fields = [builder.load(builder.gep(start, [builder.add(args[1], end.type(i))])) for i in range(size)]
+            return context.make_tuple(builder, signature.return_type, [context.make_tuple(builder, kind, fields), end])
+
+        return types.Tuple((kind, types.int64))(memory, types.int64), build
+
+    return read
+
+
 def _reinterpret(source: Any, target: Any, llvm_type: Any) -> Any:
     @intrinsic
     def cast(_: Any, value: Any) -> Any:

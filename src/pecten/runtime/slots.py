@@ -45,7 +45,7 @@ def may_hold(entry: int, hashed: int) -> bool:
 def grown_slots(old: Array | None, bits: int) -> Array:
     """2^bits slots, with the entries of `old` if it is given."""
     if bits > MOST_BITS:
-        message = f"a relation, or the set of all strings, would have more than {1 << MOST_BITS - 1:,} members"
+        message = f"there would be more than {1 << MOST_BITS - 1:,} distinct strings"
         raise limit_error("too-large", message, "derive less: add conditions, or use `@demand`")
     # A fresh page that is read before it is written faults twice, and the second time it stops every thread.
     new = empty_words(1 << bits)

@@ -124,6 +124,7 @@ class Pool:
 
     def sort_keys(self, words: Array, kind: t.Type) -> Array:
         """Integers that are ordered as the values are."""
+        words = words.astype(np.int64, copy=False)
         if kind.bit & t.FLOAT:
             return np.where(words < 0, ~words ^ _SIGN_BIT, words)
         if kind.bit & t.FULL_WORD_UNSIGNED:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from pecten.compiler.plan import Plan
 from pecten.compiler.rewriting.closure import linearized
 
-CLOSURE = "closure"
-REWRITINGS = (CLOSURE,)
+# The planner applies RANGES, and a part of SUMS.
+REWRITINGS = CLOSURE, RANGES, SUMS = "closure", "ranges", "sums"
 
 
 class Laws(NamedTuple):

@@ -77,7 +77,7 @@ def term_columns(database: Database, source: ir.FlatAtom, terms: ir.Terms) -> Ar
     table = database.tables[source.relation]
     columns = np.empty((len(terms), len(table)), np.int64)
     for column, term in zip(columns, terms):
-        column[:] = table.columns[source.terms.index(term)] if term in source.terms else database.constant(term)
+        column[:] = table.rows[:, source.terms.index(term)] if term in source.terms else database.constant(term)
     return columns
 
 

@@ -70,7 +70,7 @@ class Relation:
     @property
     def words(self) -> Array:
         """int64[columns, tuples]"""
-        return self._sorted_rows()[:, self._keyed :].T
+        return self._sorted_rows()[:, self._keyed :].T.astype(np.int64, copy=False)
 
     def by_sample(self, samples: int) -> list["Relation"]:
         """The tuples of each sample of a batch."""

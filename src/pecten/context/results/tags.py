@@ -95,7 +95,9 @@ class TagStore:
         nodes = np.concatenate([database.nodes_of(name)[order] for name, order in zip(names, orders)])
         samples = None
         if names[0] in database.plan.keyed:
-            samples = np.concatenate([database.tables[name].columns[0][order] for name, order in zip(names, orders)])
+            samples = np.concatenate(
+                [database.tables[name].rows[order, 0].astype(int) for name, order in zip(names, orders)]
+            )
         grounded = Grounded(database, Layout(nodes, [], samples))
         evaluation, tensor = _evaluated(grounded, database)
         exists, end = grounded.exists(evaluation.kept)[0], 0

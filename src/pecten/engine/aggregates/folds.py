@@ -53,8 +53,11 @@ def _ones(groups: Groups) -> Array:
 
 
 def count(groups: Groups) -> None:
-    _order(groups, matters=False)
-    _fold(groups, [_sum(_ones(groups))], lambda total: total)
+    if groups.rows.nodes is None:
+        _emit(groups, np.arange(groups.count), [groups.sizes()], TRUE, lambda total: total)
+    else:
+        _order(groups)
+        _fold(groups, [_sum(_ones(groups))], lambda total: total)
 
 
 def total(groups: Groups) -> None:
@@ -108,9 +111,9 @@ def string_join(groups: Groups) -> None:
         _fold(groups, accumulators, strip)
 
 
-def _order(groups: Groups, matters: bool = True) -> None:
+def _order(groups: Groups) -> None:
     """Sorting is skipped for certain integers, whose result does not depend on it."""
-    if groups.rows.nodes is not None or (matters and groups.kinds[-1].bit & t.FLOAT):
+    if groups.rows.nodes is not None or groups.kinds[-1].bit & t.FLOAT:
         groups.sort()
 
 

@@ -12,6 +12,8 @@ from pecten.graph.nodes import NOT, STORED, TRUE
 from pecten.runtime.jit import Array
 from pecten.values import types as t
 
+_ONLY_COUNT = ("count", "exists", "forall")
+
 
 @dataclass(slots=True, eq=False)
 class Rows:
@@ -42,13 +44,17 @@ class Groups:
         table, keys = database.tables[aggregation.rows], aggregation.keys
         self.kinds = database.plan.kinds[aggregation.rows][keys:]
         self.domain = database.tables[aggregation.domain] if aggregation.domain else None
-        self.rows = Rows(np.zeros(len(table), np.int64), table.columns[keys:], table.nodes if table.tagged else None)
+        # Certain rows that are only counted need no values, which can be far larger as int64 than in their table.
+        needs_values = table.tagged or aggregation.operator not in _ONLY_COUNT
+        values = table.rows[:, keys : table.arity if needs_values else keys].T.astype(np.int64, copy=False)
+        nodes = database.nodes_of(aggregation.rows) if table.tagged else None
+        self.rows = Rows(np.zeros(len(table), np.int64), values, nodes)
         self.keys, self.count = np.empty((0, 1), np.int64), 1
         if keys or self.domain is not None:
             numbering = Table(keys)
             if self.domain is not None:
                 numbering.add(self.domain.columns)
-            self.rows.group = numbering.add(table.columns[:keys])
+            self.rows.group = numbering.add(table.rows[:, :keys].T)
             self.keys, self.count = numbering.columns, len(numbering)
         self.implicit = keys > 0 and not aggregation.explicit
         self.present = np.ones(self.count, np.bool_)
@@ -59,18 +65,19 @@ class Groups:
         self.rows.weights = np.ones(len(table))
         if table.tagged:
             self.database.read_weights = True
-            evaluation = self.database.evaluate(
-                table.nodes, table.columns[0] if self.aggregation.rows in self.database.plan.keyed else None
-            )
+            samples = table.columns[0] if self.aggregation.rows in self.database.plan.keyed else None
+            evaluation = self.database.evaluate(self.database.nodes_of(self.aggregation.rows), samples)
             self.rows.weights = self.database.provenance.heaviness(evaluation.values[0])
             self.rows = self.rows[evaluation.kept[0]]
             if self.implicit and self.domain is None:
                 self.present = self.sizes() > 0
         if self.implicit and self.domain is not None and self.domain.tagged and self.aggregation.needs_member:
             self.database.read_weights = True
-            self.present[: len(self.domain)] = self.database.evaluate(self.domain.nodes).kept[0]
+            self.present[: len(self.domain)] = self.database.evaluate(self.domain.nodes.astype(np.int64)).kept[0]
 
     def sizes(self) -> Array:
+        if self.count == 1:
+            return np.array([len(self.rows)])
         return np.bincount(self.rows.group, minlength=self.count)
 
     def sort(self, by: Sequence[Array] = ()) -> Rows:

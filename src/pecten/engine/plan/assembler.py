@@ -8,7 +8,21 @@ import numpy as np
 from pecten.compiler import ir
 from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
-from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Insert, Intersect, Probe, Step, Store, Text, reads
+from pecten.engine.plan.steps import (
+    Evaluate,
+    Expand,
+    HostStep,
+    Insert,
+    Intersect,
+    Probe,
+    Rank,
+    Search,
+    Step,
+    Store,
+    Text,
+    reads,
+)
+from pecten.engine.storage.ordering import Ordering
 from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.arithmetic import CAST, OPCODES, reading, word_range
 from pecten.engine.vm.text_functions import INDEX_OF
@@ -28,12 +42,27 @@ class HostCall:
     out: int
 
 
+class RankCall(NamedTuple):
+    """A `Rank` step, with its registers."""
+
+    step: Rank
+    given: int
+    out: int
+
+
 class Resource(NamedTuple):
-    """A table, or one of its indexes."""
+    """A table, or one of its indexes: by some columns, or in some order."""
 
     store: Store
-    columns: tuple[int, ...] | None = None
+    by: tuple[int, ...] | Ordering | None = None
     counted: bool = False
+
+
+class Pipeline(NamedTuple):
+    """The steps of a clause. A recursive clause has a pipeline for each atom that can bring the new tuple."""
+
+    clause: ir.Clause
+    steps: list[Step]
 
 
 @dataclass(slots=True, eq=False)
@@ -47,15 +76,22 @@ class Routine:
     resources: dict[Resource, int] = field(default_factory=dict)
     hashed: set[Store] = field(default_factory=set)  # The tables in which whole rows are looked for.
     reads_text: bool = False
-    constants: list[tuple[int, int]] = field(default_factory=list)  # (place in the code, variable)
-    calls: dict[int, HostCall] = field(default_factory=dict)
-    failures: list[tuple[int, ir.Compute, ir.Clause]] = field(default_factory=list)  # With the place of their count.
+    # The rest is by place in the code.
+    constants: list[tuple[int, int]] = field(default_factory=list)  # With the variable whose value belongs there.
+    calls: dict[int, HostCall | RankCall] = field(default_factory=dict)
+    failures: list[tuple[int, ir.Compute, ir.Clause]] = field(default_factory=list)
+    pipelines: dict[int, tuple[ir.Clause, list[int]]] = field(default_factory=dict)  # With the places of its INSERTs.
+
+    @property
+    def counters(self) -> list[int]:
+        """The places of the words that count as the machine runs."""
+        failing = [place + word for place, _, _ in self.failures for word in (b.TALLY, b.OVERFLOWS)]
+        return failing + [place + b.TALLY for _, inserts in self.pipelines.values() for place in inserts]
 
 
-Pipelines = list[tuple[ir.Clause, list[Step]]]
-
-
-def assemble(plan: Plan, stratum: Stratum, once: Pipelines, repeated: Pipelines, in_any_order: bool) -> Routine:
+def assemble(
+    plan: Plan, stratum: Stratum, once: list[Pipeline], repeated: list[Pipeline], in_any_order: bool
+) -> Routine:
     """With `in_any_order`, threads may share a pipeline, and then rows are numbered as they happen to arrive."""
     pipelines = [steps for _, steps in once + repeated]
     chunk = HOST_CHUNK if any(isinstance(step, HostStep) for steps in pipelines for step in steps) else CHUNK
@@ -65,20 +101,21 @@ def assemble(plan: Plan, stratum: Stratum, once: Pipelines, repeated: Pipelines,
     tables = [assembler.resource(name) for name in stratum.relations]
     for clause, steps in once:
         assembler.pipeline(clause, steps)
-    advance = len(code)
     if repeated:
-        goal = assembler.resource(plan.goal) if plan.goal in stratum.relations else -1
-        assembler.emit(b.ADVANCE, goal, *tables)
+        goal = assembler.resource(plan.goal) if plan.goal in stratum.relations else b.NONE
+        advance = assembler.emit(b.ADVANCE, *b.AdvanceOperands(goal), *tables)
         routine.loop = len(code)
-    for clause, steps in repeated:
-        assembler.pipeline(clause, steps)
-    assembler.emit(b.JUMP if repeated else b.HALT, advance)
+        for clause, steps in repeated:
+            assembler.pipeline(clause, steps)
+        assembler.emit(b.JUMP, *b.JumpOperands(target=advance))
+    else:
+        assembler.emit(b.HALT)
     routine.code = np.array(code, np.int64)
     return routine
 
 
 def _needs_one_thread(step: Step) -> bool:
-    return isinstance(step, HostStep) or (isinstance(step, Text) and step.opcode > INDEX_OF)
+    return isinstance(step, HostStep | Rank) or (isinstance(step, Text) and step.opcode > INDEX_OF)
 
 
 class _Assembler:
@@ -87,42 +124,54 @@ class _Assembler:
         self.routine = Routine(np.empty(0), chunk)
         self._frame = self._used = 0
         self._registers: dict[int, int] = {}
+        self._read_later: set[int] = set()  # The variables that steps after the current one read.
 
-    def emit(self, op: int, *args: int) -> int:
+    def emit(self, op: int, *operands: int) -> int:
         place = len(self.code)
-        self.code += (op, b.ARGS + len(args), self._frame, *args)
+        self.code += (op, b.ARGS + len(operands), self._frame, 0, 0, *operands)
         return place
 
-    def resource(self, store: Store, columns: tuple[int, ...] | None = None, counted: bool = False) -> int:
-        return self.routine.resources.setdefault(Resource(store, columns, counted), len(self.routine.resources))
+    def _emit_frame(self, op: int, rows: int, *operands: int) -> int:
+        self._frame = self.emit(op, rows, self._allocate(), 0, 0, *operands)
+        return self._frame
+
+    def resource(self, store: Store, index: tuple[int, ...] | Ordering | None = None, counted: bool = False) -> int:
+        return self.routine.resources.setdefault(Resource(store, index, counted), len(self.routine.resources))
 
     def _allocate(self, variable: int | None = None) -> int:
+        offset = self._used * self.routine.chunk
         self._used += 1
-        offset = (self._used - 1) * self.routine.chunk
         if variable is not None:
             self._registers[variable] = offset
         return offset
 
     def _register(self, variable: int) -> int:
-        if variable not in self._registers:
-            place = self.emit(b.FILL, self._allocate(variable), 0)
-            self.routine.constants.append((place + b.ARGS + 1, variable))
+        if variable not in self._registers:  # Then it is a constant.
+            self.emit(b.FILL, *b.FillOperands(self._allocate(variable), value=0))
+            self.routine.constants.append((len(self.code) - 1, variable))
         return self._registers[variable]
+
+    def _guard(self, step: ir.Compute) -> int:
+        return b.NONE if step.guard == ir.TRUE else self._register(step.guard)
 
     def pipeline(self, clause: ir.Clause, steps: list[Step]) -> None:
         last_read = {variable: place for place, step in enumerate(steps) for variable in reads(step)}
         self._registers, self._used, self._frame = {}, b.SCRATCH_REGISTERS, len(self.code)
-        start = self.emit(b.START, 1, self._allocate(), 0, 0, 0)
+        self._read_later = set(last_read)
+        start, inserts = self._emit_frame(b.START, 1, *b.StartOperands(next_pipeline=0)), list[int]()
         shared = self.in_any_order and not any(map(_needs_one_thread, steps))
         for place, step in enumerate(steps):
+            self._read_later.difference_update(variable for variable in reads(step) if last_read[variable] == place)
             match step:
                 case Expand():
                     leads = shared and step.walk == b.SCAN and self._frame == start
-                    self._expand(step, b.SHARED_SCAN if leads else step.walk, place, last_read)
+                    self._expand(step, b.SHARED_SCAN if leads else step.walk)
                 case Intersect():
-                    self._intersect(step, place, last_read)
+                    self._intersect(step)
                 case Probe():
                     self._probe(step)
+                case Search():
+                    self._search(step)
                 case Text():
                     self._text(step, clause)
                 case Evaluate():
@@ -132,19 +181,27 @@ class _Assembler:
                     self.routine.calls[self.emit(b.HOST)] = HostCall(step, clause, inputs, self._allocate(step.out))
                     if step.store:
                         self.resource(step.store)
+                case Rank():
+                    given = self._register(step.variable)
+                    self.routine.calls[self.emit(b.HOST)] = RankCall(step, given, self._allocate(step.out))
                 case Insert():
-                    operands = [self._register(variable) for variable in step.tags + step.terms]
-                    out = -1 if step.out is None else self._allocate(step.out)
-                    settings = (step.kind, out, len(step.tags), step.folding, step.distinct)
-                    self.emit(b.INSERT, self.resource(step.store), *settings, *operands)
-                    if not step.distinct:
-                        self.routine.hashed.add(step.store)
+                    inserts.append(self._insert(step))
         self.emit(b.RETURN)
-        self.code[start + b.START_NEXT] = len(self.code)
+        self.code[start + b.AFTER_FRAME] = len(self.code)
+        self.routine.pipelines[start] = clause, inserts
         self.routine.registers = max(self.routine.registers, self._used)
 
     def _arity(self, store: Store) -> int:
         return len(self.plan.kinds[store]) if isinstance(store, str) else store.arity
+
+    def _insert(self, step: Insert) -> int:
+        registers = [self._register(variable) for variable in step.tags + step.terms]
+        out = b.NONE if step.out is None else self._allocate(step.out)
+        if not step.distinct:
+            self.routine.hashed.add(step.store)
+        table = self.resource(step.store)
+        operands = b.InsertOperands(table, step.kind, out, len(step.tags), step.folding, step.distinct)
+        return self.emit(b.INSERT, *operands, *registers)
 
     def _probe(self, step: Probe) -> None:
         keys, table = [self._register(key) for key in step.keys], self.resource(step.store)
@@ -152,63 +209,64 @@ class _Assembler:
         if whole:
             self.routine.hashed.add(step.store)
         index = table if whole else self.resource(step.store, step.columns, step.counted)
-        known = -1 if step.known is None else self._register(step.known)
-        self.emit(b.PROBE, table, index, step.part, step.use, self._allocate(step.out), known, *keys)
+        known = b.NONE if step.known is None else self._register(step.known)
+        self.emit(b.PROBE, *b.ProbeOperands(table, index, step.part, step.use, self._allocate(step.out), known), *keys)
 
-    def _expand(self, step: Expand, walk: int, place: int, last_read: dict[int, int]) -> None:
-        low, high = [*map(self._register, step.ends), 0, 0][:2]
+    def _search(self, step: Search) -> None:
+        listed = [self._register(key) for key in step.keys]
+        for variable, factor, read in step.floor + step.ceiling:
+            listed += b.Summand(self._register(variable), factor, read)
+        table, index = self.resource(step.store), self.resource(step.store, step.ordering)
+        low, high, floor = map(self._allocate, step.window)
+        operands = b.SearchOperands(table, index, low, high, floor, len(step.keys), len(step.floor), len(step.ceiling))
+        self.emit(b.SEARCH, *operands, *listed)
+
+    def _expand(self, step: Expand, walk: int) -> None:
+        low, high, floor = [*map(self._register, step.ends), 0, 0, 0][:3]
         table = self.resource(step.store) if step.store else 0
-        index = self.resource(step.store, step.columns) if step.store and walk >= b.CHAIN else -1
-        self._open_frame((walk, table, index, step.part, low, high), step.loads, place, last_read)
+        index = self.resource(step.store, step.index) if step.store and step.index is not None else b.NONE
+        self._open_frame(b.ExpandOperands(table, index, walk, step.part, low, high, floor, 0, 0), step.loads, [])
 
-    def _intersect(self, step: Intersect, place: int, last_read: dict[int, int]) -> None:
+    def _intersect(self, step: Intersect) -> None:
         rivals = list[int]()
         for rival in step.rivals:
             (column,) = set(range(self._arity(rival.store))).difference(rival.columns)
             index = self.resource(rival.store, rival.columns, counted=True)
-            rivals += (self.resource(rival.store), index, self._register(rival.out), column)
+            rivals += b.Rival(self.resource(rival.store), index, self._register(rival.out), column)
         loads = list(enumerate((step.variable, *step.known)))
-        self._open_frame((b.FEWEST, 0, -1, b.ALL_ROWS, 0, 0), loads, place, last_read)
-        self.code[self._frame + b.LOW : self._frame + b.HIGH + 1] = len(self.code), len(self.code) + len(rivals)
-        self.code[self._frame + b.SIZE] += len(rivals)
-        self.code += rivals
+        self._open_frame(b.ExpandOperands(0, b.NONE, b.FEWEST, b.ALL_ROWS, 0, 0, 0, 0, 0), loads, rivals)
 
-    def _open_frame(
-        self, settings: tuple[int, ...], loads: list[tuple[int, int]], place: int, last_read: dict[int, int]
-    ) -> None:
-        constants, earlier, pairs = self.plan.symbols.constants, self._registers, list[int]()
-        self._registers = {}
-        for variable, register in earlier.items():
-            if last_read.get(variable, 0) > place and variable not in constants:
-                pairs += (register, self._allocate(variable))
-        carried = len(pairs) // 2
-        for column, variable in loads:
-            if variable in last_read:
-                pairs += (column, self._allocate(variable))
-        counts = (carried, len(pairs) // 2 - carried)
-        self._frame = self.emit(b.EXPAND, 0, self._allocate(), 0, 0, *settings, *counts, *pairs)
+    def _open_frame(self, operands: b.ExpandOperands, loads: list[tuple[int, int]], rivals: list[int]) -> None:
+        earlier, self._registers = self._registers, {}
+        carried = [
+            b.Move(register, self._allocate(variable))
+            for variable, register in earlier.items()
+            if variable in self._read_later and variable not in self.plan.symbols.constants
+        ]
+        loaded = [
+            b.Move(column, self._allocate(variable)) for column, variable in loads if variable in self._read_later
+        ]
+        operands = operands._replace(carried=len(carried), loaded=len(loaded))
+        self._emit_frame(b.EXPAND, 0, *operands, *(word for move in carried + loaded for word in move), *rivals)
 
     def _text(self, text: Text, clause: ir.Clause) -> None:
-        operands = [word for variable, spelt in text.operands for word in (self._register(variable), spelt)]
-        guard = -1 if text.step.guard == ir.TRUE else self._register(text.step.guard)
-        place = self.emit(b.TEXT, 0, text.opcode, self._allocate(text.out), guard, *operands)
+        arguments = [word for variable, spelt in text.operands for word in (self._register(variable), spelt)]
+        guard = self._guard(text.step)
+        place = self.emit(b.TEXT, *b.TextOperands(text.opcode, self._allocate(text.out), guard), *arguments)
         self.routine.reads_text = True
         if not text.step.quiet:
-            self.routine.failures.append((place + b.ARGS, text.step, clause))
+            self.routine.failures.append((place, text.step, clause))
 
     def _evaluate(self, evaluate: Evaluate, clause: ir.Clause) -> None:
-        step = evaluate.step
+        step, operator = evaluate.step, OPCODES[evaluate.step.operator]
         operand, result = (self.plan.types[variable] for variable in evaluate.kinds)
-        operands = [*map(self._register, step.args), 0, 0][:3]
-        guard = -1 if step.guard == ir.TRUE else self._register(step.guard)
-        out = (
-            self._allocate(step.out)
-            if evaluate.use == b.WRITE
-            else self._register(step.out)
-            if evaluate.use == b.MATCH
-            else 0
-        )
+        x, y, z = [*map(self._register, step.args), 0, 0][:3]
+        guard, out = self._guard(step), 0
+        if evaluate.use == b.WRITE:
+            out = self._allocate(step.out)
+        elif evaluate.use == b.MATCH:
+            out = self._register(step.out)
         typing = (reading(operand), reading(result), *word_range(result))
-        place = self.emit(b.COMPUTE, 0, OPCODES[step.operator], evaluate.use, out, *operands, guard, *typing)
-        if not step.quiet and OPCODES[step.operator] > CAST:
-            self.routine.failures.append((place + b.ARGS, step, clause))
+        place = self.emit(b.COMPUTE, *b.ComputeOperands(operator, evaluate.use, out, x, y, z, guard, *typing))
+        if not step.quiet and operator > CAST:
+            self.routine.failures.append((place, step, clause))

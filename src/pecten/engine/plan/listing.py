@@ -4,7 +4,7 @@ from pecten.compiler import ir
 from pecten.compiler.listing import Lister
 from pecten.compiler.plan import Plan
 from pecten.engine.database import Options
-from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Intersect, Probe, Step, Store, Text
+from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Intersect, Probe, Rank, Search, Step, Store, Text
 from pecten.engine.run import Engine
 from pecten.engine.vm import bytecode as b
 from pecten.provenance.base import Provenance
@@ -35,10 +35,24 @@ def _step_text(lister: Lister, step: Step) -> str:
     def pairs(found: list[tuple[int, int]]) -> str:
         return ", ".join(f"[{column}] {lister.term(variable)}" for column, variable in found)
 
+    def total(summands: list[tuple[int, int, int]]) -> str:
+        factors = {1: "", -1: "-"}
+        return " + ".join(factors.get(factor, f"{factor} * ") + lister.term(term) for term, factor, _ in summands)
+
     match step:
         case Probe():
             keys = pairs(list(zip(step.columns, step.keys))) or "a row"
             return f"{_PROBES[step.use]} {keys} in {_PARTS[step.part]}{_name(step.store)}"
+        case Search():
+            bounds = [
+                ("[{}] at least", step.ordering.above, step.floor),
+                ("[{}] at most", step.ordering.below, step.ceiling),
+            ]
+            said = [f"{text.format(column)} {total(bound)}" for text, column, bound in bounds if bound]
+            keys = pairs(list(zip(step.ordering.keys, step.keys)))
+            return f"search for {', '.join(filter(None, [keys, *said]))} in {step.store}"
+        case Rank():
+            return f"in Python: rank {lister.term(step.variable)} in {step.store} as {lister.term(step.out)}"
         case Expand(walk=b.RANGE | b.INCLUSIVE_RANGE):
             return f"count {lister.term(step.loads[0][1])} through {' to '.join(map(lister.term, step.ends))}"
         case Expand():

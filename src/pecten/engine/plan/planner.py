@@ -4,24 +4,41 @@ Tests run as soon as their variables are bound. The next atom is the one with th
 those that share a variable with what is bound, so a cross product forms only when nothing else is left.
 When variables fall out of use and more joins follow, rows are merged first: that is what turns a sum of eight
 digits into partial sums. Where several atoms could give one variable, as in a cycle, each row takes it from the one
-with the fewest matches, so a hub costs no more than its neighbours.
+with the fewest matches, so a hub costs no more than its neighbours. An atom that only comparisons connect is joined
+through an ordered index.
 """
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
-from itertools import count
+from itertools import count, islice
 from typing import Any, Protocol
 
 from pecten.compiler import ir
 from pecten.compiler.lowering.binding import SOLVABLE, inputs_of, solved
 from pecten.compiler.plan import Plan
-from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Insert, Intersect, Probe, Scratch, Step, Store, Text
+from pecten.compiler.rewriting.choice import RANGES, SUMS
+from pecten.engine.plan.steps import (
+    Evaluate,
+    Expand,
+    HostStep,
+    Insert,
+    Intersect,
+    Probe,
+    Rank,
+    Scratch,
+    Search,
+    Step,
+    Store,
+    Text,
+)
+from pecten.engine.plan.windows import Comparisons, Sum, Window
+from pecten.engine.storage.ordering import Ordering
 from pecten.engine.vm import bytecode as b
-from pecten.engine.vm.arithmetic import is_native
+from pecten.engine.vm.arithmetic import DOUBLE, is_native, reading
 from pecten.engine.vm.text_functions import AS_TEXT, FORMAT, spelling, text_opcode
 from pecten.foreign.builtin.predicates import INCLUSIVE_RANGE, RANGE
 from pecten.graph.nodes import OR, SUM
-from pecten.provenance.base import Provenance, Tracking
+from pecten.provenance.base import Factoring, Provenance, Tracking
 from pecten.values import types as t
 
 WORTH_A_SEARCH = 200_000  # Past this many expected rows, each atom is tried as the first.
@@ -29,6 +46,7 @@ MOST_STARTS = 8
 SHORT_RANGE = 1024
 LEAST_TO_INTERSECT = (1000, 3.0)  # Below this many rows, or matches, another index is not worth it.
 CALL_MATCHES = 8.0  # The guess for a foreign predicate, or for a range whose ends are not constant.
+LEAST_TO_ORDER = 16  # Fewer matches are simply compared.
 _RANGES = {RANGE: "<", INCLUSIVE_RANGE: "<="}  # How a member compares with the upper end.
 
 
@@ -41,6 +59,10 @@ class DataStatistics(Protocol):
     def size(self, relation: str) -> float: ...
 
     def matches(self, relation: str, columns: tuple[int, ...]) -> float | None: ...
+
+    def allows(self, rewriting: str) -> bool: ...
+
+    def is_growing(self, relation: str) -> bool: ...
 
     def is_recursive(self) -> bool: ...
 
@@ -101,6 +123,7 @@ class _Planner:
         self._counts_rows = self.recording and any(
             ir.is_random(each) or (isinstance(each, ir.Call) and each.predicate.tagged) for each in clause.body
         )
+        self._comparisons = Comparisons(facts.plan, clause)
         self._plan(first)
 
     def _plan(self, first: ir.FlatAtom | None) -> None:
@@ -231,19 +254,40 @@ class _Planner:
                 return (2, 0, 0)
             ends = [self.constants[end].value for end in literal.inputs if end in self.constants]
             if literal.predicate in _RANGES and self._is_better_tested(literal):
-                return (0.5, 0, CALL_MATCHES) if self._narrowing(literal) else (1.5, 0, 0)
+                return (1.5, 0, 0)
             if literal.predicate in _RANGES and len(ends) == 2:
                 return (1, self._first_use(literal), ends[1] - ends[0])
             return (0, 0, float("inf") if literal.predicate.external else CALL_MATCHES)
-        size, terms = self.facts.size(literal.relation), literal.terms
-        if terms[:1] == (ir.SAMPLE,):
-            size, terms = size / (self.facts.size(ir.SAMPLES) if ir.SAMPLE in self.bound else 1), terms[1:]
-        matches = size ** (sum(not self._known(term) for term in terms) / len(terms)) if terms else size
-        known = tuple(column for column, term in enumerate(literal.terms) if self._known(term))
-        matches = self.facts.matches(literal.relation, known) or matches
-        if size <= 1 or any(term in self.bound for term in terms):
+        matches, is_connected = self._matches(literal)
+        window = self._window(literal)
+        if window and window.sides == 2:
+            return (0, 0, CALL_MATCHES if window.above == window.below else CALL_MATCHES + matches**0.5)
+        if is_connected:
             return (0, 0, matches)
         return (1, self._first_use(literal) if self._done else 0, matches)
+
+    def _matches(self, atom: ir.FlatAtom) -> tuple[float, bool]:
+        """How many rows are expected to have the known values, and whether joining them is no cross product."""
+        size, terms = self.facts.size(atom.relation), atom.terms
+        if terms[:1] == (ir.SAMPLE,):
+            terms = terms[1:]
+            if ir.SAMPLE in self.bound:
+                size /= self.facts.size(ir.SAMPLES)
+        guess = size ** (sum(not self._known(term) for term in terms) / len(terms)) if terms else size
+        known = tuple(column for column, term in enumerate(atom.terms) if self._known(term))
+        return self.facts.matches(atom.relation, known) or guess, size <= 1 or not self.bound.isdisjoint(terms)
+
+    def _window(self, atom: ir.FlatAtom) -> Window | None:
+        """The bounds by which to join an atom, if an ordered index is likely to beat a plain one."""
+        if not (self._comparisons and self.bound and self.facts.allows(RANGES)):
+            return None
+        matches, is_connected = self._matches(atom)
+        window = self._comparisons.window(atom, self._known) if matches >= LEAST_TO_ORDER else None
+        if window is None or (is_connected and window.sides < 2):
+            return None
+        # A table that grows is sorted only now and then, and all its newer rows are scanned.
+        needs_all_sorted = is_connected or self.types[atom.terms[window.below]].interned
+        return None if needs_all_sorted and self.facts.is_growing(atom.relation) else window
 
     def _is_better_tested(self, call: ir.Call) -> bool:
         """Whether a range may be long, and something else can bind its member."""
@@ -259,15 +303,6 @@ class _Planner:
             or (isinstance(each, ir.Compute) and each.operator not in ("<", "<=", "!="))
             for each in others
         )
-
-    def _narrowing(self, call: ir.Call) -> tuple[str, int] | None:
-        """The smallest relation that must hold a range's member, and its column."""
-        member = call.terms[2]
-        atoms = [each for each in self._waiting[member] if isinstance(each, ir.FlatAtom) and each in self._pending]
-        if not atoms or self.types[member].interned:
-            return None
-        atom = min(atoms, key=lambda each: self.facts.size(each.relation))
-        return atom.relation, atom.terms.index(member)
 
     def _near(self, end: int) -> tuple[int, int]:
         """A variable, and how far from it `end` is: (x, 3) for `x - 3`."""
@@ -290,6 +325,8 @@ class _Planner:
         rest = [atom for atom in map(ir.atom_of, self._pending) if atom]
         # The merged rows are kept from round to round, which is sound only if what follows never changes.
         if any(atom in self.parts for atom in rest):
+            return
+        if self.facts.provenance.factoring is Factoring.ALWAYS and not self.facts.allows(SUMS):
             return
         tagged = self.recording and (bool(self.tags) or not self.facts.provenance.idempotent)
         if tagged and not self.facts.may_factor(self._done, rest, bool(self.parts)):
@@ -368,9 +405,7 @@ class _Planner:
         low, high, member = call.terms
         self._test(_RANGES[call.predicate], low, high, call, low)
         walk = b.RANGE if call.predicate is RANGE else b.INCLUSIVE_RANGE
-        narrowing = self._narrowing(call) if self._is_better_tested(call) else None
-        store, columns = (narrowing[0], narrowing[1:]) if narrowing else (None, ())
-        self.steps.append(Expand(walk, store, columns, b.ALL_ROWS, (low, high), [(0, member)]))
+        self.steps.append(Expand(walk, None, None, b.ALL_ROWS, (low, high), [(0, member)]))
         self._enumerated.add(member)
         self._bind(member)
 
@@ -403,8 +438,11 @@ class _Planner:
             self.steps.append(Probe(store, columns, keys, part, use, found, known=known))
             self.tags += [found] * weighs
             return
-        if scans or not columns:
-            expand = Expand(b.SCAN, store, (), part, (), [])
+        window = self._window(origin) if isinstance(origin, ir.FlatAtom) and not scans else None
+        if window:
+            expand = self._search(origin, columns, window, part)
+        elif scans or not columns:
+            expand = Expand(b.SCAN, store, None, part, (), [])
         else:
             keys = tuple(terms[column] for column in columns)
             self.steps.append(Probe(store, columns, keys, b.ALL_ROWS, b.FIND, found))
@@ -415,7 +453,7 @@ class _Planner:
             if not self._known(term) and term not in new:
                 new[term] = None
                 expand.loads.append((column, term))
-            elif column not in expand.columns:
+            elif expand.walk != b.CHAIN or column not in columns:
                 expand.loads.append((column, next(self._temporaries)))
                 self._test("==", expand.loads[-1][1], term, origin, ir.TRUE)
         if weighs:
@@ -425,3 +463,20 @@ class _Planner:
         self.bound.update(new)
         for variable in new:
             self._bind(variable)
+
+    def _search(self, atom: ir.FlatAtom, columns: tuple[int, ...], window: Window, part: int) -> Expand:
+        """Add the steps that find a window, and give the one that walks it."""
+        kinds = self.types[atom.terms[window.below]], self.types[atom.terms[window.above]]
+        ordering = Ordering(columns, window.below, window.above, kinds, len(self._done))
+
+        def summands(bound: Sum) -> list[tuple[int, int, int]]:
+            if not bound or not kinds[0].interned:
+                return [(variable, factor, reading(self.types[variable])) for variable, factor in bound]
+            [(variable, factor)], rank = bound, next(self._temporaries)
+            self.steps.append(Rank(atom.relation, ordering, variable, rank))
+            return [(rank, factor, DOUBLE)]
+
+        floor, ceiling = summands(window.floor), summands(window.ceiling)
+        keys, found = tuple(atom.terms[column] for column in columns), tuple(islice(self._temporaries, 3))
+        self.steps.append(Search(atom.relation, ordering, keys, floor, ceiling, found))
+        return Expand(b.WINDOW, atom.relation, ordering, part, found, [])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from pecten.compiler import ir
+from pecten.engine.storage.ordering import Ordering
 
 
 @dataclass(slots=True, eq=False)
@@ -30,15 +31,34 @@ class Probe:
 
 
 @dataclass(slots=True, eq=False)
-class Expand:
-    """Scan `store`, follow the chains that start at `low`, or count from `low` to `high`.
+class Search:
+    """Find the window between two sums of (variable, factor, reading), for the `Expand` that follows."""
 
-    A count that is longer than `store` takes the values of its one column in `columns` instead.
-    """
+    store: str
+    ordering: Ordering
+    keys: ir.Terms
+    floor: list[tuple[int, int, int]]
+    ceiling: list[tuple[int, int, int]]
+    window: ir.Terms  # The three variables that get it.
+
+
+@dataclass(slots=True, eq=False)
+class Rank:
+    """Python writes to `out` the float that stands for an interned value in an ordered index."""
+
+    store: str
+    ordering: Ordering
+    variable: int
+    out: int
+
+
+@dataclass(slots=True, eq=False)
+class Expand:
+    """Scan `store`, follow the chains that a `Probe` found, walk a window, or count from one end to the other."""
 
     walk: int
     store: Store | None
-    columns: tuple[int, ...]
+    index: tuple[int, ...] | Ordering | None
     part: int
     ends: ir.Terms
     loads: list[tuple[int, int]]  # (column, variable)
@@ -91,13 +111,17 @@ class Insert:
     distinct: bool = False  # No row can come twice, so none is looked for.
 
 
-Step: TypeAlias = Probe | Expand | Intersect | Text | Evaluate | HostStep | Insert
+Step: TypeAlias = Probe | Search | Rank | Expand | Intersect | Text | Evaluate | HostStep | Insert
 
 
 def reads(step: Step) -> ir.Terms:
     match step:
         case Probe():
             return step.keys if step.known is None else (*step.keys, step.known)
+        case Search():
+            return (*step.keys, *(variable for variable, _, _ in step.floor + step.ceiling))
+        case Rank():
+            return (step.variable,)
         case Intersect():
             return tuple([rival.out for rival in step.rivals])
         case Text():

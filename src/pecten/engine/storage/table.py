@@ -1,155 +1,154 @@
 """A relation in memory: a set of rows that only grows. It is hashed and indexed when a join first needs that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from pecten.engine.storage import hashing as h
+from pecten.engine.storage.index import (
+    NO_SLOTS,
+    ROOMY_BITS,
+    ROWS_AT_ONCE,
+    Charge,
+    Index,
+    Slotted,
+    bits_for,
+    empty_int32s,
+    usable_slots,
+)
+from pecten.engine.storage.ordering import OrderedIndex, Ordering
 from pecten.runtime import threads
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of, empty_words
-from pecten.runtime.slots import grown_slots
 
-MIN_CAPACITY = 64
-SMALL = 1 << 16  # Below this, capacity grows fourfold: memory is no concern yet, and each growth leaves the kernel.
-ROWS_AT_ONCE = 1 << 22  # Python answers Ctrl-C between this many.
 _NO_WORDS = np.empty(0, np.int64)
+_INT32 = np.iinfo(np.int32)
 
 
-class _Hashed:
-    def __init__(self, keys: Sequence[int], width: int, counted: bool, charge: Callable[..., None] | None) -> None:
-        self.header = np.array([0, 0, 0, 0, 0, width, 0, 0, 0, 0, counted, 0, len(keys), *keys], np.int64)
-        self.address = address_of(self.header)
-        self.capacity = 0
-        self.slots: Array | None = None
-        self._charge = charge
+class Table(Slotted):
+    """If it is `tagged`, each row ends with its node in the derivation graph.
 
-    def _larger(self, rows: int, row_bytes: int) -> int:
-        capacity = max(MIN_CAPACITY, 1 << (rows - 1).bit_length(), self.capacity * (4 if self.capacity < SMALL else 2))
-        if self._charge and capacity >= SMALL:
-            self._charge((capacity - self.capacity) * row_bytes, 0 if self.slots is None else self.slots.nbytes)
-        return capacity
+    If it starts `narrow`, its cells are int32 until a value does not fit.
+    """
 
-    def _adopt(self, slots: Array | None, capacity: int) -> None:
-        self.header[: h.COUNT] = 0 if slots is None else address_of(slots), capacity.bit_length(), capacity
-        self.slots, self.capacity = slots, capacity
-
-
-class Index(_Hashed):
-    """If it is `counted`, it knows how many rows have each key."""
-
-    def __init__(self, table: "Table", keys: Sequence[int], counted: bool, charge: Callable[..., None] | None) -> None:
-        super().__init__(keys, 0, counted, charge)
-        self._table = table.header
-        self._rows: Array = np.empty((2, 0), np.int32)  # The links and the notes.
-
-    @property
-    def links(self) -> Array:
-        return self._rows[0, : self.header[h.COUNT]]
-
-    def forget_negations(self) -> None:
-        if not self.header[h.COUNTED]:
-            self._rows[1] = 0
-
-    def reserve(self, rows: int) -> None:
-        if rows > self.capacity or not self.capacity:
-            capacity = self._larger(rows, 24)
-            slots, larger = grown_slots(self.slots, capacity.bit_length()), np.zeros((2, capacity), np.int32)
-            larger[:, : self._rows.shape[1]], larger[0, self._rows.shape[1] :] = self._rows, -1
-            self._rows, self.header[h.LINKS : h.COUNTED] = larger, (address_of(larger[0]), address_of(larger[1]))
-            self._adopt(slots, capacity)
-
-    def catch_up(self, rows: int) -> None:
-        """Index the table's first `rows` rows."""
-        self.reserve(rows)
-        try:
-            for first in range(self.header[h.COUNT], rows, ROWS_AT_ONCE):
-                end = min(first + ROWS_AT_ONCE, rows)
-                if threads.in_parts(h.index_rows, end - first, self._table, self.header, end) > 1:
-                    h.index_rows(self._table, self.header, end, h.LEFT_OVER, 1)
-                self.header[h.COUNT] = end
-        except BaseException:  # Some parts are done and others are not, so the next join starts again.
-            assert self.slots is not None
-            self.slots[:], self._rows[0], self._rows[1], self.header[h.COUNT] = 0, -1, 0, 0
-            raise
-
-
-class Table(_Hashed):
-    """If it is `tagged`, each row ends with its node in the derivation graph."""
-
-    def __init__(self, arity: int, tagged: bool = False, charge: Callable[..., None] | None = None) -> None:
-        super().__init__(range(arity), arity + tagged, False, charge)
-        self.arity, self.tagged = arity, tagged
+    def __init__(self, arity: int, tagged: bool = False, charge: Charge | None = None, narrow: bool = False) -> None:
+        super().__init__(range(arity), charge)
+        self.arity, self.tagged, self.width = arity, tagged, arity + tagged
+        self.header[h.WIDTH], self.header[h.NARROW] = self.width, narrow
         self.given = 0  # The rows below this are input facts.
         self.shared = False  # Whether more than one run holds it.
-        self._words = _NO_WORDS
+        self._cells = NO_SLOTS if narrow else _NO_WORDS
         self._indexes: dict[tuple[tuple[int, ...], bool], Index] = {}
+        self._ordered: dict[Ordering, OrderedIndex] = {}
 
     def __len__(self) -> int:
         return self.header.item(h.COUNT)
 
     @property
     def rows(self) -> Array:
-        count, width = len(self), self.arity + self.tagged
-        return self._words[: count * width].reshape(count, width)
+        """A view of the cells, as int32 or int64."""
+        count = len(self)
+        return self._cells[: count * self.width].reshape(count, self.width)
 
     @property
     def columns(self) -> Array:
-        return self.rows[:, : self.arity].T
+        """int64[arity, rows]. It is a copy if the cells are narrow."""
+        columns = self.rows[:, : self.arity].T
+        return columns.astype(np.int64, order="C") if self.is_narrow else columns
 
     @property
     def nodes(self) -> Array:
+        """A view of each row's node."""
         return self.rows[:, self.arity]
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether its cells are int32."""
+        return self._cells.itemsize == 4
+
+    @property
+    def bytes(self) -> int:
+        """Roughly the memory in use, with that of its indexes."""
+        indexes: list[Any] = [*self._indexes.values(), *self._ordered.values()]
+        return self.rows.nbytes + (0 if self.slots is None else self.slots.nbytes) + sum(each.bytes for each in indexes)
+
     def index(self, keys: tuple[int, ...], counted: bool = False) -> Index:
+        """Its index by these columns, which may be behind."""
         if (keys, counted) not in self._indexes:
-            index = Index(self, keys, counted, self._charge)
-            index.reserve(len(self))
-            self._indexes[keys, counted] = index
+            self._indexes[keys, counted] = Index(self, keys, counted, self._charge)
         return self._indexes[keys, counted]
 
+    def ordered(self, ordering: Ordering) -> OrderedIndex:
+        """Its index in this order, which may be behind."""
+        if ordering not in self._ordered:
+            self._ordered[ordering] = OrderedIndex(ordering)
+        return self._ordered[ordering]
+
     def reserve(self, more: int) -> None:
-        count, width = len(self), self.arity + self.tagged
-        if count + more > self.capacity or not self.capacity:
-            capacity = self._larger(count + more, 8 * width + 16 * (self.slots is not None))
-            slots = None if self.slots is None else grown_slots(self.slots, capacity.bit_length())
-            if len(self._words) < capacity * width:
-                # Pages that are never written cost nothing, so spare room saves most copies.
-                larger = empty_words(capacity * width * (4 if SMALL <= capacity <= ROWS_AT_ONCE and count else 1))
-                if count:
-                    threads.in_parts(_copy, count, self._words[: count * width], larger)
-                self._words, self.header[h.ROWS] = larger, address_of(larger)
-            self._adopt(slots, capacity)
+        """Make room for so many more rows."""
+        count = len(self)
+        if count + more <= self.capacity and self.capacity:
+            return
+        bits, was_hashed = bits_for(count + more, self.bits), self.slots is not None
+        capacity = usable_slots(bits)
+        slot_bytes = ((4 << bits) - (4 << self.bits)) * was_hashed
+        self._pay((capacity - self.capacity) * self.width * self._cells.itemsize + slot_bytes)
+        self._point_at(None)  # The new slots are filled from the rows, so the old ones can make way first.
+        if len(self._cells) < capacity * self.width:
+            # Pages that are never written cost nothing, so spare room saves most copies.
+            has_spare_room = count and bits >= ROOMY_BITS and capacity <= 2 * ROWS_AT_ONCE
+            self._move(capacity * (4 if has_spare_room else 1), self.is_narrow)
+        self.bits, self.capacity = bits, capacity
+        self.header[h.ROW_MASK], self.header[h.CAPACITY] = (1 << bits) - 1, capacity
+        if was_hashed:
+            self.hashed()
+
+    def widen(self) -> None:
+        """Make its cells int64."""
+        if self.is_narrow:
+            self._pay(4 * self.capacity * self.width, self.rows.nbytes)
+            self._move(self.capacity, narrow=False)
+
+    def _move(self, rows: int, narrow: bool) -> None:
+        cells, used = (empty_int32s if narrow else empty_words)(rows * self.width), len(self) * self.width
+        if used:
+            threads.in_parts(_copy, len(self), self._cells[:used], cells)
+        self._cells, self.header[h.ROWS], self.header[h.NARROW] = cells, address_of(cells), narrow
 
     def hashed(self) -> "Table":
         """The table, ready to have whole rows found in it and added to it."""
         if self.slots is None:
             self.reserve(0)
-            slots = self._by_whole_rows().slots if len(self) else grown_slots(None, self.capacity.bit_length())
-            self._adopt(slots, self.capacity)
+            slots = self._new_slots()
+            if len(self):
+                self._rehash(self.header, len(self), NO_SLOTS)
+            self.slots = slots
         return self
 
-    def _by_whole_rows(self) -> Index:
-        index = Index(self, range(self.arity), False, self._charge)
-        index.reserve(self.capacity)
-        index.catch_up(len(self))
-        return index
-
     def add(self, columns: Array) -> Array:
-        """Add the int64 `columns[arity, n]`, and return the row of each. New rows are numbered as they first occur."""
-        columns = np.ascontiguousarray(columns)
-        rows, done = np.empty(columns.shape[1], np.int64), 0
+        """Add `columns[arity, n]`, and return the row of each. New rows are numbered as they first occur."""
+        rows = np.empty(columns.shape[1], np.int64)
+        for first in range(0, len(rows), ROWS_AT_ONCE):
+            piece = slice(first, first + ROWS_AT_ONCE)
+            self._add(np.ascontiguousarray(columns[:, piece], np.int64), rows[piece])
+        return rows
+
+    def _add(self, columns: Array, rows: Array) -> None:
+        done = 0
         block = min(h.BLOCK, len(rows))
         scratch = np.empty(self.arity + (self.arity + 2 + h.SCRATCH_COLUMNS) * block, np.int64)
         while done < len(rows):
             self.reserve(block)
-            done = h.add_rows(self.hashed().header, columns, done, scratch, rows)
-        return rows
+            before, done = done, h.add_rows(self.hashed().header, columns, done, scratch, rows)
+            if done == before:  # It had room.
+                self.widen()
 
-    def append(self, columns: Array) -> None:
-        """Add rows that are new and distinct to a table that is not hashed, on all cores."""
+    def _append(self, columns: Array) -> None:
+        """Add rows without looking for them, on all cores."""
         first, count = len(self), columns.shape[1]
-        self.reserve(count)
+        if self.is_narrow and columns.size and not _INT32.min <= columns.min() <= columns.max() <= _INT32.max:
+            self.widen()
         self.header[h.COUNT] = first + count
         threads.in_parts(_copy, count, columns.T, self.rows[first:, : self.arity])
 
@@ -160,11 +159,15 @@ class Table(_Hashed):
         if count < threads.ROWS_A_PART:
             rows = self.add(columns)
             return rows if len(self) < count else None
-        self.append(columns)
-        index = self._by_whole_rows()
+        self._append(columns)
+        index = Index(self, range(self.arity), False, self._charge)
+        index.reserve(count, count, self.bits)
+        index.header[h.ROW_MASK] = self.header[h.ROW_MASK]
+        index.catch_up(count)
         repeats = np.flatnonzero(index.links >= 0)
         if not len(repeats):
-            self._adopt(index.slots, self.capacity)
+            self._point_at(index.slots)
+            self.header[h.BITS] = self.bits
             return None
         firsts, earlier = index.links < 0, index.links[repeats]
         rows = np.cumsum(firsts) - 1
@@ -180,6 +183,12 @@ class Table(_Hashed):
         for index in self._indexes.values():
             index.forget_negations()
 
+    def keep_only_rows(self) -> None:
+        """Free its slots and indexes. A join that needs them builds them again."""
+        self._point_at(None)
+        self._indexes.clear()
+        self._ordered.clear()
+
     def publish(self) -> None:
         """Let joins see every row, and none of them as new."""
         self.header[h.OLD] = self.header[h.VISIBLE] = self.header[h.COUNT]
@@ -187,18 +196,16 @@ class Table(_Hashed):
     def remove_new(self, unwanted: Array) -> None:
         """Remove rows that no join has seen yet. `unwanted` is a mask over the rows from OLD on."""
         kept = self.rows[self.header[h.OLD] :][~unwanted]
-        self._cut(self.header[h.OLD] + len(kept))
+        self._point_at(None)
+        self.header[h.COUNT] = self.header[h.VISIBLE] = self.header[h.OLD] + len(kept)
         self.rows[self.header[h.OLD] :] = kept
         self.hashed()
 
     def truncate(self, count: int) -> None:
+        """Remove the rows from `count` on."""
         if count < len(self):
-            self._indexes.clear()
-            self._cut(count)
-
-    def _cut(self, count: int) -> None:
-        self._adopt(None, self.capacity)
-        self.header[h.COUNT] = self.header[h.VISIBLE] = count
+            self.keep_only_rows()
+            self.header[h.COUNT] = self.header[h.VISIBLE] = count
 
 
 def _copy(source: Array, target: Array, part: int, parts: int) -> None:

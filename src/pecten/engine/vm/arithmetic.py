@@ -70,6 +70,14 @@ def _less(a: int, b: int, read: int) -> bool:
 
 
 @inline
+def as_float(word: int, read: int) -> float:
+    """A word's value, or the nearest float."""
+    if read >= SINGLE:
+        return real_of(word)
+    return np.float64(uint64(word)) if read == UNSIGNED else np.float64(word)
+
+
+@inline
 def compare(op: int, a: int, b: int, read: int) -> int:
     equal = (a == b) & ((op == EQUAL) | (op == AT_MOST))
     return int64(equal | (a != b) & (op == UNEQUAL) | _less(a, b, read) & (op >= LESS))
@@ -151,7 +159,7 @@ def _cast(a: int, read: int, write: int, low: int, high: int) -> tuple[int, int]
             return _rounded(real_of(a), write)
         if write == SINGLE:
             return word_of(np.float64(np.float32(uint64(a)) if read == UNSIGNED else np.float32(a))), OK
-        return word_of(np.float64(uint64(a)) if read == UNSIGNED else np.float64(a)), OK
+        return word_of(as_float(a, read)), OK
     if read < SINGLE:
         wrapped = (uint64(a) - uint64(low) & uint64(high) - uint64(low)) + uint64(low)
         return int64(wrapped), OK

@@ -1,31 +1,171 @@
-"""The layout of the machine's code and state. Both are arrays of words."""
+"""The layout of the machine's code and state. Both are arrays of words.
 
-START, EXPAND, PROBE, COMPUTE, TEXT, FILL, INSERT, HOST, RETURN, ADVANCE, JUMP, HALT = range(12)
+An instruction is a header, a record of operands, and for some a list that runs to its end. The assembler writes the
+records, and the machine reads them back by name. A register is an offset into the machine's data. A table or an index
+is a place in its directory of headers.
+"""
 
-# Every instruction starts with these. FRAME is the place of the START or EXPAND whose rows it works on.
-OP, SIZE, FRAME, ARGS = range(4)
-# START and EXPAND: the frame's row count and mask, then how far the parent frame has been read.
-ROWS, ALIVE, POSITION, PROGRESS = range(ARGS, ARGS + 4)
-START_NEXT = PROGRESS + 1
-# EXPAND then has these, then (from, to) register pairs to carry over, then (column, register) pairs to load.
-WALK, TABLE, INDEX, PART, LOW, HIGH, CARRIED, LOADED, PAIRS = range(PROGRESS + 1, PROGRESS + 10)
-# Threads may divide a SHARED_SCAN among them. FEWEST has its rivals from the place LOW to the place HIGH.
-SCAN, SHARED_SCAN, CHAIN, FEWEST, RANGE, INCLUSIVE_RANGE = range(6)
-RIVAL_TABLE, RIVAL_INDEX, RIVAL_NEWEST, RIVAL_COLUMN, RIVAL_SIZE = range(5)
-ALL_ROWS, OLD_ROWS, NEW_ROWS = range(3)
-# What PROBE does with the row that it finds.
-FIND, FIND_NODE, LACK, NEGATE, LACK_CERTAIN = range(5)
-# What COMPUTE does with its result.
-WRITE, MATCH, HOLD = range(3)
+from typing import NamedTuple
 
-# Fields of the machine's state. WORK is what the current pipeline has done, and TOGETHER whether others share it.
-PLACE, CHUNK, ROUNDS, LAST_ROUND, LAST_DERIVATION, WORK, WORTH_SHARING, TOGETHER, TEXT_KERNEL, TEXTS = range(10)
-SUBJECT, NEEDED = range(10, 12)
-STATE_SIZE = 12
-# What the threads on one pipeline have in common: how many rows of its scan are taken, and a call to stop.
-TAKEN, STOPPING = 0, 8
-CREW_SIZE = 16
-# The reasons for which the machine returns.
-FINISHED, PAUSED, YIELDING, CALLING, SHARING, TABLE_FULL, INDEX_BEHIND, GRAPH_FULL, TEXTS_FULL = range(9)
+from pecten.runtime.pointers import Pointer, record_reader
+
+START, EXPAND, PROBE, SEARCH, COMPUTE, TEXT, FILL, INSERT, HOST, RETURN, ADVANCE, JUMP, HALT = range(13)
+
+# The header. FRAME is the place of the START or EXPAND whose rows the instruction works on. TALLY counts the failures
+# of COMPUTE and TEXT, and the derivations of INSERT. OVERFLOWS counts the failures that were overflows.
+OP, SIZE, FRAME, TALLY, OVERFLOWS, ARGS = range(6)
+# START and EXPAND begin with the state of their frame: its row count and mask, and how far its parent has been read.
+ROWS, ALIVE, POSITION, PROGRESS, AFTER_FRAME = range(ARGS, ARGS + 5)
+NONE = -1  # In place of a register or an index.
+
+# The ways to expand. Threads may divide a SHARED_SCAN among them.
+SCAN, SHARED_SCAN, CHAIN, WINDOW, FEWEST, RANGE, INCLUSIVE_RANGE = range(7)
+ALL_ROWS, OLD_ROWS, NEW_ROWS = range(3)  # What a step of a semi-naive round reads of a table.
+FIND, FIND_NODE, LACK, NEGATE, LACK_CERTAIN = range(5)  # What PROBE does with the row that it finds.
+WRITE, MATCH, HOLD = range(3)  # What COMPUTE does with its result.
+
+
+class StartOperands(NamedTuple):
+    next_pipeline: int
+
+
+class ExpandOperands(NamedTuple):
+    """Then the `Move`s that carry registers over, those that load columns, and for FEWEST the `Rival`s."""
+
+    table: int
+    table_index: int
+    walk: int
+    part: int
+    low: int  # The register of each row's first member, newest match or first place.
+    high: int
+    floor: int  # For a WINDOW, the register of the float that its rows must reach.
+    carried: int
+    loaded: int
+
+
+class Move(NamedTuple):
+    source: int
+    target: int
+
+
+class Rival(NamedTuple):
+    table: int
+    table_index: int
+    newest: int  # The register of its newest match.
+    column: int
+
+
+class ProbeOperands(NamedTuple):
+    """Then the registers of the key."""
+
+    table: int
+    table_index: int
+    part: int
+    use: int
+    out: int
+    known: int  # A register that holds the row already where it is not -1, or NONE.
+
+
+class SearchOperands(NamedTuple):
+    """Then the registers of the key, and the `Summand`s of the floor and of the ceiling."""
+
+    table: int
+    table_index: int
+    low: int
+    high: int
+    floor: int
+    keys: int
+    floor_summands: int
+    ceiling_summands: int
+
+
+class Summand(NamedTuple):
+    register: int
+    factor: int
+    reading: int
+
+
+class ComputeOperands(NamedTuple):
+    operator: int
+    use: int
+    out: int
+    a: int
+    b: int
+    c: int
+    guard: int
+    read: int
+    write: int
+    low: int
+    high: int
+
+
+class TextOperands(NamedTuple):
+    """Then a register and its spelling for each argument."""
+
+    operator: int
+    out: int
+    guard: int
+
+
+class FillOperands(NamedTuple):
+    register: int
+    value: int
+
+
+class InsertOperands(NamedTuple):
+    """Then the registers of the tags, and those of the columns."""
+
+    table: int
+    kind: int  # That of a new row's node.
+    out: int  # Unless it is NONE, only the first occurrence of each row stays alive, and gets the row's node here.
+    tags: int
+    folding: int  # Whether a row that has a certain derivation gets the node TRUE.
+    distinct: int  # Whether no row can come twice.
+
+
+class AdvanceOperands(NamedTuple):
+    """Then the stratum's tables."""
+
+    goal: int
+
+
+class JumpOperands(NamedTuple):
+    target: int
+
+
+# Each takes the code and a place, and gives the record there and the place after it.
+read_start, read_expand = record_reader(StartOperands), record_reader(ExpandOperands)
+read_move, read_rival = record_reader(Move), record_reader(Rival)
+read_probe, read_search = record_reader(ProbeOperands), record_reader(SearchOperands)
+read_summand, read_compute = record_reader(Summand), record_reader(ComputeOperands)
+read_text, read_fill = record_reader(TextOperands), record_reader(FillOperands)
+read_insert, read_advance = record_reader(InsertOperands), record_reader(AdvanceOperands)
+read_jump = record_reader(JumpOperands)
+MOVE_SIZE, RIVAL_SIZE = len(Move._fields), len(Rival._fields)
+
+
+class Machine(NamedTuple):
+    """All the memory of one thread's machine."""
+
+    code: Pointer
+    state: Pointer
+    data: Pointer  # The registers, of `chunk` words each. The first SCRATCH_REGISTERS belong to no variable.
+    chunk: int
+    directory: Pointer
+    graph: Pointer  # The header of the recording.
+    shared: Pointer
+
 
 SCRATCH_REGISTERS = 6
+
+# Fields of the machine's state. WORK is what the current pipeline has done, and TOGETHER whether others share it.
+PLACE, CHUNK, ROUNDS, LAST_ROUND, LAST_DERIVATION, WORK, WORTH_SHARING, TOGETHER = range(8)
+PROFILING, TEXT_KERNEL, TEXTS = range(8, 11)
+SUBJECT, NEEDED = range(11, 13)  # What the latest return was about.
+STATE_SIZE = 13
+# What the threads on one pipeline have in common: how many rows of its scan are taken, and a call to stop.
+TAKEN, STOPPING = 0, 8
+SHARED_SIZE = 16
+# The reasons for which the machine returns.
+RUNNING, FINISHED, PAUSED, YIELDING, CALLING, SHARING, PIPELINE_ENDED = range(-1, 6)
+TABLE_FULL, TABLE_NARROW, INDEX_BEHIND, GRAPH_FULL, TEXTS_FULL = range(6, 11)

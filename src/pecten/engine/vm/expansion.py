@@ -1,157 +1,189 @@
 """The EXPAND instruction: the ways in which the rows of one frame give those of the next.
 
-Each walk writes, for the i-th new row, its parent to `data[i]` and what was found to `data[chunk + i]`.
+Each walk writes, for the i-th new row, its parent to `data[i]` and what was found to `data[chunk + i]`. It goes on
+where it left off: at the parent's row POSITION, after PROGRESS of that row's matches.
 """
 
 from pecten.engine.storage import hashing as h
+from pecten.engine.storage import ordering as o
 from pecten.engine.vm import bytecode as b
+from pecten.engine.vm.bytecode import ExpandOperands, Machine
+from pecten.engine.vm.instructions import frame_of, ordered_index, resource
 from pecten.runtime.intrinsics import atomics
 from pecten.runtime.jit import inline, int64, routine, uint64
-from pecten.runtime.pointers import Pointer, prefetch
+from pecten.runtime.pointers import Pointer, prefetch, real_of
 
 LEAST_SHARE = 64  # The rows that a thread takes of a scan at the least.
 _AHEAD = 8
 
 
 @inline
-def span_of(code: Pointer, at: int, table: Pointer) -> tuple[int, int]:
-    part = code[at + b.PART]
+def span_of(table: Pointer, part: int) -> tuple[int, int]:
+    """The first row of this part of a table, and its end."""
     return table[h.OLD] if part == b.NEW_ROWS else 0, table[h.OLD] if part == b.OLD_ROWS else table[h.VISIBLE]
 
 
 @inline
-def _follow_chains(code: Pointer, at: int, data: Pointer, table: Pointer, index: Pointer, chunk: int) -> int:
-    n, alive = code[code[at + b.FRAME] + b.ROWS], code[code[at + b.FRAME] + b.ALIVE]
-    position, progress, newest, count = code[at + b.POSITION], code[at + b.PROGRESS], code[at + b.LOW], 0
-    links, end = h.links_of(index), span_of(code, at, table)[1]
+def _follow_chains(machine: Machine, at: int, step: ExpandOperands, end: int) -> int:
+    code, data, chunk, index = machine.code, machine.data, machine.chunk, resource(machine, step.table_index)
+    n, alive = frame_of(code, at)
+    position, progress = code[at + b.POSITION], code[at + b.PROGRESS]
+    links, count = h.links_of(index), 0
     while position < n and count < chunk:
-        prefetch(index[h.LINKS] + 4 * data[newest + min(position + _AHEAD, n - 1)])
-        row = progress - 1 if progress else data[newest + position] if data[alive + position] else -1
+        prefetch(index[h.LINKS] + 4 * data[step.low + min(position + _AHEAD, n - 1)])
+        row = progress - 1
+        if not progress and data[alive + position]:
+            row = data[step.low + position]
         while row >= 0 and count < chunk:
-            data[count], data[chunk + count] = position, row
-            count, row = count + (row < end), int64(links[row])
-        position, progress = position + (row < 0), row + 1
+            data[count] = position
+            data[chunk + count] = row
+            count += row < end
+            row = int64(links[row])
+        position += row < 0
+        progress = row + 1
     code[at + b.POSITION], code[at + b.PROGRESS] = position, progress
     return count
 
 
 @inline
-def _follow_fewest(code: Pointer, at: int, data: Pointer, directory: Pointer, chunk: int) -> int:
-    """For each row, the shortest of its rivals' chains. The next two registers get the value, and the rival."""
-    n, alive = code[code[at + b.FRAME] + b.ROWS], code[code[at + b.FRAME] + b.ALIVE]
+def _walk_windows(machine: Machine, at: int, step: ExpandOperands, end: int) -> int:
+    """For each row, the places that SEARCH found, and then all the rows that are not sorted yet."""
+    code, data, chunk, index = machine.code, machine.data, machine.chunk, ordered_index(machine, step.table_index)
+    n, alive = frame_of(code, at)
+    position, progress = code[at + b.POSITION], code[at + b.PROGRESS]
+    order, count = o.order_of(index), 0
+    while position < n and count < chunk:
+        low, floor = data[step.low + position], real_of(data[step.floor + position])
+        places = data[step.high + position] - low
+        total = places + max(0, end - index[o.SORTED]) if data[alive + position] else 0
+        while progress < total and count < chunk:
+            if progress >= places:
+                row = index[o.SORTED] + progress - places
+            elif o.peak_at(index, low + progress) >= floor:
+                row = int64(order[low + progress])
+            else:
+                progress = min(places, ((low + progress >> o.BLOCK_BITS) + 1 << o.BLOCK_BITS) - low)
+                continue
+            data[count] = position
+            data[chunk + count] = row
+            count += row < end
+            progress += 1
+        if progress >= total:
+            position, progress = position + 1, 0
+    code[at + b.POSITION], code[at + b.PROGRESS] = position, progress
+    return count
+
+
+@inline
+def _follow_fewest(machine: Machine, at: int, first_rival: int) -> int:
+    """For each row, the shortest of its rivals' chains. The next two registers get the value, and the rival's place."""
+    code, data, chunk = machine.code, machine.data, machine.chunk
+    n, alive = frame_of(code, at)
     position, progress, count = code[at + b.POSITION], code[at + b.PROGRESS], 0
     while position < n and count < chunk:
         if not data[alive + position]:
             position += 1
             continue
-        best, fewest, rival = 0, 1 << 62, code[at + b.LOW]
-        while rival < code[at + b.HIGH]:
-            index = h.header_at(directory[code[rival + b.RIVAL_INDEX]])
-            size = int64(h.notes_of(index)[data[code[rival + b.RIVAL_NEWEST] + position]])
-            best, fewest, rival = rival if size < fewest else best, min(size, fewest), rival + b.RIVAL_SIZE
-        table, column = h.header_at(directory[code[best + b.RIVAL_TABLE]]), code[best + b.RIVAL_COLUMN]
-        rows, width = h.rows_of(table), table[h.WIDTH]
-        links = h.links_of(h.header_at(directory[code[best + b.RIVAL_INDEX]]))
-        row = progress - 1 if progress else data[code[best + b.RIVAL_NEWEST] + position]
+        best, fewest = first_rival, 1 << 62
+        for place in range(first_rival, at + code[at + b.SIZE], b.RIVAL_SIZE):
+            rival, _ = b.read_rival(code, place)
+            size = int64(h.notes_of(resource(machine, rival.table_index))[data[rival.newest + position]])
+            best = place if size < fewest else best
+            fewest = min(size, fewest)
+        rival, _ = b.read_rival(code, best)
+        cells, links = h.cells_of(resource(machine, rival.table)), h.links_of(resource(machine, rival.table_index))
+        row = progress - 1 if progress else data[rival.newest + position]
         while row >= 0 and count < chunk:
-            data[count], data[chunk + count] = position, row
-            data[2 * chunk + count], data[3 * chunk + count] = rows[row * width + column], best
-            count, row = count + 1, int64(links[row])
-        position, progress = position + (row < 0), row + 1
+            data[count] = position
+            data[chunk + count] = row
+            data[2 * chunk + count] = h.cell(cells, row, rival.column)
+            data[3 * chunk + count] = best
+            count += 1
+            row = int64(links[row])
+        position += row < 0
+        progress = row + 1
     code[at + b.POSITION], code[at + b.PROGRESS] = position, progress
     return count
 
 
 @inline
-def _range_of(code: Pointer, at: int, data: Pointer, position: int) -> tuple[int, int]:
-    """A range's first member, and how many follow. Unsigned, so that no 64-bit type overflows. None is empty."""
-    low, high = uint64(data[code[at + b.LOW] + position]), uint64(data[code[at + b.HIGH] + position])
-    return low, high - low - uint64(code[at + b.WALK] == b.RANGE)
-
-
-@inline
-def _narrow(code: Pointer, at: int, data: Pointer, table: Pointer, index: Pointer, chunk: int) -> None:
-    """Where rows were counted in place of a long range, take each value once, if the range has it."""
-    rows, links, mask = h.rows_of(table), h.links_of(index), code[at + b.ALIVE]
-    for i in range(code[at + b.ROWS]):
-        (low, span), row = _range_of(code, at, data, data[i]), data[chunk + i]
-        if span >= uint64(table[h.VISIBLE]):
-            data[chunk + i] = rows[row * table[h.WIDTH] + index[h.KEYS]]
-            data[mask + i] = links[row] < 0 and uint64(data[chunk + i]) - low <= span
-
-
-@inline
-def _count_through(code: Pointer, at: int, data: Pointer, begin: int, end: int, chunk: int) -> int:
-    """For each row, the numbers from `begin` to `end` if it is a scan, and else those of the row's own range."""
-    n, alive = code[code[at + b.FRAME] + b.ROWS], code[code[at + b.FRAME] + b.ALIVE]
-    walk, position, progress, count = code[at + b.WALK], code[at + b.POSITION], code[at + b.PROGRESS], 0
+def _count_through(machine: Machine, at: int, step: ExpandOperands, begin: int, end: int) -> int:
+    """For each row, the numbers from `begin` to `end` if it is a scan, and else those of its range, which has some."""
+    code, data, chunk = machine.code, machine.data, machine.chunk
+    n, alive = frame_of(code, at)
+    position, progress, count = code[at + b.POSITION], code[at + b.PROGRESS], 0
     while position < n and count < chunk:
-        low, span, scans = uint64(begin), uint64(end - begin - 1), True
-        if walk != b.SCAN:
-            low, span = _range_of(code, at, data, position)
-            scans = code[at + b.INDEX] >= 0 and span >= uint64(end)
-            low, span = (uint64(0), uint64(end - 1)) if scans else (low, span)
-        first, left = low + uint64(progress), span - uint64(progress)
-        fits = left < uint64(chunk - count)
-        taken = (
-            0 if not data[alive + position] or (scans and begin == end) else int64(left) + 1 if fits else chunk - count
-        )
+        if not data[alive + position] or (step.walk == b.SCAN and begin == end):
+            position += 1
+            continue
+        low, last = uint64(begin), uint64(end - 1)  # Unsigned, so that no 64-bit type overflows.
+        if step.walk != b.SCAN:
+            low = uint64(data[step.low + position])
+            last = uint64(data[step.high + position]) - uint64(step.walk == b.RANGE)
+        first = low + uint64(progress)
+        fits = last - first < uint64(chunk - count)
+        taken = int64(last - first) + 1 if fits else chunk - count
         for i in range(taken):
-            data[count + i], data[chunk + count + i] = position, int64(first + uint64(i))
+            data[count + i] = position
+            data[chunk + count + i] = int64(first + uint64(i))
         count += taken
-        position, progress = (position + 1, 0) if fits or not taken else (position, progress + taken)
+        position += fits
+        progress = 0 if fits else progress + taken
     code[at + b.POSITION], code[at + b.PROGRESS] = position, progress
     return count
 
 
 @inline
-def _take_share(data: Pointer, shared: Pointer, begin: int, end: int, chunk: int) -> int:
+def _take_share(machine: Machine, begin: int, end: int) -> int:
     """Shares are small at first, until the cost of a row is known, and at last, so that threads finish together."""
-    taken = atomics.load(shared, b.TAKEN)
-    share = min(chunk, max(LEAST_SHARE, min(taken, (end - begin - taken) >> 3)))
-    first = begin + atomics.fetch_add(shared, b.TAKEN, share)
+    taken = atomics.load(machine.shared, b.TAKEN)
+    share = min(machine.chunk, max(LEAST_SHARE, min(taken, (end - begin - taken) >> 3)))
+    first = begin + atomics.fetch_add(machine.shared, b.TAKEN, share)
     count = max(0, min(share, end - first))
     for i in range(count):
-        data[i], data[chunk + i] = 0, first + i
+        machine.data[i] = 0
+        machine.data[machine.chunk + i] = first + i
     return count
 
 
 @routine
-def expand(code: Pointer, at: int, data: Pointer, directory: Pointer, shared: Pointer, chunk: int) -> int:
+def expand(machine: Machine, at: int) -> int:
     """Fill the frame with the next matches of its parent's rows. Returns how many."""
-    walk, table = code[at + b.WALK], h.header_at(directory[code[at + b.TABLE]])
-    begin, end = span_of(code, at, table)
-    if walk == b.CHAIN:
-        count = _follow_chains(code, at, data, table, h.header_at(directory[code[at + b.INDEX]]), chunk)
-    elif walk == b.FEWEST:
-        count = _follow_fewest(code, at, data, directory, chunk)
-    elif walk == b.SHARED_SCAN:
-        count = _take_share(data, shared, begin, end, chunk) * data[code[code[at + b.FRAME] + b.ALIVE]]
+    code, data, chunk = machine.code, machine.data, machine.chunk
+    step, place = b.read_expand(code, at + b.AFTER_FRAME)
+    table, first_rival = resource(machine, step.table), place + (step.carried + step.loaded) * b.MOVE_SIZE
+    begin, end = span_of(table, step.part)
+    if step.walk == b.CHAIN:
+        count = _follow_chains(machine, at, step, end)
+    elif step.walk == b.WINDOW:
+        count = _walk_windows(machine, at, step, end)
+    elif step.walk == b.FEWEST:
+        count = _follow_fewest(machine, at, first_rival)
+    elif step.walk == b.SHARED_SCAN:
+        count = _take_share(machine, begin, end) * data[frame_of(code, at)[1]]
     else:
-        count = _count_through(code, at, data, begin, end, chunk)
+        count = _count_through(machine, at, step, begin, end)
     code[at + b.ROWS] = count
     if not count:
         code[at + b.POSITION] = code[at + b.PROGRESS] = 0
-    pair, mask, rows, width = at + b.PAIRS, code[at + b.ALIVE], h.rows_of(table), table[h.WIDTH]
+    mask, cells = code[at + b.ALIVE], h.cells_of(table)
     for i in range(count):
         data[mask + i] = 1
-    if walk >= b.RANGE and code[at + b.INDEX] >= 0:
-        _narrow(code, at, data, table, h.header_at(directory[code[at + b.INDEX]]), chunk)
-    for _ in range(code[at + b.CARRIED]):
-        source, target, pair = code[pair], code[pair + 1], pair + 2
+    for _ in range(step.carried):
+        move, place = b.read_move(code, place)
         for i in range(count):
-            data[target + i] = data[source + data[i]]
-    for _ in range(code[at + b.LOADED]):
-        column, target, pair = code[pair], code[pair + 1], pair + 2
-        if walk <= b.CHAIN:
+            data[move.target + i] = data[move.source + data[i]]
+    for _ in range(step.loaded):
+        move, place = b.read_move(code, place)
+        if step.walk <= b.WINDOW:
             for i in range(count):
-                data[target + i] = rows[data[chunk + i] * width + column]
-        elif walk == b.FEWEST and column:  # The row of that rival, where it gave the value.
-            rival = code[at + b.LOW] + (column - 1) * b.RIVAL_SIZE
+                data[move.target + i] = h.cell(cells, data[chunk + i], move.source)
+        elif step.walk == b.FEWEST and move.source:  # The row of that rival, where it gave the value.
+            rival = first_rival + (move.source - 1) * b.RIVAL_SIZE
             for i in range(count):
-                data[target + i] = data[chunk + i] if data[3 * chunk + i] == rival else -1
+                data[move.target + i] = data[chunk + i] if data[3 * chunk + i] == rival else -1
         else:
-            source = 2 * chunk if walk == b.FEWEST else chunk
+            source = 2 * chunk if step.walk == b.FEWEST else chunk
             for i in range(count):
-                data[target + i] = data[source + i]
+                data[move.target + i] = data[source + i]
     return count

@@ -7,6 +7,7 @@ string functions neither compiles nor loads it.
 from functools import cache
 
 from pecten.engine.vm import bytecode as b
+from pecten.engine.vm.instructions import frame_of
 from pecten.runtime.compilation.numba_private import entry_address
 from pecten.runtime.jit import inline, int64, lean_kernel, routine, uint64
 from pecten.runtime.pointers import Pointer, bytes_at, stack_address, words_at
@@ -28,8 +29,6 @@ TEXT_OPCODES = {
     "$string_upper": UPPER,
     "$string_lower": LOWER,
 }
-# The instruction's arguments. FAILURES is twice their number, and OPERANDS are (register, spelling) pairs.
-FAILURES, OPERATOR, OUT, GUARD, OPERANDS = range(b.ARGS, b.ARGS + 5)
 AS_TEXT, AS_CHAR, AS_SIGNED, AS_UNSIGNED = range(4)
 _FAILED = -1
 _BASE = uint64(0x100000001B3)
@@ -211,14 +210,9 @@ def _apply(code_address: int, code_size: int, data_address: int, data_size: int,
     """Returns how many bytes it handled, or minus the room that it needs. Then it can be run again from the start."""
     code, data = words_at(code_address, code_size), words_at(data_address, data_size)
     texts = words_at(texts_address, s.HEADER_SIZE)
-    n, alive = code[code[at + b.FRAME] + b.ROWS], code[code[at + b.FRAME] + b.ALIVE]
-    op, out, guard, first, end = (
-        code[at + OPERATOR],
-        code[at + OUT],
-        code[at + GUARD],
-        at + OPERANDS,
-        at + code[at + b.SIZE],
-    )
+    n, alive = frame_of(code, at)
+    (op, out, guard), first = b.read_text(code, at + b.ARGS)
+    end = at + code[at + b.SIZE]
     addresses, sizes = words_at(stack_address(s.BATCH), s.BATCH), words_at(stack_address(s.BATCH), s.BATCH)
     rows, i, handled = words_at(stack_address(s.BATCH), s.BATCH), int64(0), 0
     while i < n:
@@ -238,17 +232,15 @@ def _apply(code_address: int, code_size: int, data_address: int, data_size: int,
                         stop = size if end == first + 4 else _offset(texts, word, data[code[first + 4] + i])
                         value = _offset(texts, word, data[code[first + 2] + i])
                     else:
-                        address, value, stop = (
-                            texts[s.BYTES],
-                            free,
-                            _write_result(code, first, end, op, data, i, texts, free),
-                        )
+                        address, value = texts[s.BYTES], free
+                        stop = _write_result(code, first, end, op, data, i, texts, free)
                     value = value if value <= stop else _FAILED
                     if value != _FAILED:
                         rows[count], addresses[count], sizes[count] = i, address + value, stop - value
                         count, free = count + 1, free + stop - value
             if value == _FAILED:
-                data[alive + i], code[at + FAILURES] = 0, code[at + FAILURES] + 2
+                data[alive + i] = 0
+                code[at + b.TALLY] += 1
             data[out + i] = value
             i += 1
         size = free - s.used_bytes(texts)

@@ -1,4 +1,4 @@
-"""Words that several threads change at once. Each operation takes a pointer to words, and an index."""
+"""Words that several threads change at once. Each operation takes a pointer to int64s or int32s, and an index."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +21,10 @@ def _on_word(operate: Callable[..., Any]) -> Any:
                 word = cgutils.get_item_pointer(context, builder, pointer, array, [args[1]], boundscheck=True)
             else:
                 word = builder.gep(args[0], [args[1]])
-            return operate(builder, word, args[2])
+            kind = ir.IntType(pointer.dtype.bitwidth)
+            if kind.width == 64:
+                return operate(builder, word, args[2])
+            return builder.sext(operate(builder, word, builder.trunc(args[2], kind)), ir.IntType(64))
 
         return types.int64(pointer, types.int64, types.int64), build
 
@@ -29,7 +32,7 @@ def _on_word(operate: Callable[..., Any]) -> Any:
 
 
 def _store(builder: Any, word: Any, value: Any) -> Any:
-    builder.store_atomic(value, word, "release", 8)
+    builder.store_atomic(value, word, "release", value.type.width // 8)
     return value
 
 
@@ -37,7 +40,7 @@ def _claim(builder: Any, word: Any, value: Any) -> Any:
     return builder.extract_value(builder.cmpxchg(word, value.type(0), value, "acq_rel", "acquire"), 0)
 
 
-_load = _on_word(lambda builder, word, _: builder.load_atomic(word, "acquire", 8, typ=ir.IntType(64)))
+_load = _on_word(lambda builder, word, like: builder.load_atomic(word, "acquire", like.type.width // 8, typ=like.type))
 store = _on_word(_store)  # Whoever loads the word then sees all that was written before it.
 fetch_add = _on_word(lambda builder, word, value: builder.atomic_rmw("add", word, value, "monotonic"))
 claim = _on_word(_claim)  # Writes the value if the word is 0, and returns what the word was.
