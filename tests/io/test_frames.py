@@ -127,6 +127,7 @@ def test_unusual_columns(kind, facts, expected):
         ("i64", pd.Series(pd.interval_range(0, 1))),
         ("i64", np.array([2.0**53 + 2])),
         ("i32", np.array([1j])),
+        ("i32", np.array(1)),
         ("i32", pl.Series([object()])),
         ("i32", pa.array([[1]])),
         ("i32", pa.array([None])),

@@ -132,3 +132,12 @@ def test_far_dates_in_the_timestamps_of_spark():
     parquet.write_table(pa.table({"d": days}), "t.parquet", use_deprecated_int96_timestamps=True)
     found = evaluated('@file("t.parquet") type r(DateTime)').relation("r")
     assert [day[:10] for (day,) in found] == ["0001-01-01", "9999-12-31"]
+
+
+@pytest.mark.parametrize(("first", "expected"), [(12.5, [(1,)]), (False, [(1,)]), (0, [(1,)]), (0.5, [(0.5, (1,))])])
+def test_without_a_provenance_only_probabilities_in_an_extra_first_column_are_tags(first, expected):
+    ctx = pecten.Context()
+    ctx.add_program("type r(n: i32)")
+    ctx.add_facts("r", table(first=first, n=1))
+    ctx.run()
+    assert list(ctx.relation("r")) == expected

@@ -293,9 +293,10 @@ class ScallopContext(Inference, Settings, Debugging):
             elems = elems if holds_tensors else elems.tolist()  # type: ignore[attr-defined]
         if not isinstance(elems, list):
             if is_table(elems):
-                self._knowledge = with_table(knowledge, relation, elems, disjunctions, self._provenance_for_facts())
+                provenance, is_named = self._provenance_for_facts(), self._named is not None
+                self._knowledge = with_table(knowledge, relation, elems, disjunctions, provenance, is_named)
                 return
-            if isinstance(elems, str | bytes | Mapping) or not isinstance(elems, Iterable):
+            if isinstance(elems, str | bytes | Mapping) or not np.iterable(elems):
                 message = f"the facts of `{relation}` are a {type(elems).__name__}, not a list"
                 raise data_error("bad-fact", message, "give a list of tuples, or of `(tag, tuple)` pairs")
             elems = list(elems)

@@ -31,8 +31,12 @@ def with_table(
     table: Any,
     disjunctions: Iterable[Iterable[int]] | None,
     provenance: Provenance,
+    is_named: bool = True,
 ) -> Knowledge:
-    """Add the rows of a data frame or an array. `io.matching` says which column is which."""
+    """Add the rows of a data frame or an array. `io.matching` says which column is which.
+
+    `is_named` says whether the user chose the provenance, and so expects to give tags.
+    """
     reader = knowledge.reader(relation, provenance, lambda place: f"`{relation}`, row {place}")
     if isinstance(table, np.ndarray) and t.TENSOR in knowledge.program.kinds_of(relation):
         return knowledge.with_rows(relation, list(table), disjunctions, provenance)
@@ -43,7 +47,7 @@ def with_table(
     advice = "pass only the relation's columns"
     if reader.tagged:
         advice += ", with tags first or in a column called `probability`"
-    has_tags = True if reader.tagged and _starts_with_tags(source, declared, provenance) else None
+    has_tags = True if reader.tagged and _starts_with_tags(source, declared, provenance, is_named) else None
     places, tag = match_columns(source, declared, has_tags, advice, provenance.takes_objects)
     knowledge = knowledge.pinned(relation, [source.first_value(place) for place in places])
     kinds, entities = knowledge.program.kinds_of(relation), knowledge.entities()
@@ -65,12 +69,16 @@ def with_table(
     return knowledge.with_block(reader.finish(block, groups))
 
 
-def _starts_with_tags(source: SourceTable, declared: tuple[str | None, ...], provenance: Provenance) -> bool:
+def _starts_with_tags(
+    source: SourceTable, declared: tuple[str | None, ...], provenance: Provenance, is_named: bool
+) -> bool:
     """A spare first column holds tags, unless it plainly holds something else: words, dates or large integers."""
     spare = spare_first_column(source, declared)
     if spare is None:
         return False
     value = source.first_value(spare)
+    if not is_named:  # Then it must plainly hold probabilities.
+        return all(isinstance(each, float) and 0 <= each <= 1 for each in python_values(source.columns[spare][:1000]))
     if provenance.takes_objects:
         return True
     if isinstance(value, int) and provenance.probabilistic:
