@@ -38,7 +38,8 @@ def group_ranks(terms: Terms, variables: int) -> Array:
         if terms.needed[node]:
             for at in range(terms.firsts[terms.starts[node]], terms.firsts[terms.starts[node + 1]]):
                 child = terms.factors[at] >> 1
-                depths[child] = max(depths[child], depths[node] + 1)
+                if child != node:  # A node that reads itself would get deeper than the graph is large.
+                    depths[child] = max(depths[child], depths[node] + 1)
     ranks, met, count = np.zeros((ORDERS, variables), np.int32), np.empty(variables, np.int32), 0
     for node in range(size):
         group = terms.groups[node]
