@@ -9,6 +9,7 @@ from pecten.runtime.memory import available_memory
 MEGABYTE = 1 << 20
 # Asking the system costs more than a small count does, so work below this size goes ahead without asking.
 SURELY_AVAILABLE = 64 * MEGABYTE
+STEPS_PER_CHECK = 100_000
 
 
 @dataclass(slots=True)
@@ -49,3 +50,16 @@ class Budget:
     def out_of_memory(self, doing: str, remedy: str) -> LimitError:
         message = f"the memory budget of {self.megabytes:,.0f} MB ran out while {doing}"
         return limit_error("memory-budget", message, f"raise the budget, or {remedy}")
+
+
+@dataclass(slots=True)
+class StepBudget(Budget):
+    """The counter looks at its clock after fixed amounts of work. Counting those looks gives the same in every run."""
+
+    steps: float = 0
+
+    def check_time(self, doing: str, remedy: str) -> None:
+        Budget.check_time(self, doing, remedy)
+        self.steps -= STEPS_PER_CHECK
+        if self.steps < 0:
+            raise limit_error("budget", f"the budget ran out while {doing}")
