@@ -12,17 +12,17 @@ if TYPE_CHECKING:
     from pecten.counting.formats import load
     from pecten.counting.formats.uai import load_evidence
     from pecten.counting.formula import Formula
-    from pecten.counting.network import Answers, CompiledNetwork, Network
+    from pecten.counting.networks.network import Answers, CompiledNetwork, Network
     from pecten.counting.result import Count
 
 # Exact inference imports only the circuit format, so the rest loads on first use.
 _MODULES = {
-    "Answers": "network",
+    "Answers": "networks.network",
     "CompiledFormula": "compiled",
-    "CompiledNetwork": "network",
+    "CompiledNetwork": "networks.network",
     "Count": "result",
     "Formula": "formula",
-    "Network": "network",
+    "Network": "networks.network",
     "load": "formats",
     "load_evidence": "formats.uai",
 }

@@ -1,0 +1,1 @@
+"""Bayesian and Markov networks, answered by compiling them to circuits."""
