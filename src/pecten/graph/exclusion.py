@@ -19,8 +19,9 @@ from pecten.runtime.unions import leader_of, unite
 
 END = -1  # Of a list of terms.
 NO_KEY = -1
-# The ways to guess which nodes of one level form a family, from the widest guess on.
-SHARING_ANYTHING, SHARING_INPUTS, READING_THE_SAME, GUESSES = range(4)
+# The ways to guess which nodes of one level form a family, from the widest guess on. A *draw* is an input that only
+# one term reads, such as an entry of a table of probabilities.
+SHARING_ANYTHING, SHARING_INPUTS, SHARING_DRAWS, READING_THE_SAME, GUESSES = range(5)
 
 
 class Families(NamedTuple):
@@ -44,7 +45,17 @@ class Lists(NamedTuple):
 
 
 def families(terms: Terms) -> Families:
-    return Families(*_find_families(terms, Lists.over(terms)))
+    return Families(*_find_families(terms, Lists.over(terms), _draws(terms)))
+
+
+@kernel
+def _draws(terms: Terms) -> Array:
+    readers = np.zeros(len(terms.groups), np.int32)
+    for node in range(len(readers)):
+        if terms.needed[node]:
+            for at in range(terms.firsts[terms.starts[node]], terms.firsts[terms.starts[node + 1]]):
+                readers[terms.factors[at] >> 1] += 1
+    return (readers == 1) & (terms.groups >= 0)
 
 
 @routine
@@ -139,7 +150,7 @@ def _by_level(terms: Terms) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _find_families(terms: Terms, lists: Lists) -> tuple[Array, Array, Array]:
+def _find_families(terms: Terms, lists: Lists, draws: Array) -> tuple[Array, Array, Array]:
     size = len(terms.groups)
     leaders, exclusive = np.arange(size).astype(np.int32), np.zeros(size, np.bool_)
     group_leaders = np.zeros(terms.groups.max() + 1, np.int32)
@@ -166,10 +177,10 @@ def _find_families(terms: Terms, lists: Lists) -> tuple[Array, Array, Array]:
                 end = first + 1 if guess == READING_THE_SAME else terms.starts[node + 1]
                 for at in range(terms.firsts[first], terms.firsts[end]):
                     family = int64(leaders[terms.factors[at] >> 1])
-                    is_input = terms.groups[family] >= 0
-                    if guess == SHARING_ANYTHING or (guess == SHARING_INPUTS and is_input):
+                    is_input, is_draw = terms.groups[family] >= 0, draws[terms.factors[at] >> 1]
+                    if guess < READING_THE_SAME and (True, is_input, is_draw)[guess]:
                         _meet(guesses, readers, stamps, family, stamp, int64(node))
-                    elif not is_input:
+                    elif not is_draw:
                         signature += mixed(0, family)
                 if guess == READING_THE_SAME:
                     _meet(guesses, readers, stamps, signature % size, stamp, int64(node))

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pecten.counting.circuit import FIRST_LEAF
 from pecten.counting.circuit.choices import Leaves
-from pecten.counting.graphs.problem import Draft, Problem
+from pecten.counting.circuit.merging import merged
+from pecten.counting.graphs.problem import Draft, Problem, rows_of
 from pecten.counting.graphs.schedule import ACCEPT, MARK, REJECT, Events
 from pecten.graph.nodes import FALSE, TRUE
 from pecten.runtime.growth import at_least
@@ -59,8 +61,18 @@ def sweep(problem: Problem, ranks: Array, limit: int, stop: Array) -> Swept:
     work = int(run.counters[WORK]) // ITEMS_A_STEP
     if reached < len(events.steps):
         return Swept(None, work, reached / len(events.steps))
-    roots = first_query + np.arange(len(problem.queries)) if is_direct else np.array([total])
-    return Swept(Draft(rows.reshape(-1, 3), slots, roots), work, 1.0)
+    if is_direct:
+        return Swept(Draft(rows.reshape(-1, 3), slots, first_query + np.arange(len(problem.queries))), work, 1.0)
+    backwards = _backwards(Draft(rows.reshape(-1, 3), slots, np.array([total])))
+    return Swept(Draft.of(merged(backwards.finished(total - FIRST_LEAF))), work, 1.0)
+
+
+def _backwards(draft: Draft) -> Draft:
+    """The same sum over paths, where a state has the weight of its futures. States with equal ones can then merge."""
+    swapped, total = np.arange(draft.slots, dtype=np.int32), draft.roots[0]
+    swapped[TRUE], swapped[total] = total, TRUE
+    targets, sources, weights = draft.rows.T
+    return draft._replace(rows=rows_of(swapped[sources], swapped[targets], weights))
 
 
 @inline
