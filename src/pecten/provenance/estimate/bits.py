@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from pecten.graph.graph import Graph, gate_pointers
 from pecten.graph.nodes import FALSE, NOT, TRUE
+from pecten.runtime.intrinsics.lanes import any_of, apply, bit_count, filled, load, operation, store
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
-from pecten.runtime.lanes import any_of, apply, bit_count, filled, load, operation, store
 from pecten.runtime.pointers import Pointer, i32_pointer, is_set, words
 from pecten.runtime.slots import mixed
 
