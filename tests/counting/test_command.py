@@ -53,6 +53,18 @@ def test_a_network(count):
     assert answer["best"]["model"] == {"a": "y", "b": "y"}
 
 
+def test_likelihoods_and_sets_of_states(count):
+    assert count(BIF, "--format", "json", "--evidence", "b=y,n")["value"] == pytest.approx(1)
+    assert count(BIF, "--format", "json", "--evidence", "b=y:2, n:.5")["value"] == pytest.approx(0.82 + 0.295)
+
+
+def test_a_saved_network_keeps_its_evidence_and_takes_more(count, capsys):
+    count(BIF, "--evidence", "b=y:2", "--save", "out")
+    assert main(["count", "out", "--evidence", "a=y", "--format", "json", "--best"]) == 0
+    answer = json.loads(capsys.readouterr().out)
+    assert (answer["value"], answer["best"]["model"]) == (pytest.approx(0.54), {"a": "y", "b": "y"})
+
+
 def test_a_saved_circuit_is_counted_again(count):
     count(CNF, "--save", "out.nnf")
     assert count(Path("out.nnf").read_text())[3] == "c s exact arb int 4"
@@ -67,6 +79,9 @@ def test_a_saved_circuit_is_counted_again(count):
         (CNF, ["--evidence", "9=true"], "not a literal"),
         (BIF, ["--evidence", "b"], "VARIABLE=STATE"),
         (BIF, ["--evidence", "b=y", "--evidence", "b=n"], "both"),
+        (BIF, ["--evidence", "b=y:much"], "likelihood `much`"),
+        (BIF, ["--evidence", "b=y:1,y:2"], "two likelihoods"),
+        (BIF, ["--save", "out.nnf"], "does not end in `.nnf`"),
         (BIF, ["--approximate"], "CNF and DNF"),
     ],
 )

@@ -267,7 +267,7 @@ def test_the_stored_sample_and_damage_to_it(read, tmp_path):
         read(SAMPLE.read_bytes()[:-100])
     with np.load(SAMPLE) as archive:
         fields = dict(archive)
-    for change, cause in [({"pecten_circuit_version": 2}, "version 2"), ({"left": fields["left"] + 99}, "damaged")]:
+    for change, cause in [({"pecten_circuit_version": 3}, "version 3"), ({"left": fields["left"] + 99}, "damaged")]:
         np.savez(tmp_path / "changed.npz", **fields | change)
         with pytest.raises(DataError, match=cause):
             load(tmp_path / "changed.npz")

@@ -12,14 +12,15 @@ if TYPE_CHECKING:
     from pecten.counting.formats import load
     from pecten.counting.formats.uai import load_evidence
     from pecten.counting.formula import Formula
-    from pecten.counting.networks.network import Answers, CompiledNetwork, Network
+    from pecten.counting.networks.compiled import Answers, CompiledNetwork
+    from pecten.counting.networks.network import Network
     from pecten.counting.result import Count
 
 # Exact inference imports only the circuit format, so the rest loads on first use.
 _MODULES = {
-    "Answers": "networks.network",
+    "Answers": "networks.compiled",
     "CompiledFormula": "compiled",
-    "CompiledNetwork": "networks.network",
+    "CompiledNetwork": "networks.compiled",
     "Count": "result",
     "Formula": "formula",
     "Network": "networks.network",

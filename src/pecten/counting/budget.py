@@ -59,7 +59,6 @@ class StepBudget(Budget):
     steps: float = 0
 
     def check_time(self, doing: str, remedy: str) -> None:
-        Budget.check_time(self, doing, remedy)
         self.steps -= STEPS_PER_CHECK
         if self.steps < 0:
             raise limit_error("budget", f"the budget ran out while {doing}")

@@ -12,6 +12,7 @@ from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats import load
 from pecten.counting.formats.uai import load_evidence
 from pecten.counting.formula import Formula
+from pecten.counting.networks.compiled import CompiledNetwork
 from pecten.counting.networks.network import Network
 from pecten.counting.result import Count
 from pecten.errors import DataError, data_error
@@ -48,6 +49,18 @@ def _spelled(model: dict[str, Any] | list[int]) -> str:
     if isinstance(model, dict):
         return " ".join(f"{name}={value}" for name, value in model.items())
     return " ".join(map(str, [*model, 0]))
+
+
+def _finding(text: str, states: Sequence[str]) -> Any:
+    """Evidence on one variable: `wet`, the set `wet,damp`, or the likelihoods `wet:0.9,damp:0.3`."""
+    if text in states:
+        return text
+    likelihoods: dict[str, str] = {}
+    for part in map(str.strip, text.split(",")):
+        state, _, likelihood = (part, "", "1") if part in states or ":" not in part else part.rpartition(":")
+        if likelihoods.setdefault(state.strip(), likelihood) != likelihood:
+            raise _bad_option(f"the evidence `{text}` gives `{state}` two likelihoods")
+    return likelihoods
 
 
 def _bad_option(message: str, hint: str | None = None) -> DataError:
@@ -88,7 +101,9 @@ class Request:
         loaded = load(self.file, self.projection, self.variables)
         if self.approximate and not isinstance(loaded, Formula):
             raise _bad_option("--approximate is for CNF and DNF formulas", "leave it out to get the exact answer")
-        return self._of_network(loaded) if isinstance(loaded, Network) else self._of_formula(loaded)
+        if isinstance(loaded, Network | CompiledNetwork):
+            return self._of_network(loaded)
+        return self._of_formula(loaded)
 
     def _observed(self) -> dict[str, str]:
         observed = load_evidence(self.evidence_file) if self.evidence_file else {}
@@ -100,12 +115,16 @@ class Request:
                 raise _bad_option(f"`{variable}` is observed as both `{observed[variable]}` and `{state}`")
         return observed
 
-    def _of_network(self, network: Network) -> Report:
+    def _of_network(self, network: Network | CompiledNetwork) -> Report:
+        evidence = {name: _finding(text, network.states.get(name, ())) for name, text in self._observed().items()}
+        if isinstance(network, CompiledNetwork):
+            compiled = network.given(evidence)
+        elif self.needs_circuit:
+            compiled = network.given(evidence, self.seconds, self.megabytes)
+        else:
+            return Report(network.count(evidence, self.seconds, self.megabytes))
         if self.save:
-            raise _bad_option("--save is for formulas", "a network is compiled afresh each time")
-        if not self.needs_circuit:
-            return Report(network.count(self._observed(), self.seconds, self.megabytes))
-        compiled = network.given(self._observed(), self.seconds, self.megabytes)
+            compiled.save(self.save)
         return Report(
             compiled.count(),
             compiled.posteriors() if self.marginals else None,

@@ -17,7 +17,12 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
     show_default=True,
     help="Project as the file says; only on `c p show` and `vp` lines; on `c ind` lines as well; or on nothing.",
 )
-@click.option("--evidence", multiple=True, metavar="VARIABLE=STATE", help="Observe a variable; 3=true in a formula.")
+@click.option(
+    "--evidence",
+    multiple=True,
+    metavar="VARIABLE=STATE",
+    help="Observe a variable: 3=true in a formula; in a network x=a, one of x=a,b, or likelihoods x=a:0.9,b:0.3.",
+)
 @click.option("--evidence-file", type=click.Path(dir_okay=False), help="Read evidence in the UAI format.")
 @click.option("--marginals", is_flag=True, help="Print each variable's probabilities too.")
 @click.option("--best", is_flag=True, help="Print the heaviest model, or the most probable explanation.")

@@ -34,6 +34,15 @@ def compile_clauses(
     Without `merge`, equal literals stay apart and only the search is used, so that every sum is a decision
     with a variable's two leaves on its left.
     """
+    circuit = compile_if_cheaper(np.inf, clauses, shown, slots, leaves, budget, merge)
+    assert circuit is not None
+    return circuit
+
+
+def compile_if_cheaper(
+    price: float, clauses: Clauses, shown: Array, slots: Array, leaves: int, budget: Budget, merge: bool = True
+) -> Circuit | None:
+    """`compile_clauses`, or None if it does not prove cheaper than the caller's own tables of `price` entries."""
     clauses = clauses.renamed(np.arange(2 * clauses.variables), clauses.variables)
     if merge:
         clauses, shown = with_gates(clauses, shown)
@@ -56,9 +65,11 @@ def compile_clauses(
                 attempt, cost = Search(formula, tree, slots, leaves), tree.elimination.cost
                 tables = ClauseTables(formula, tree, leaves == 0, budget)
             # The tables' price is known, so the search gets a share of it in which to prove quicker.
-            patience = SEARCH_TICKS_PER_ENTRY * tables.price + FEWEST_SEARCH_TICKS if merge else np.inf
+            patience = SEARCH_TICKS_PER_ENTRY * min(price, tables.price) + FEWEST_SEARCH_TICKS if merge else np.inf
             effort *= ESCALATION
             while attempt.solver["ticks"] < 3 * effort or effort > MOST_EFFORT:
+                if spent >= patience and price < tables.price:
+                    return None
                 if spent >= patience:
                     return tables.circuit(attempt.outside, attempt.state["slots"], budget)
                 before = attempt.solver["ticks"]

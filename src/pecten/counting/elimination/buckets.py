@@ -4,8 +4,7 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
-from pecten.counting.elimination.ordering import EliminationOrder, Neighbours, best_elimination, graph_of_cliques
-from pecten.errors import limit_error
+from pecten.counting.elimination.ordering import EliminationOrder
 from pecten.runtime.jit import Array, kernel
 from pecten.runtime.progress import Progress
 
@@ -44,22 +43,6 @@ class BucketPlan:
                 budget.check_time("eliminating variables", remedy)
                 progress.update(work[done])
         return Circuit(leaves, starts[: nodes + 1], left[: starts[nodes]], right[: starts[nodes]], tables[-1:].copy())
-
-
-def eliminate(
-    sizes: Array, scope_starts: Array, scopes: Array, entries: Array, leaves: int, uses: int, budget: Budget
-) -> Circuit:
-    """Order, plan and write a network's circuit. One that will have many `uses` is worth a longer search."""
-    graph, remedy = Neighbours(*graph_of_cliques(len(sizes), scope_starts, scopes)), "observe more variables"
-    found = best_elimination(graph, np.log2(sizes), np.zeros(len(sizes), np.bool_), 2.0 * uses, 60_000_000, budget)
-    plan = BucketPlan(sizes, scope_starts, scopes, found)
-    if plan.entries > MOST_ENTRIES:
-        message = f"exact inference on this network needs tables of about {plan.entries:.1e} entries"
-        raise limit_error("network-too-wide", message, remedy)
-    if not budget.allows(BYTES_PER_ENTRY * plan.entries):
-        raise budget.out_of_memory(f"compiling a network with {plan.entries:,} table entries", remedy)
-    circuit = plan.circuit(entries, leaves, budget, remedy)
-    return circuit.with_roots(circuit.roots) if uses > 1 else circuit
 
 
 @kernel

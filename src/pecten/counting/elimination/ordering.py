@@ -34,26 +34,40 @@ class EliminationOrder(NamedTuple):
     ticks: int
 
 
+class OrderSearch:
+    """Tries greedy orders and keeps the cheapest. Vertex v has `2 ** bits[v]` values, and the `late` ones go last."""
+
+    def __init__(self, graph: Neighbours, bits: Array, late: Array) -> None:
+        self._graph, self._bits, self._late = graph, bits, late
+        self._best: EliminationOrder | None = None
+        self._spent = self._attempts = 0
+
+    def best(self, ticks_per_entry: float, most_ticks: int, budget: Budget) -> EliminationOrder:
+        """Go on for as long as a better order could repay the search. The limits count the earlier calls' work too."""
+        while self._best is None or self._spent < min(most_ticks, ticks_per_entry * 2 ** min(self._best.cost, 60)):
+            self._attempt()
+            budget.check_time("ordering the variables", "try a smaller problem")
+        return self._best
+
+    def _attempt(self) -> None:
+        # Least fill alone works from many places at once, and on a mesh the fronts meet in a wide bag.
+        # A slope away from one far vertex keeps a single front.
+        slope = (0.0, 8.0, 0.0, 1.0, 0.0, 64.0, 0.0, 0.25)[self._attempts % 8]
+        bias = _bias(*self._graph, slope, self._attempts) + 1e9 * self._late
+        size_weight = (0.1, 0.1, 1.0, 0.1, 4.0)[self._attempts % 5]
+        to_beat = self._best.cost if self._best else np.inf
+        found = EliminationOrder(*_eliminate(*self._graph, self._bits, bias, self._late, size_weight, to_beat))
+        self._spent += found.ticks + 20_000
+        self._attempts += 1
+        if self._best is None or found.cost < to_beat:
+            self._best = found
+
+
 def best_elimination(
     graph: Neighbours, bits: Array, late: Array, ticks_per_entry: float, most_ticks: int, budget: Budget
 ) -> EliminationOrder:
-    """The cheapest of several greedy orders, tried for as long as a better one could repay the search.
-
-    Vertex v has `2 ** bits[v]` values. Those marked `late` go after all the others.
-    """
-    best, spent, attempt = None, 0, 0
-    while best is None or spent < min(most_ticks, ticks_per_entry * 2 ** min(best.cost, 60)):
-        # Least fill alone works from many places at once, and on a mesh the fronts meet in a wide bag.
-        # A slope away from one far vertex keeps a single front.
-        slope = (0.0, 8.0, 0.0, 1.0, 0.0, 64.0, 0.0, 0.25)[attempt % 8]
-        bias = _bias(*graph, slope, attempt) + 1e9 * late
-        size_weight = (0.1, 0.1, 1.0, 0.1, 4.0)[attempt % 5]
-        found = EliminationOrder(*_eliminate(*graph, bits, bias, late, size_weight, best.cost if best else np.inf))
-        spent, attempt = spent + found.ticks + 20_000, attempt + 1
-        budget.check_time("ordering the variables", "try a smaller problem")
-        if best is None or found.cost < best.cost:
-            best = found
-    return best
+    """The result of an `OrderSearch` that will not be resumed."""
+    return OrderSearch(graph, bits, late).best(ticks_per_entry, most_ticks, budget)
 
 
 @kernel

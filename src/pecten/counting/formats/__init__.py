@@ -2,12 +2,14 @@
 
 import os
 import re
+from typing import TypeAlias
 
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats import bif, dimacs, nnf, saved, uai
 from pecten.counting.formats.text import MOST_BYTES, source_of
 from pecten.counting.formats.unsupported import refuse_other_formats
 from pecten.counting.formula import Formula
+from pecten.counting.networks.compiled import CompiledNetwork
 from pecten.counting.networks.network import Network
 from pecten.errors import Diagnostic, data_error, warn
 from pecten.runtime.archives import is_archive
@@ -18,9 +20,11 @@ from pecten.runtime.reading import read_whole
 PROJECTIONS = ("auto", "show", "ind", "none")
 _FIRST_WORD = re.compile(r"^[^\S\n]*([^c#\s]\S*)", re.MULTILINE)
 
+Loaded: TypeAlias = Formula | Network | CompiledFormula | CompiledNetwork
+
 
 @entry_point
-def load(path: FilePath, projection: str = "auto", variables: int | None = None) -> Formula | Network | CompiledFormula:
+def load(path: FilePath, projection: str = "auto", variables: int | None = None) -> Loaded:
     """Read a formula (DIMACS), a network (BIF, UAI) or a circuit (c2d, d4, saved), plain or compressed.
 
     `projection` says which lines of a formula project it: `c p show` and `vp` ("show"), those and `c ind` ("ind"),
@@ -31,7 +35,7 @@ def load(path: FilePath, projection: str = "auto", variables: int | None = None)
         raise data_error("bad-option", f"unknown projection {projection!r}", f"use one of {', '.join(PROJECTIONS)}")
     data = read_whole(path, MOST_BYTES)
     if is_archive(data):
-        loaded: Formula | Network | CompiledFormula = saved.read_saved(str(path), data)
+        loaded: Loaded = saved.read_saved(str(path), data)
     else:
         source = source_of(path, data)
         refuse_other_formats(str(path), source.text)
@@ -48,14 +52,17 @@ def load(path: FilePath, projection: str = "auto", variables: int | None = None)
             loaded = dimacs.read_dimacs(source, projection)
     if projection not in ("auto", "show") and not isinstance(loaded, Formula):
         raise data_error("bad-option", f"{path} is not a formula, so it has no projection to choose")
-    if variables is not None and (isinstance(loaded, Network) or loaded.variables != variables):
+    if variables is not None and (isinstance(loaded, Network | CompiledNetwork) or loaded.variables != variables):
         raise data_error("bad-option", f"{path} states its own variables", "give their number only for a d4 circuit")
     return loaded
 
 
-def save(compiled: CompiledFormula, path: FilePath) -> None:
+def save(compiled: CompiledFormula | CompiledNetwork, path: FilePath) -> None:
     """Write a circuit: in c2d's format if the name ends in `.nnf`, and otherwise whole."""
     if suffix_of(path) == ".nnf":
+        if isinstance(compiled, CompiledNetwork):
+            message = f"c2d's format has no place for a network's states and tables, so it cannot go to {path}"
+            raise data_error("bad-option", message, "use a name that does not end in `.nnf`")
         if compiled.weights:
             message = f"c2d's format has no weights, so {path} holds only the circuit"
             warn(Diagnostic("weights-left-out", message, None, "a name that does not end in `.nnf` keeps them"))
