@@ -35,7 +35,7 @@ PITFALLS = {
     "Equivalent forms disagree": "pitfalls::brackets_change_nothing pitfalls::a_weight_may_move_from_a_rule_to_a_fact",
     # Language
     "A repeated variable under `not` panics": "pitfalls::repeated_variables_and_atoms",
-    "A use of a relation demands nothing": "compiler/errors::one_warning",
+    "A use of a relation demands nothing": "compiler/errors::one_error_with_a_place_and_a_next_step",
     "Division by 0 and `$substring` panic": "compiler/errors::failures_drop_only_their_tuple cli/run::standard_error",
     "Arithmetic saturates or wraps": "engine/arithmetic::an_overflow_warns_once_for_its_rule",
     "A literal wraps": "compiler/errors::one_error_with_a_place_and_a_next_step",

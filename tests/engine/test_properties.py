@@ -1,7 +1,6 @@
 """Generated programs without tags, against the naive evaluator."""
 
 import random
-import warnings
 from contextlib import nullcontext
 
 import pytest
@@ -36,17 +35,14 @@ def test_demand_keeps_the_answers_of_a_query():
             pattern = "".join(rng.choices("bf", k=program.arities[name]))
             text = text.replace(f"type {name}(", f'@demand("{pattern}") type {name}(')
         ctx = pecten.Context()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            ctx.add_program(text)
-            try:
-                ctx.run()
-            except pecten.CompileError as error:
-                assert error.diagnostics[0].code == "not-stratified"
-                continue
-        if not any("demands nothing" in str(warning.message) for warning in caught):
-            assert list(ctx.relation(last)) == sorted(naive.evaluate(program)[last]), text
-            compared += bool(ctx.knowledge.program.symbols.demands)
+        ctx.add_program(text)
+        try:
+            ctx.run()
+        except pecten.CompileError as error:
+            assert error.diagnostics[0].code == "demands-nothing"
+            continue
+        assert list(ctx.relation(last)) == sorted(naive.evaluate(program)[last]), text
+        compared += bool(ctx.knowledge.program.symbols.demands)
     assert compared > len(seeds(300)) / 10
 
 

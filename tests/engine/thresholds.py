@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import numba
 
+from pecten.compiler.rewriting import demand
 from pecten.engine import workers
 from pecten.engine.plan import assembler, planner
 from pecten.engine.storage import index, ordering
@@ -32,4 +33,11 @@ def as_if_large():
     with ExitStack() as stack:
         for setting in LOWERED:
             stack.enter_context(patch.object(*setting))
+        yield
+
+
+@contextmanager
+def as_if_demand_paid():
+    """Each relation that can be derived on demand is."""
+    with patch.object(demand, "LEAST_GAIN", 0), patch.object(demand, "LEAST_SCALE", 0):
         yield

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import io
 import json
+import math
 import pickle
 import re
 import tempfile
@@ -12,8 +13,8 @@ from pathlib import Path
 
 import pecten
 from pecten.cli import main
-from tests.oracles import values
-from tests.soak.judge import Fault, as_input
+from tests.oracles import algebras, values
+from tests.soak.judge import Fault, as_input, by_oracle
 
 STEP = 1e-6  # For finite differences.
 
@@ -77,6 +78,39 @@ def reference(trial, facts):
 def context(trial):
     facts = trial.written.facts
     trial.judge(facts)(results(_prepared(_context(trial, facts), trial), trial))
+
+
+def both_ways(trial):
+    """With every rewriting and with none, under any provenance. It also reads the relations that are no outputs."""
+    by_oracle(trial.program, trial.program.facts, algebras.WorldSets(), 30)  # It notices what is too large.
+    found = []
+    for is_on in (False, True):
+        ctx = _context(trial, trial.written.facts)
+        ctx.set_rewritings(**dict.fromkeys(trial.switches, is_on))
+        try:
+            ctx.run()
+            names = [name for name in ctx.relations() if ctx.relation_is_computed(name)]
+            found.append({name: _comparable(ctx.relation(name)) for name in names})
+        except (pecten.LimitError, pecten.DataError) as error:
+            if is_on:
+                raise
+            raise values.Undecidable("the provenance cannot evaluate the program") from error
+    for name, tuples in found[0].items():
+        if tuples != found[1][name]:
+            raise Fault("a rewriting changes a result", f"{name} has {found[1][name]} and should have {tuples}")
+
+
+def _comparable(relation):
+    """Terms are numbered as they are met, and tags are rounded in the order of their derivations."""
+
+    def rounded(tag):
+        if isinstance(tag, tuple):
+            return tuple(map(rounded, tag))
+        return round(tag + 1e-10 * math.pi, 7) if isinstance(tag, float) else tag
+
+    if any(kind.name == "Entity" for kind in relation.types):
+        return len(relation)
+    return list(map(rounded, relation))
 
 
 def piecemeal(trial):

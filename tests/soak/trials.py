@@ -14,7 +14,8 @@ from unittest import mock
 
 import pecten
 from pecten.compiler.rewriting.choice import REWRITINGS
-from tests.engine.thresholds import as_if_large
+from pecten.provenance.registry import PROVENANCES
+from tests.engine.thresholds import as_if_demand_paid, as_if_large
 from tests.exact import rungs
 from tests.oracles import algebras, naive, peers, rewrites
 from tests.oracles.bodies import READING_TAGS, chosen
@@ -51,6 +52,7 @@ class Family(NamedTuple):
 _WORLDS = Shape(uncertain=6, groups=True, coins=True, choices=True)
 _NUMBERS = Shape(uncertain=8, groups=True, coins=True, choices=True)
 _MONOTONE = replace(_WORLDS, negation=False, aggregates=False, choices=False)
+_NEVER_DRAWING = tuple(name for name in PROVENANCES if not name.startswith(("diff", "sample", "karp", "estimate")))
 FAMILIES = {
     "unit": Family(34, ("unit",), lambda: algebras.BOOLEAN, Shape(coins=True, choices=True, all_terms=True)),
     "dense": Family(3, ("unit",), lambda: algebras.BOOLEAN, Shape(values=6, facts=24)),
@@ -70,6 +72,7 @@ FAMILIES = {
     "tropical": Family(1.5, ("realtropical",), lambda: algebras.TROPICAL, replace(_NUMBERS, aggregates=False), False),
     "natural": Family(1.5, ("natural",), lambda: algebras.NATURAL, Shape(recursion=False, aggregates=False), False),
     "no oracle": Family(3, ("addmultprob", "nandmultprob", "nandminprob"), None, _NUMBERS, False),
+    "both ways": Family(6, _NEVER_DRAWING, None, replace(_WORLDS, choices=False), False),
     "clingo": Family(1.7, ("unit",), None, Shape()),
     "problog": Family(0.3, ("exact",), None, Shape()),
 }
@@ -140,6 +143,7 @@ class Trial:
             rng, {p: w * (has_layer or p not in (paths.mappings, paths.fact_lists)) for p, w in PATHS.items()}
         )
         self.lowered, self.older = rng.random() < 0.3 and family.algebra is not None, rng.random() < 0.1
+        self.always_asks = rng.random() < 0.8
         self.as_if_large = rng.random() < 0.25
         self.switches = {name: rng.random() < 0.8 for name in REWRITINGS}
         self.rung = rng.choice([None, None, *rungs.RUNGS]) if self.family == "exact" else None
@@ -149,6 +153,8 @@ class Trial:
         else:
             self._rewrite(family)
         conditions = self.family in ("exact", "bounds", "estimate")
+        if self.family == "both ways":
+            self.path = paths.both_ways
         self.observed = self._observations(family) if conditions and rng.random() < 0.3 else []
         self.observations = [
             f"{'not ' * (not holds)}{name}({listed(map(literal_text, row, self.program.columns[name]))})"
@@ -160,7 +166,7 @@ class Trial:
     def _rewrite(self, family):
         shares = {
             rewrites.on_demand: 0.35 * (not family.shape.all_terms or "new " not in self.program.rules_text()),
-            rewrites.queried: 0.05,
+            rewrites.queried: 0.8 if self.family == "both ways" else 0.3,
             rewrites.repeated: 0.15 * family.idempotent,
             rewrites.inlined: 0.2 * family.idempotent,
             rewrites.with_head_patterns: 0.5,
@@ -220,6 +226,8 @@ class Trial:
             stack.enter_context(mock.patch("pecten.engine.fixpoint.FIRST_CHECK_DERIVATIONS", 2000))
             for name, value in LOWERED.items() if self.lowered else ():
                 stack.enter_context(mock.patch(name, value))
+            if self.always_asks:
+                stack.enter_context(as_if_demand_paid())
             if self.as_if_large:
                 stack.enter_context(as_if_large())
             if self.rung:
@@ -227,8 +235,6 @@ class Trial:
             try:
                 self.path(self)
             except Exception as error:
-                if self.written.demands and "depends on itself" in str(error):
-                    raise Undecidable("demand makes a cycle through a negation or an aggregate") from None
                 if self.path is paths.batch and "observations differ by sample" in str(error):
                     raise Undecidable("a batch refuses evidence on a relation that its inputs do not reach") from None
                 if "partial results over its possible worlds" in str(error):
@@ -241,6 +247,7 @@ class Trial:
             "lowered thresholds" * self.lowered,
             self.rung,
             "as if large" * self.as_if_large,
+            "as if demand paid" * self.always_asks,
             *(f"no {name}" for name, is_on in self.switches.items() if not is_on),
             f"budget {self.budget}" * (self.budget is not None),
         ]

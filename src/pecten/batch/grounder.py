@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pecten.batch.each import BatchFacts, EachBatch
 from pecten.batch.grounded import Grounded
 from pecten.batch.inputs import Batch
+from pecten.batch.lists import facts_a_sample
 from pecten.batch.notices import Notices
 from pecten.batch.once import ground_once, is_repeatable
 from pecten.batch.outputs import Output
@@ -46,19 +47,19 @@ class Grounder:
         self,
         knowledge: Knowledge,
         provenance: Provenance,
-        names: Sequence[str],
-        shared: Sequence[str],
+        first: Batch,
         outputs: Sequence[Output],
         counts: Counts,
         log: bool = False,
     ) -> None:
         self.knowledge, self.provenance, self.outputs = knowledge, provenance, outputs
         self._for_kept_graph, self._for_each_batch = (provenance.for_layer(keeps, log) for keeps in (True, False))
-        self._names, self._shared, self._counts = names, shared, counts
+        names = first.names
+        self._names, self._shared, self._counts = names, first.shared, counts
         for name in names:
             knowledge.arity(name)
         wanted = [*(name for output in outputs for name in output.relations), *names]
-        self._plan = plan = knowledge.fast_plan(provenance, wanted, names)
+        self._plan = plan = knowledge.fast_plan(provenance, wanted, *_sizes_of(first, knowledge))
         files = knowledge.program.symbols.input_files
         self._stamps = [FileStamp(file.path) for name, file in files.items() if name in plan.kinds]
         self._each: dict[int, EachBatch] = {}
@@ -135,3 +136,11 @@ class Grounder:
         if any(mappings[name].draws for name in self._names if name in mappings) or not is_repeatable(self._plan):
             return False
         return all(output.tuples is not None and not output.by_sample for output in self.outputs)
+
+
+def _sizes_of(batch: Batch, knowledge: Knowledge) -> tuple[dict[str, float], Sequence[str]]:
+    """About how many facts a sample has of each input, and the inputs whose facts each batch must join anew."""
+    sizes = {name: facts_a_sample(lists) for name, lists in batch.lists.items()}
+    sizes.update((name, knowledge.mappings[name].expected_facts) for name in batch.dense)
+    varies = bool(batch.lists) or any(knowledge.mappings[name].prunes for name in batch.dense)
+    return sizes, [name for name in batch.names if varies and name not in batch.shared]

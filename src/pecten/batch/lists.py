@@ -60,6 +60,14 @@ class ListReader:
         return reader.finish(block, groups), tensor
 
 
+def facts_a_sample(lists: Any) -> float:
+    """Their mean number in a batch that has not been checked yet."""
+    samples = [each[1] if _is_vector_and_rows(each) else each for each in lists]
+    return sum(len(each) for each in samples if isinstance(each, Collection) and not hasattr(each, "shape")) / max(
+        1, len(samples)
+    )
+
+
 def _is_vector_and_rows(facts: Any) -> bool:
     is_pair = isinstance(facts, tuple) and len(facts) == 2
     return is_pair and hasattr(facts[0], "requires_grad") and facts[0].is_floating_point() and type(facts[1]) is list

@@ -82,7 +82,7 @@ def _can_be_masked(
         if reached.isdisjoint(stratum.relations):
             continue
         implicit = stratum.aggregation and stratum.aggregation.keys and not stratum.aggregation.explicit
-        if implicit or stratum.creates_values or any(map(ir.is_always_certain, stratum.relations)):
+        if implicit or stratum.creates_values or any(map(_shows_existence, stratum.relations)):
             return False
         if stratum.recursive and not provenance.idempotent:
             return False
@@ -91,3 +91,8 @@ def _can_be_masked(
         ):
             return False
     return True
+
+
+def _shows_existence(relation: str) -> bool:
+    """Declared demand and entities show that a fact was there, whatever its tag. Automatic demand shows nothing."""
+    return ir.is_always_certain(relation) and not relation.startswith(ir.asked_table(""))

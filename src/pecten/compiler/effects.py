@@ -19,6 +19,7 @@ class Effect(enum.Flag):
     ENTITIES = enum.auto()  # It holds entities, which are numbered as the run meets them.
     READS_TAGS = enum.auto()  # An aggregate reads tags, which then decide what tuples there are.
     CHOICES = enum.auto()  # It shares exclusive inputs with other strata, and only the run that made them knows them.
+    FEEDBACK = enum.auto()  # A later stratum gives it demand.
 
 
 # The same facts may give other tuples next time.
@@ -61,6 +62,8 @@ def _effects_of(plan: Plan, stratum: Stratum) -> Effect:
     for name in stratum.relations:
         if name in from_files:
             found |= Effect.FILES
+        if name in plan.feedback:
+            found |= Effect.FEEDBACK
         if t.TENSOR in plan.kinds[name]:
             found |= Effect.TENSORS
         if t.ENTITY in plan.kinds[name]:

@@ -170,6 +170,16 @@ def base_table(relation: str) -> str:
     return f"#base {relation}"
 
 
+def asked_table(relation: str) -> str:
+    """The name for the values for which automatic demand derives a relation."""
+    return f"#asked {relation}"
+
+
+def feedback_table(relation: str) -> str:
+    """The name for that part of a relation's declared demand which is known only after the relation is."""
+    return f"#feedback {relation}"
+
+
 def is_internal(relation: str) -> bool:
     """Whether the compiler made this relation, so that users never name it."""
     return relation[0] == "#"
@@ -182,7 +192,7 @@ def is_partial_sum(relation: str) -> bool:
 
 def is_always_certain(relation: str) -> bool:
     """Whether a relation only steers the evaluation, so that its tuples never have tags."""
-    return relation.startswith(("#new ", "#demand ", MADE, SAMPLES))
+    return relation.startswith(("#new ", "#demand ", "#asked ", "#feedback ", MADE, SAMPLES))
 
 
 def is_random(part: Part) -> bool:

@@ -1,13 +1,14 @@
 """The passes that need the whole program, and their result."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pecten.compiler import ir
 from pecten.compiler.passes.creation import creation_clauses
-from pecten.compiler.passes.demand import demand_clauses, demands_nothing
+from pecten.compiler.passes.demand import demand_clauses, demand_patterns, demands_nothing
 from pecten.compiler.passes.strata import Stratum, stratify
 from pecten.compiler.passes.typos import typos
+from pecten.compiler.passes.untangling import untangled
 from pecten.compiler.program import Program
 from pecten.compiler.symbols import Symbols
 from pecten.errors import Diagnostic, suggest
@@ -26,11 +27,14 @@ class Plan:
     strata: list[Stratum]
     goal: str | None  # The relation whose first tuple ends its stratum.
     warnings: list[Diagnostic]
+    feedback: dict[str, str]  # For some demand tables, a later table whose rows they must be given too.
     keyed: set[str] = field(default_factory=set)  # The relations whose first column is the sample.
     # What the rewritings leave behind: the table that takes a relation's facts if its own does not, and the place of
     # each relation's stratum before they ran.
     fact_tables: dict[str, str] = field(default_factory=dict)
     written_places: dict[str, int] = field(default_factory=dict)
+    partial: frozenset[str] = frozenset()  # The relations that have only the tuples which their uses ask about.
+    assumed_facts: Mapping[str, float] | None = None  # How many each relation has, if the rewritings went by that.
 
     @property
     def clauses(self) -> list[ir.Clause]:
@@ -64,11 +68,16 @@ def make_plan(
     symbols, types = program.symbols, program.types
     program.check_queries()
     warnings: list[Diagnostic] = []
-    clauses = [*program.clauses, *demand_clauses(program.clauses, symbols.demands, symbols.constants, warnings)]
+    patterns = demand_patterns(program.clauses, symbols)
+    clauses = [*program.clauses, *demand_clauses(program.clauses, patterns, symbols, warnings)]
     clauses += creation_clauses(clauses, symbols, types)
     goal = symbols.goal if stop_at_goal else None
     roots = (symbols.queries or symbols.user_relations()) if wanted is None else wanted
-    strata = stratify(clauses, symbols.aggregations, roots, goal)
+    feedback: dict[str, str] = {}
+    if patterns or symbols.constructors:
+        clauses, feedback = untangled(clauses, symbols, patterns)
+    # What is fed back comes first, so that as little as possible is evaluated before its demand is complete.
+    strata = stratify(clauses, symbols.aggregations, [*feedback.values(), *roots], goal)
     columns = {name: relation.columns or () for name, relation in symbols.relations.items()}
     for clause in clauses:
         for atom in (clause.head, *map(ir.atom_of, clause.body)):
@@ -76,7 +85,7 @@ def make_plan(
                 columns[atom.relation] = atom.terms
     kinds = {name: tuple([types[v] for v in columns[name]]) for stratum in strata for name in stratum.relations}
     warnings += _doubts(program, kinds, supplied)
-    return Plan(symbols, types, kinds, strata, goal, warnings)
+    return Plan(symbols, types, kinds, strata, goal, warnings, feedback)
 
 
 def _doubts(program: Program, evaluated: Collection[str], supplied: Collection[str]) -> Iterator[Diagnostic]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -356,7 +357,7 @@ class ScallopContext(Inference, Settings, Debugging):
         knowledge = self._knowledge
         key = (knowledge.program, knowledge.options, knowledge.stop_at_goal, self._provenance, self._traces)
         planned_for, runner = self._planned[0]
-        if runner is None or not all(map(operator.is_, key, planned_for)):
+        if runner is None or not all(map(operator.is_, key, planned_for)) or knowledge.has_outgrown(runner.engine.plan):
             runner = Runner(Engine(self.compile(), self._provenance, knowledge.options))
             self._planned[0] = key, runner
         return runner
@@ -374,7 +375,20 @@ class ScallopContext(Inference, Settings, Debugging):
             queried = self._results is not None and self._knowledge.program.symbols.queries
             hint = f"no query needs it; add `query {relation}` and call `run()`" if queried else "call `run()` first"
             raise data_error("not-computed", f"`{relation}` has not been computed", hint)
-        return Relation(self.results, relation)
+        return Relation(self._store_with_all_of(relation), relation)
+
+    def _store_with_all_of(self, relation: str) -> TagStore:
+        """The run derived some relations only as far as its outputs needed. Each is completed when it is first read."""
+        store = self.results
+        database = store.database
+        if relation not in database.plan.partial:
+            return store
+        if relation not in store.completions:
+            engine = Engine(self._knowledge.fast_plan(self._provenance, [relation]), self._provenance, database.options)
+            whole = engine.run(chain.from_iterable(database.blocks.values()), database.pool.fork())
+            whole.report()
+            store.completions[relation] = TagStore(whole)
+        return store.completions[relation]
 
     def run_batch(self, inputs: Mapping[str, Sequence[Any]], output_relation: Any, parallel: bool = False) -> list[Any]:
         """Evaluate each sample of `{relation: [facts for each sample]}` on top of this context, in a single run.
@@ -398,7 +412,7 @@ class ScallopContext(Inference, Settings, Debugging):
             provenance = provenance_named(
                 default_name(whole.has_probabilities or self._files_hold_tags(), whole.learns)
             )
-        plan = knowledge.fast_plan(provenance, [*sorted(names), *inputs], inputs)
+        plan = knowledge.fast_plan(provenance, [*sorted(names), *inputs], dict(zip(inputs, map(len, blocks))))
         runner = BatchRunner(knowledge, plan, provenance, pool, inputs)
         store = TagStore(runner.finish(runner.start(samples), blocks))
         store.database.report()

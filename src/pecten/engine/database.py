@@ -92,6 +92,7 @@ class Database:
         self.pool, self.samples, self.draws = pool, samples, draws or Draws(options.seed)
         self.entities = Entities(plan.symbols.constructors, pool)
         self.tables: dict[str, Table] = {}
+        self.blocks: Mapping[str, Sequence[FactBlock]] = {}  # The facts of each table.
         self.reused: Collection[str] = ()  # The relations that an earlier run evaluated.
         self.derivations: dict[str, int] = {}  # How many each stratum recorded, by its first relation.
         self.costs: Costs | None = None  # Only if the run is profiled.

@@ -29,7 +29,7 @@ def can_add(run: Run) -> bool:
     plan, options = run.plan, run.database.options
     if run.provenance.tracking is not Tracking.NOTHING or options.iteration_limit is not None or plan.goal:
         return False
-    return not run.engine.effects.anywhere & (ORDERED | VOLATILE | Effect.FILES)
+    return not run.engine.effects.anywhere & (ORDERED | VOLATILE | Effect.FILES | Effect.FEEDBACK)
 
 
 def reaches_shared(run: Run, blocks: Sequence[FactBlock]) -> bool:

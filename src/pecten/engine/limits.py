@@ -74,9 +74,9 @@ class Budget:
             self._most_bytes = max(self.limits.growth_bytes, REPRIEVE * size)
             self._most_seconds = max(self.limits.growth_seconds, REPRIEVE * (processor_clock() - self._started))
         elif size > self.limits.growth_bytes:
-            raise self._endless_error(f"{self.limits.growth_bytes / 2**30:g} GiB", "growth_bytes")
+            raise self.endless_error("growth_bytes")
         else:
-            raise self._endless_error(f"{self.limits.growth_seconds:g} seconds", "growth_seconds")
+            raise self.endless_error("growth_seconds")
 
     def memory_error(self) -> LimitError:
         """The error for a stratum that is too large for the machine."""
@@ -98,7 +98,11 @@ class Budget:
             origin.span if origin else None,
         )
 
-    def _endless_error(self, amount: str, setting: str) -> LimitError:
+    def endless_error(self, setting: str) -> LimitError:
+        """The error for a recursion that has passed `growth_bytes` or `growth_seconds`."""
+        amount = f"{self.limits.growth_seconds:g} seconds"
+        if setting == "growth_bytes":
+            amount = f"{self.limits.growth_bytes / 2**30:g} GiB"
         flag = setting.replace("_", "-")
         hint = f"add a condition that ends the recursion, or raise the limit: `set_limits({setting}=…)` or `--{flag}`"
         return self.error(f"is still growing after {amount}", hint)

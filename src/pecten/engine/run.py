@@ -12,6 +12,7 @@ from pecten.compiler.plan import Plan
 from pecten.engine.aggregates.operators import aggregate, result_is_tagged
 from pecten.engine.database import Database, Options
 from pecten.engine.facts import FactBlock, by_table, with_entity_blocks
+from pecten.engine.feedback import Feedback
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
 from pecten.engine.plan.assembler import Pipeline, Routine, assemble
@@ -42,6 +43,7 @@ class Engine:
         self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
         self.derivations = 0
         self.places = plan.input_order()
+        self.partial_sums = {name for stratum in plan.strata for name in stratum.reads if ir.is_partial_sum(name)}
         self.last_joins = _last_joins(plan)
         self.endless = {stratum for stratum in plan.strata if stratum.creates_values}
         # The order of rows shows in the rounding of tags, in draws, in the numbers of entities, and to users' code.
@@ -105,7 +107,7 @@ class Run:
     def __init__(self, engine: Engine, database: Database, facts: Iterable[FactBlock]) -> None:
         self.engine, self.database, self.plan, self.provenance = engine, database, engine.plan, engine.provenance
         self.tables, self.host = database.tables, Host(database)
-        self.blocks = by_table(with_entity_blocks(facts, database.entities), self.plan)
+        self.blocks = database.blocks = by_table(with_entity_blocks(facts, database.entities), self.plan)
         if ir.SAMPLES in self.plan.kinds:
             self.blocks[ir.SAMPLES].append(FactBlock(ir.SAMPLES, (), np.empty((0, 1), np.int64)))
         self.sources: dict[str, frozenset[object]] = {}  # Whose inputs each tagged relation depends on.
@@ -121,11 +123,30 @@ class Run:
         if self.engine.derivations:
             self.database.recording.reserve(min(self.engine.derivations, MOST_RESERVED))
         with Progress("Evaluating") as progress:
+            if self.plan.feedback:
+                self._complete_demand(progress)
             for stratum in self.plan.strata:
                 if stratum.relations[0] not in self.tables:
                     self.evaluate_stratum(stratum, progress)
         self.engine.derivations = len(self.database.recording.derivations) if self.sources else 0
         return self.database
+
+    def _complete_demand(self, progress: Progress) -> None:
+        feedback = Feedback(self.database)
+        while True:
+            for stratum in self.plan.strata:
+                if stratum.relations[0] not in self.tables and not feedback.is_due():
+                    self.evaluate_stratum(stratum, progress)
+            if (found := feedback.next_block()) is None:
+                return
+            block, stale = found
+            self.blocks[block.relation].append(block)
+            for stratum in self.plan.strata:
+                if stratum.relations[0] in stale and stratum.relations[0] in self.tables:
+                    for name in stratum.relations:
+                        del self.tables[name]
+                    if stratum in self.reports:
+                        self.reports.pop(stratum).withdraw(self.database)
 
     def advance(self, changing: Container[str], hazards: Effect) -> None:
         """Evaluate only the strata that a snapshot could keep, and on which no `changing` relation bears."""
@@ -195,8 +216,8 @@ class Run:
         sources = self._sources(stratum, [block.relation for block, mask in uncertain.items() if mask is not None])
         tagged = bool(sources) or self.provenance.tracking in (Tracking.DERIVATIONS, Tracking.FACTS)
         for name in stratum.relations:
-            # Where a ⊕ a is not a, even certain derivations of a partial sum must be counted.
-            counted = ir.is_partial_sum(name) and not self.provenance.idempotent
+            # Where a ⊕ a is not a, even certain derivations of a partial sum must be counted for later strata.
+            counted = name in self.engine.partial_sums and not self.provenance.idempotent
             is_tagged = (tagged or counted) and not ir.is_always_certain(name)
             kinds = self.plan.kinds[name]
             narrow = t.F32 not in kinds and t.F64 not in kinds

@@ -42,6 +42,12 @@ class Report(NamedTuple):
         report = Report(self.failures - earlier.failures, warnings, unfinished, self.read_weights)
         return report if any(report) else None
 
+    def withdraw(self, database: Database) -> None:
+        """Take back what a stratum said, before it is evaluated again."""
+        database.failures -= self.failures
+        database.warnings = {span: each for span, each in database.warnings.items() if span not in self.warnings}
+        database.unfinished = [name for name in database.unfinished if name not in self.unfinished]
+
 
 _NOTHING = Report(Counter(), {}, [], False)
 
@@ -57,7 +63,7 @@ def is_reusable(stratum: Stratum, effects: Effects, hazards: Effect, database: D
         hazards |= Effect.CHOICES
     if stratum.aggregation and database.tables[stratum.aggregation.rows].tagged:
         hazards |= Effect.READS_TAGS
-    return not found & hazards
+    return not found & (hazards | Effect.FEEDBACK)
 
 
 @dataclass(frozen=True, eq=False)

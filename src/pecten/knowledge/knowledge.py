@@ -1,18 +1,22 @@
 """Everything that a context has been told, as one value. Adding to it gives a new one."""
 
-from collections.abc import Callable, Collection, Iterable
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pecten.compiler.plan import Plan, make_plan
+from pecten.compiler import ir
+from pecten.compiler.plan import Plan, default_outputs, make_plan
 from pecten.compiler.program import Program
 from pecten.compiler.rewriting.choice import Laws, rewritten
+from pecten.compiler.rewriting.demand import Workload
 from pecten.engine.database import Database, Options, observation_table
 from pecten.engine.facts import FactBlock, bad_tag, check_tags, text_blocks
-from pecten.engine.run import Engine
+from pecten.engine.run import REPLAN_GROWTH, Engine
 from pecten.errors import Diagnostic, data_error, suggest, warn
 from pecten.knowledge.atoms import with_atoms
 from pecten.knowledge.facts import FactReader
@@ -22,6 +26,8 @@ from pecten.values import types as t
 from pecten.values.entities import Entities
 from pecten.values.pool import Pool
 from pecten.values.python import types_of
+
+BYTES_A_CELL = 6  # In a file.
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,17 +131,56 @@ class Knowledge:
         return plan
 
     def fast_plan(
-        self, provenance: Provenance, wanted: Collection[str] | None = None, inputs: Collection[str] = ()
+        self,
+        provenance: Provenance,
+        wanted: Collection[str] | None = None,
+        inputs: Mapping[str, float] | None = None,
+        varying: Collection[str] = (),
     ) -> Plan:
-        """`plan`, with the rewritings that leave this provenance's results as they are."""
-        plan = self.plan(wanted, inputs)
+        """`plan`, with the rewritings that leave this provenance's results as they are.
+
+        Only the `wanted` relations, or else the outputs, are sure to be whole. `inputs` says about how many facts some
+        relations will be given, and those that are `varying` get new ones in each of many runs.
+        """
+        plan = self.plan(wanted, inputs or ())
         if self.options.iteration_limit is not None or plan.goal:  # What these cut off depends on the rounds.
             return plan
+        literals = (literal for clause in plan.clauses for literal in clause.body)
+        if provenance.tracking is Tracking.FACTS and any(isinstance(each, ir.Coin | ir.Choice) for each in literals):
+            return plan  # Its tags name a rule's inputs by the order in which they were made.
         distributive = provenance.factoring is Factoring.ALWAYS
         absorptive = provenance.idempotent and (provenance.probabilistic or provenance.tracking is Tracking.NOTHING)
-        return rewritten(plan, Laws(distributive, provenance.idempotent, absorptive), self.options.switched_off)
+        outputs = {*(default_outputs(plan.symbols) if wanted is None else wanted)}
+        outputs.update(map(observation_table, range(len(self.options.observations))))
+        workload = None
+        # A user's own algebra could show the order in which derivations are found.
+        if not provenance.takes_objects and not outputs.issuperset(plan.kinds):
+            workload = Workload(outputs, self.fact_counts() + Counter(inputs), varying)
+        laws = Laws(distributive, provenance.idempotent, absorptive)
+        return rewritten(plan, laws, workload, self.options.switched_off)
+
+    def fact_counts(self) -> Counter[str]:
+        """About how many facts each relation has. A file is judged by its size."""
+        counts, symbols = Counter[str](), self.program.symbols
+        for facts in symbols.facts:
+            counts[facts.relation] += len(facts.rows)
+        for block in self.blocks:
+            counts[block.relation] += len(block)
+        for name, file in symbols.input_files.items():
+            if os.path.isfile(file.path):
+                counts[name] += os.path.getsize(file.path) // (BYTES_A_CELL * max(1, self.arity(name)))
+        return counts
+
+    def has_outgrown(self, plan: Plan) -> bool:
+        """Whether some relation has so many more facts than the plan assumed that another plan may be better."""
+        assumed = plan.assumed_facts
+        if assumed is None:
+            return False
+        return any(count > REPLAN_GROWTH * (assumed.get(name, 0) + 4) for name, count in self.fact_counts().items())
 
     def run(self, provenance: Provenance, wanted: Collection[str] | None = None) -> Database:
+        if wanted is None:
+            wanted = [name for name in self.plan().kinds if not ir.is_internal(name)]
         plan, pool = self.fast_plan(provenance, wanted), self.pool.fork()
         return Engine(plan, provenance, self.options).run(self.facts(plan, provenance, pool), pool)
 

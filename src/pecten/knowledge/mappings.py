@@ -98,6 +98,13 @@ class InputMapping:
             raise _bad(f"`retain_k` is {amount}, but there are {most} entries to choose from", f"give 1 to {most}")
         self.retain_k = amount
 
+    @property
+    def expected_facts(self) -> float:
+        """About how many entries of a sample survive pruning."""
+        if self.retain_k is not None:
+            return self.retain_k * (1 if self.sample_dim is None else len(self.tuples) / self.shape[self.sample_dim])
+        return len(self.tuples) ** (0.5 if self.prunes else 1)
+
     def all_tuples(self) -> Iterator[tuple[Any, ...]]:
         return iter(self.tuples)
 

@@ -97,7 +97,7 @@ class JaxModule:
             wanted = {name: rows[0] if scalar else list(rows) for name, (rows, scalar) in self._mappings.items()}
             outputs = declared_outputs(knowledge, None, None, wanted)
             provenance = self.ctx.provenance_with(self.ctx.train_k, for_layer=True)
-            grounder = Grounder(knowledge, provenance, batch.names, (), outputs, Counts(), self.log_prob)
+            grounder = Grounder(knowledge, provenance, batch._replace(shared=()), outputs, Counts(), self.log_prob)
             function = _JaxFunction(grounder, batch.names, self.log_prob)
         self._functions[tuple(arrays)] = function
         return function.by_output(function(*arrays.values()))

@@ -240,7 +240,7 @@ class Module(torch.nn.Module):
             if len(others) >= MOST_GROUNDERS or any(each.knowledge is not knowledge for each, _ in others):
                 self._grounders.clear()
             provenance = self.ctx.provenance_with(k, for_layer=True)
-            grounder = Grounder(knowledge, provenance, batch.names, batch.shared, outputs, self.counts, self.log_prob)
+            grounder = Grounder(knowledge, provenance, batch, outputs, self.counts, self.log_prob)
             known = self._grounders[key] = grounder, self._all_origins()
         if known[1]:
             check_origins(known[1])

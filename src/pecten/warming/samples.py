@@ -4,6 +4,7 @@ import numpy as np
 
 from pecten.batch.grounded import Grounded
 from pecten.batch.grounder import Counts, Grounder
+from pecten.batch.inputs import read_batch
 from pecten.batch.outputs import Output
 from pecten.context.context import ScallopContext
 from pecten.graph.graph import Graph
@@ -44,7 +45,8 @@ def grounded(provenance: str) -> Grounded:
     ctx = ScallopContext(provenance)
     ctx.add_program(REACHABILITY)
     ctx.set_input_mapping("edge", TWO_WAY)
-    grounder = Grounder(ctx.knowledge, ctx.provenance_with(None), ["edge"], (), [Output("reached", None)], Counts())
+    batch = read_batch(ctx.knowledge, {"edge": np.zeros((1, len(TWO_WAY)))}, None, np.ndarray)
+    grounder = Grounder(ctx.knowledge, ctx.provenance_with(None), batch, [Output("reached", None)], Counts())
     assert grounder.kept_graph is not None
     return grounder.kept_graph
 

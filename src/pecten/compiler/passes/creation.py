@@ -6,11 +6,11 @@ An entity that comes from text or from Python is recorded with all its subterms.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pecten.compiler import ir
 from pecten.compiler.lowering.binding import bind, inputs_of
 from pecten.compiler.symbols import Symbols
-from pecten.errors import Span
 from pecten.foreign.signatures import Predicate
 from pecten.values import types as t
 
@@ -30,7 +30,10 @@ def creation_clauses(clauses: Sequence[ir.Clause], symbols: Symbols, types: list
                 added.append(ir.Clause(head, needed, clause.span))
     span = next((clause.span for clause in added if clause.head.relation == ir.MADE), None)
     if span:
-        added += [_subterm_clause(symbols, constructor, span) for constructor in symbols.constructors]
+        made = ir.FlatAtom(ir.MADE, (ir.ROOT,), span)
+        added += [
+            subterm_clause(symbols, name, ir.constructor_table(name), made, ir.ROOT) for name in symbols.constructors
+        ]
     return added
 
 
@@ -87,10 +90,11 @@ def _before_inspection(
     return ready if maker in ready else body
 
 
-def _subterm_clause(symbols: Symbols, constructor: str, span: Span) -> ir.Clause:
-    table = ir.constructor_table(constructor)
-    columns = symbols.relations[table].columns or ()
+def subterm_clause(symbols: Symbols, constructor: str, table: str, source: ir.FlatAtom, root: int) -> ir.Clause:
+    """Fills `table` with the entities of a constructor that lie within the term `root` of the tuples of `source`."""
+    name, span = ir.constructor_table(constructor), source.span
+    columns = symbols.relations[name].columns or ()
     # The engine answers this predicate itself, because it holds the entities.
-    subterms = Predicate(table, (t.ENTITY,), (t.ENTITY, *symbols.constructors[constructor]), tuple)
-    body: list[ir.Literal] = [ir.FlatAtom(ir.MADE, (ir.ROOT,), span), ir.Call(subterms, (ir.ROOT, *columns), span)]
+    subterms = Predicate(name, (t.ENTITY,), (t.ENTITY, *symbols.constructors[constructor]), tuple)
+    body: list[ir.Literal] = [replace(source), ir.Call(subterms, (root, *columns), span)]
     return ir.Clause(ir.FlatAtom(table, columns, span), body, span)

@@ -5,23 +5,29 @@ The rules of `fib` itself already start with their demand atom.
 """
 
 from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 
 from pecten.compiler import ir
 from pecten.compiler.lowering.binding import bind, inputs_of
-from pecten.errors import Diagnostic, Span
+from pecten.compiler.passes.strata import spoken
+from pecten.compiler.symbols import Symbols
+from pecten.errors import CompileError, Diagnostic, Span
+
+
+def demand_patterns(clauses: Sequence[ir.Clause], symbols: Symbols) -> dict[str, tuple[int, ...]]:
+    """The bound columns of each relation that is on demand."""
+    patterns = {name: columns for name, columns in symbols.demands.items() if columns}
+    patterns.update((clause.head.relation, clause.bound_columns) for clause in clauses if clause.bound_columns)
+    return patterns
 
 
 def demand_clauses(
-    clauses: Sequence[ir.Clause],
-    declared: Mapping[str, tuple[int, ...]],
-    constants: Container[int],
-    warnings: list[Diagnostic],
+    clauses: Sequence[ir.Clause], patterns: Mapping[str, tuple[int, ...]], symbols: Symbols, warnings: list[Diagnostic]
 ) -> list[ir.Clause]:
-    """The clauses that fill the demand tables. `declared` has the bound columns of each relation."""
-    patterns = {name: columns for name, columns in declared.items() if columns}
-    patterns.update((clause.head.relation, clause.bound_columns) for clause in clauses if clause.bound_columns)
-    added = []
-    for clause in clauses if patterns else ():
+    """The clauses that fill the demand tables."""
+    constants, added, whole = symbols.constants, list[ir.Clause](), set[str]()
+    pending = list(clauses) if patterns else []
+    for clause in pending:
         uses = {literal: atom for literal in clause.body if (atom := ir.atom_of(literal)) and atom.relation in patterns}
         rest = [each for each in clause.body if each not in uses and not isinstance(each, ir.Coin | ir.Choice)]
         # An aggregate's body stands on its own, so its `where` joins in only for a use that needs it.
@@ -41,12 +47,37 @@ def demand_clauses(
             added += [ir.Clause(head, _useful(ready, head, constants), clause.span) for head in layer.values()]
             rest += [literal for literal in layer if isinstance(literal, ir.FlatAtom)]
             uses = {literal: atom for literal, atom in uses.items() if literal not in layer}
-        warnings += [demands_nothing(atom.relation, atom.span) for atom in uses.values()]
+        for atom in uses.values():
+            if clause.head.relation in symbols.queries and not clause.head.relation.isidentifier():
+                warnings.append(demands_nothing(atom.relation, atom.span))
+            elif atom.relation not in whole:
+                whole.add(atom.relation)
+                everything = _demanding_everything(atom, clauses, constants)
+                added += everything
+                pending += everything
     return added
 
 
+def _demanding_everything(use: ir.FlatAtom, clauses: Sequence[ir.Clause], constants: Container[int]) -> list[ir.Clause]:
+    """For a rule that leaves a bound column open. Its answer must not depend on what other rules happen to demand."""
+    found, table = [], ir.demand_table(use.relation)
+    for clause in clauses:
+        guard = clause.body[0] if clause.head.relation == use.relation and clause.body else None
+        if isinstance(guard, ir.FlatAtom) and guard.relation == table:
+            body: list[ir.Literal] = [each for each in clause.body[1:] if not isinstance(each, ir.Coin | ir.Choice)]
+            listed = {term for each in body if isinstance(each, ir.FlatAtom | ir.Call) for term in each.terms}
+            mentioned = {variable for each in body for variable in ir.variables(each)}
+            if bind(body, constants, mentioned).stuck or not all(v in listed or v in constants for v in guard.terms):
+                message = f"{spoken(use.relation)} is on demand, and this use gives a bound column no value"
+                note = ("this rule cannot list the values itself", clause.span)
+                hint = "bind the column with another atom or a range, as in `n in 0..100`"
+                raise CompileError(Diagnostic("demands-nothing", message, use.span, hint, (note,)))
+            found.append(ir.Clause(replace(guard), body, clause.span))
+    return found
+
+
 def demands_nothing(relation: str, span: Span) -> Diagnostic:
-    """The warning for a use of an on-demand relation that leaves a bound column open."""
+    """The warning for a query of an on-demand relation that leaves a bound column open."""
     message = f"this use of `{relation}` demands nothing, so it sees only the tuples that are demanded elsewhere"
     return Diagnostic("demands-nothing", message, span, "give its bound columns values")
 

@@ -21,6 +21,9 @@ def reached_from(plan: Plan, inputs: Collection[str]) -> set[str]:
     size = -1
     while size != len(reached):
         size = len(reached)
+        for tables in plan.feedback.items():
+            if not reached.isdisjoint(tables):
+                reached.update(tables)
         for stratum in plan.strata:
             if not reached.isdisjoint(stratum.relations + stratum.reads):
                 reached.update(stratum.relations)

@@ -42,18 +42,9 @@ def stratify(
     clauses: Sequence[ir.Clause], aggregations: Sequence[ir.Aggregation], wanted: Iterable[str], goal: str | None
 ) -> list[Stratum]:
     """If there is a `goal`, it shares a stratum with the recursive relations that it reads."""
-    edges: defaultdict[str, dict[str, _Edge]] = defaultdict(dict)
-    defining = defaultdict(list)
+    edges, defining = _dependencies(clauses, aggregations), defaultdict(list)
     for clause in clauses:
         defining[clause.head.relation].append(clause)
-        reads = edges[clause.head.relation]
-        for literal in clause.body:
-            atom = ir.atom_of(literal)
-            if atom and (atom is not literal or atom.relation not in reads):
-                reads[atom.relation] = _Edge("" if atom is literal else "`not`", atom.span)
-    for aggregation in aggregations:
-        for name in filter(None, (aggregation.rows, aggregation.domain)):
-            edges[aggregation.result][name] = _Edge("an aggregate", aggregation.span, aggregation.operator)
     if goal:
         _merge_goal(edges, goal)
     by_result = {aggregation.result: aggregation for aggregation in aggregations}
@@ -74,6 +65,31 @@ def stratify(
     if cycles:
         raise CompileError(*list(cycles.values())[:MAX_ERRORS])
     return strata
+
+
+def tangled_relations(clauses: Sequence[ir.Clause], aggregations: Sequence[ir.Aggregation]) -> set[str]:
+    """Those that depend on themselves, along with one that does so through a negation or an aggregate."""
+    edges, found = _dependencies(clauses, aggregations), set[str]()
+    for members in map(set, _components(edges, list(edges))):
+        if any(edge.through and name in members for head in members for name, edge in edges[head].items()):
+            found |= members
+    return found
+
+
+def _dependencies(
+    clauses: Sequence[ir.Clause], aggregations: Sequence[ir.Aggregation]
+) -> defaultdict[str, dict[str, _Edge]]:
+    edges: defaultdict[str, dict[str, _Edge]] = defaultdict(dict)
+    for clause in clauses:
+        reads = edges[clause.head.relation]
+        for literal in clause.body:
+            atom = ir.atom_of(literal)
+            if atom and (atom is not literal or atom.relation not in reads):
+                reads[atom.relation] = _Edge("" if atom is literal else "`not`", atom.span)
+    for aggregation in aggregations:
+        for name in filter(None, (aggregation.rows, aggregation.domain)):
+            edges[aggregation.result][name] = _Edge("an aggregate", aggregation.span, aggregation.operator)
+    return edges
 
 
 def _merge_goal(edges: defaultdict[str, dict[str, _Edge]], goal: str) -> None:
@@ -146,8 +162,8 @@ def spoken(relation: str) -> str:
     if not ir.is_internal(relation):
         return f"`{relation}`"
     kind, _, subject = relation[1:].partition(" ")
-    if kind == "base":
+    if kind in ("base", "back"):
         return spoken(subject)
-    if kind == "demand" and not ir.is_internal(subject):
+    if kind in ("demand", "asked", "feedback") and not ir.is_internal(subject):
         return f"the demand for `{subject}`"
-    return f"the entities made by `{subject}`" if kind == "new" else "a part of this rule"
+    return f"the entities made by `{subject.split()[0]}`" if kind == "new" else "a part of this rule"

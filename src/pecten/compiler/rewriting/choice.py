@@ -3,11 +3,14 @@
 from collections.abc import Container
 from typing import NamedTuple
 
+from pecten.compiler.effects import VOLATILE, Effect, Effects
 from pecten.compiler.plan import Plan
 from pecten.compiler.rewriting.closure import linearized
+from pecten.compiler.rewriting.demand import Workload, on_demand
+from pecten.compiler.rewriting.sums import summed_early
 
 # The planner applies RANGES, and a part of SUMS.
-REWRITINGS = CLOSURE, RANGES, SUMS = "closure", "ranges", "sums"
+REWRITINGS = CLOSURE, DEMAND, RANGES, SUMS = "closure", "demand", "ranges", "sums"
 
 
 class Laws(NamedTuple):
@@ -18,8 +21,17 @@ class Laws(NamedTuple):
     absorptive: bool  # t ⊕ (t ⊗ u) = t.
 
 
-def rewritten(plan: Plan, laws: Laws, switched_off: Container[str]) -> Plan:
-    """A plan with the same results, if each recursion runs to its end."""
-    if laws.distributive and laws.idempotent and CLOSURE not in switched_off:
+def rewritten(plan: Plan, laws: Laws, workload: Workload | None, switched_off: Container[str]) -> Plan:
+    """A plan with the same results, if each recursion runs to its end. Without a `workload`, all stay whole."""
+    if plan.feedback:
+        return plan
+    regroups = laws.distributive and laws.idempotent
+    if regroups and CLOSURE not in switched_off:
         plan = linearized(plan, laws.absorptive)
+    if workload and DEMAND not in switched_off:
+        effects = Effects(plan)
+        if not effects.anywhere & (VOLATILE | Effect.ENTITIES):  # A second run must be able to give the rest.
+            plan = on_demand(plan, effects, workload, regroups)
+    if laws.distributive and SUMS not in switched_off and any(stratum.recursive for stratum in plan.strata):
+        plan = summed_early(plan, Effects(plan))
     return plan

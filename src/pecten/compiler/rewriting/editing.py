@@ -1,9 +1,10 @@
 """What the rewritings share: a plan with other clauses, and a relation whose base cases stand apart."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from pecten.compiler import ir
+from pecten.compiler.lowering.binding import bind
 from pecten.compiler.passes.strata import stratify
 from pecten.compiler.plan import Plan
 
@@ -49,6 +50,16 @@ def are_same(plan: Plan, one: int, other: int) -> bool:
     if one in constants and other in constants:
         return bool(constants[one].value == constants[other].value)
     return one == other
+
+
+def variables_of(plan: Plan, literals: Iterable[ir.Literal]) -> set[int]:
+    """Those that are not constants."""
+    return {each for literal in literals for each in ir.variables(literal) if each not in plan.symbols.constants}
+
+
+def evaluable(plan: Plan, literals: Sequence[ir.Literal]) -> list[ir.Literal]:
+    """Those of the literals whose inputs the others bind, without solving any equation."""
+    return bind(literals, plan.symbols.constants, unsolved=range(len(plan.types))).ready
 
 
 def atoms_of(clause: ir.Clause, relations: Container[str]) -> list[ir.FlatAtom]:

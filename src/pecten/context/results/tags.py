@@ -42,6 +42,7 @@ class Tags(NamedTuple):
 class TagStore:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.completions: dict[str, TagStore] = {}  # For a relation that the run left partial, one that has it all.
         self._found: dict[tuple[str, bool], Tags] = {}
 
     def of(self, name: str) -> Tags:
@@ -84,6 +85,7 @@ class TagStore:
             beyond = 0 if stratum.relations[0] in needed else own + sum(extra[each] for each in stratum.reads)
             extra.update(dict.fromkeys(stratum.relations, beyond))
         others = [each for each in plan.symbols.user_relations() if each in extra and each != name]
+        others = [each for each in others if each not in plan.partial]
         costs = sorted((extra[each] + len(database.tables[each]), each) for each in others)
         totals = np.cumsum([cost for cost, _ in costs])
         is_cheap = (totals <= COMPANION_SHARE * shared) & (shared >= LEAST_WORTH_SHARING)

@@ -194,7 +194,7 @@ def logarithms(
 ) -> Evaluation:
     """The logarithms of `plain`. Where a `derived` root underflows, they come from the semiring `in_logs`."""
     small, gradient = (plain.values < UNDERFLOW) & derived, plain.backward is not None
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", over="ignore"):
         values, by_value = xp.log(plain.values), xp.where(plain.values > 0, 1 / plain.values, 0)
         if not in_logs or not small.any():
             return Evaluation(values, plain.kept, (lambda seeds: pulled(plain, seeds * by_value)) if gradient else None)
