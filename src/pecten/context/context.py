@@ -24,6 +24,7 @@ from pecten.compiler.plan import Plan, default_outputs
 from pecten.compiler.program import Program
 from pecten.context.debugging import Debugging
 from pecten.context.inference import Inference
+from pecten.context.results.profile import Profile
 from pecten.context.results.relation import Relation
 from pecten.context.results.tags import TagStore
 from pecten.context.runs import Runner
@@ -351,6 +352,22 @@ class ScallopContext(Inference, Settings, Debugging):
             knowledge, run = replace(knowledge, pool=pool), None
         self._knowledge, self._run, self._results, self._computed_from = knowledge, run, TagStore(database), knowledge
         self._trace_results(self._results)
+
+    def profile(self) -> Profile:
+        """Run from scratch, and list each rule's time, tuples and derivations and each relation's memory."""
+        self._planned, self._computed_from, self._run = [((), None)], None, None
+        engine = self._runner().engine
+        engine.profiles = True
+        try:
+            self.run()
+        finally:
+            engine.profiles = False
+        database, costs = self.database, self.database.costs
+        assert costs is not None
+        database.costs = None
+        for name in filter(self.relation_is_computed, self.output_relations()):
+            self.relation(name)
+        return Profile.of(database, costs, costs.lap())
 
     def _runner(self) -> Runner:
         """Clones share the latest one, so that a base context that is cloned for each input is planned once."""

@@ -10,6 +10,7 @@ from pecten.compiler.effects import ORDERED, Effect, Effects
 from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
 from pecten.engine.aggregates.operators import aggregate, result_is_tagged
+from pecten.engine.costs import Costs
 from pecten.engine.database import Database, Options
 from pecten.engine.facts import FactBlock, by_table, with_entity_blocks
 from pecten.engine.feedback import Feedback
@@ -42,6 +43,7 @@ class Engine:
         self.effects = Effects(plan)
         self.sizes: dict[str, int] = {}  # What each relation grew to last time. Room for that saves growing again.
         self.derivations = 0
+        self.profiles = False  # Whether its runs note what each rule costs.
         self.places = plan.input_order()
         self.partial_sums = {name for stratum in plan.strata for name in stratum.reads if ir.is_partial_sum(name)}
         self.last_joins = _last_joins(plan)
@@ -64,6 +66,8 @@ class Engine:
     ) -> "Run":
         """A run that has evaluated nothing yet, but has the strata of `snapshot`."""
         run = Run(self, Database(self.plan, self.provenance, self.options, pool, samples, draws), facts)
+        if self.profiles:
+            run.database.costs = Costs()
         if snapshot is not None:
             snapshot.restore(run.database, run.blocks, self.places)
             run.sources.update(snapshot.sources)
@@ -187,11 +191,17 @@ class Run:
         database.read_weights |= before.read_weights
 
     def _derive(self, stratum: Stratum, progress: Progress) -> None:
-        endless = self.enter(stratum)
+        endless, costs = self.enter(stratum), self.database.costs
         try:
             self.load(stratum)
-            if stratum.aggregation:
-                aggregate(self.database, stratum.aggregation)
+            if costs:
+                costs.loading[stratum.relations[0]] += costs.lap()
+            if aggregation := stratum.aggregation:
+                aggregate(self.database, aggregation)
+                if costs:
+                    costs.charge(
+                        aggregation.span, len(self.tables[aggregation.result]), len(self.tables[aggregation.rows])
+                    )
             elif stratum.clauses:
                 Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
         except MemoryError:
@@ -201,6 +211,9 @@ class Run:
         for name in stratum.relations:
             self.tables[name].publish()
             self.engine.sizes[name] = len(self.tables[name])
+        if costs:
+            for name in stratum.relations + stratum.reads:
+                costs.bytes[name] = max(costs.bytes.get(name, 0), self.tables[name].bytes)
         for name in self.engine.last_joins[stratum]:
             if len(self.tables[name]) > WORTH_FREEING and self._owns(name):
                 self.tables[name].keep_only_rows()

@@ -26,6 +26,7 @@ from pecten.version import __version__
 @flag("--best", help="Print the outputs in the most probable world, in place of their probabilities.")
 @click.option("--samples", type=click.IntRange(0), metavar="N", help="Print them in N worlds, drawn by probability.")
 @flag("--report-failures", help="Say which expressions failed, and so dropped derivations.")
+@flag("--profile", help="List each rule's time and each relation's memory, on standard error.")
 @programs.loading_options
 @flag("--dump-loaded-plugins", help="List the plugins.")
 @programs.debug_options
@@ -51,7 +52,10 @@ def command(arguments: tuple[str, ...], **settings: Any) -> None:
     if settings["best"] or settings["samples"] is not None:
         _print_worlds(ctx, names, settings)
         return
-    ctx.run()
+    if settings["profile"]:
+        click.echo(ctx.profile(), err=True)
+    else:
+        ctx.run()
     _report(ctx, settings, aside)
     relations = outputs.deliver(ctx, names)
     sys.stdout.writelines(FORMATS[settings["form"]](relations))
