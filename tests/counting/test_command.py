@@ -58,6 +58,18 @@ def test_likelihoods_and_sets_of_states(count):
     assert count(BIF, "--format", "json", "--evidence", "b=y:2, n:.5")["value"] == pytest.approx(0.82 + 0.295)
 
 
+def test_a_network_s_estimates_have_intervals(count):
+    options = ("--evidence", "b=y", "--approximate", "--marginals", "--delta", "0.001")
+    answer, lines = count(BIF, *options, "--format", "json"), count(BIF, *options)
+    lower, upper = answer["log10_interval"]
+    assert 0.39 < 10**lower <= 0.41 <= 10**upper < 0.43
+    assert (answer["exact"], answer["delta"]) == (False, 0.001)
+    lower, upper = answer["intervals"]["a"]["y"]
+    assert 0.63 < lower <= min(27 / 41, answer["marginals"]["a"]["y"]) <= upper < 0.69
+    assert lines[3].startswith("c s approx double") and lines[4].startswith("c o approximate: interval 0.4")
+    assert lines[-1] == "c o interval b y=[1,1] n=[0,0]"
+
+
 def test_a_saved_network_keeps_its_evidence_and_takes_more(count, capsys):
     count(BIF, "--evidence", "b=y:2", "--save", "out")
     assert main(["count", "out", "--evidence", "a=y", "--format", "json", "--best"]) == 0
@@ -82,7 +94,9 @@ def test_a_saved_circuit_is_counted_again(count):
         (BIF, ["--evidence", "b=y:much"], "likelihood `much`"),
         (BIF, ["--evidence", "b=y:1,y:2"], "two likelihoods"),
         (BIF, ["--save", "out.nnf"], "does not end in `.nnf`"),
-        (BIF, ["--approximate"], "CNF and DNF"),
+        (BIF, ["--approximate", "--best"], "no models"),
+        (BIF, ["--approximate", "--epsilon", "0"], "epsilon"),
+        (CNF, ["--approximate", "--marginals"], "only a count"),
     ],
 )
 def test_errors(count, text, options, cause):

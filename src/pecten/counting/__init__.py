@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pecten.counting.formula import Formula
     from pecten.counting.networks.compiled import Answers, CompiledNetwork
     from pecten.counting.networks.network import Network
-    from pecten.counting.result import Count
+    from pecten.counting.result import Count, Estimate
 
 # Exact inference imports only the circuit format, so the rest loads on first use.
 _MODULES = {
@@ -22,6 +22,7 @@ _MODULES = {
     "CompiledFormula": "compiled",
     "CompiledNetwork": "networks.compiled",
     "Count": "result",
+    "Estimate": "result",
     "Formula": "formula",
     "Network": "networks.network",
     "load": "formats",

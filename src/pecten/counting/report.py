@@ -18,6 +18,7 @@ from pecten.counting.result import Count
 from pecten.errors import DataError, data_error
 from pecten.runtime.files import check_outputs
 
+USUAL_DELTA = 0.05
 SIGNS = {"true": 1, "1": 1, "false": -1, "0": -1}
 
 
@@ -29,9 +30,10 @@ class Report:
     marginals: dict[str, Any] | None = None
     best: tuple[Any, Decimal] | None = None
     samples: list[Any] | None = None
+    intervals: dict[str, dict[str, list[float]]] | None = None  # Of marginals that are estimates.
 
     def json(self) -> str:
-        more: dict[str, Any] = {"marginals": self.marginals, "samples": self.samples}
+        more: dict[str, Any] = {"marginals": self.marginals, "intervals": self.intervals, "samples": self.samples}
         if self.best:
             more["best"] = {"model": self.best[0], "log10": Count(self.best[1], "", True).log10}
         return self.count.json(**{name: value for name, value in more.items() if value is not None})
@@ -40,6 +42,9 @@ class Report:
         lines = self.count.competition_lines()
         for name, share in (self.marginals or {}).items():
             lines.append(f"c m {name} {_spelled(share) if isinstance(share, dict) else share}")
+        for name, own in (self.intervals or {}).items():
+            ends = {state: f"[{lower:.6g},{upper:.6g}]" for state, (lower, upper) in own.items()}
+            lines.append(f"c o interval {name} {_spelled(ends)}")
         if self.best:
             lines += [f"c o best weight {Count(self.best[1], '', True)}", f"c o best {_spelled(self.best[0])}"]
         return "\n".join([*lines, *(f"v {_spelled(model)}" for model in self.samples or ())])
@@ -91,16 +96,22 @@ class Request:
     def needs_circuit(self) -> bool:
         return self.marginals or self.best or self.samples > 0 or self.save is not None
 
+    @property
+    def _delta(self) -> float:
+        return USUAL_DELTA if self.delta is None else self.delta
+
     def answer(self) -> Report:
-        if self.approximate and self.needs_circuit:
-            raise _bad_option("--approximate gives only a count", "leave it out for marginals, models or a circuit")
+        if self.approximate and (self.best or self.samples or self.save):
+            raise _bad_option("--approximate gives no models and no circuit", "leave it out to get those")
         if not self.approximate and (self.epsilon is not None or self.delta is not None):
             raise _bad_option("--epsilon and --delta belong to an estimate", "add --approximate")
         check_outputs([self.save], [self.file, self.evidence_file])
         Budget(self.seconds, self.megabytes)
         loaded = load(self.file, self.projection, self.variables)
-        if self.approximate and not isinstance(loaded, Formula):
-            raise _bad_option("--approximate is for CNF and DNF formulas", "leave it out to get the exact answer")
+        if self.approximate and not isinstance(loaded, Formula | Network):
+            raise _bad_option("--approximate is for formulas and networks", "leave it out: a circuit's answer is exact")
+        if self.approximate and self.marginals and isinstance(loaded, Formula):
+            raise _bad_option("--approximate gives only a count for a formula", "leave it out for marginals")
         if isinstance(loaded, Network | CompiledNetwork):
             return self._of_network(loaded)
         return self._of_formula(loaded)
@@ -119,6 +130,8 @@ class Request:
         evidence = {name: _finding(text, network.states.get(name, ())) for name, text in self._observed().items()}
         if isinstance(network, CompiledNetwork):
             compiled = network.given(evidence)
+        elif self.approximate:
+            return self._estimates(network, evidence)
         elif self.needs_circuit:
             compiled = network.given(evidence, self.seconds, self.megabytes)
         else:
@@ -132,6 +145,15 @@ class Request:
             compiled.sample(self.samples, seed=self.seed) if self.samples else None,
         )
 
+    def _estimates(self, network: Network, evidence: dict[str, Any]) -> Report:
+        settings = (evidence, self.epsilon, self._delta, self.seed, self.seconds)
+        report = Report(network.approximate(*settings))
+        if self.marginals:
+            found = network.approximate_posteriors(*settings).items()
+            report.marginals = {name: {state: each.value for state, each in own.items()} for name, own in found}
+            report.intervals = {name: {state: list(each[1:]) for state, each in own.items()} for name, own in found}
+        return report
+
     def _of_formula(self, formula: Formula | CompiledFormula) -> Report:
         literals = []
         for variable, state in self._observed().items():
@@ -142,8 +164,7 @@ class Request:
             formula = formula.condition(literals)
         if isinstance(formula, Formula):
             if self.approximate:
-                delta = 0.05 if self.delta is None else self.delta
-                return Report(formula.approximate(self.epsilon, delta, self.seed, self.seconds))
+                return Report(formula.approximate(self.epsilon, self._delta, self.seed, self.seconds))
             if not self.needs_circuit:
                 return Report(formula.count(self.seconds, self.megabytes))
             formula = formula.compile(self.seconds, self.megabytes)

@@ -78,7 +78,7 @@ class CompiledNetwork:
         values, shares = self._evaluate([evidence or {}], True)
         if not values.mantissa[0]:
             raise impossible_evidence()
-        return self.space.by_name(shares[:, 0])
+        return self.space.by_name(shares[:, 0].tolist())
 
     def query(self, batch: Sequence[Findings]) -> Answers:
         """The answers for many sets of evidence at once."""

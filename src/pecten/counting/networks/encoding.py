@@ -9,7 +9,7 @@ import numpy as np
 
 from pecten.counting.circuit import FALSE, TRUE
 from pecten.counting.cnf.tseitin import Tseitin
-from pecten.counting.networks.product import TableProduct, TableStack
+from pecten.counting.networks.product import TableProduct, TableStack, cubes
 from pecten.runtime.jit import Array
 from pecten.runtime.ragged import spread
 
@@ -48,14 +48,11 @@ class Encoding:
 
     def _add_tables(self, stack: TableStack) -> tuple[Array, Array]:
         """Returns the new gates and their weights."""
-        is_cube, free_axes = _cubes(stack.entries)
+        places, is_fixed = cubes(stack.entries, stack.entries != TRUE)
+        slots = stack.entries[*places.T]
         if stack.scopes.shape[1] > 1:
-            has_structure = (stack.entries == FALSE) | ~is_cube
-            self.is_loose[stack.scopes[has_structure.reshape(len(is_cube), -1).any(1)]] = True
-        places = np.argwhere(is_cube & (stack.entries != TRUE))
-        slots, free_axes = stack.entries[*places.T], free_axes[*places.T]
+            self.is_loose[stack.scopes[_has_structure(stack.entries)]] = True
         literals = self._literals[self._first_rows[stack.scopes[places[:, 0]]] + places[:, 1:]]
-        is_fixed = free_axes[:, None] >> np.arange(stack.scopes.shape[1]) & 1 == 0
         sizes, is_zero = is_fixed.sum(1), slots == FALSE
         self._formula.add(sizes[is_zero], literals[is_fixed & is_zero[:, None]] ^ 1)
         gates = self._formula.fresh(int((~is_zero).sum()))
@@ -63,12 +60,7 @@ class Encoding:
         return gates, slots[~is_zero]
 
 
-def _cubes(entries: Array) -> tuple[Array, Array]:
-    """Disjoint cubes that cover some tables: a mask of the first entry of each, and there its free axes as bits."""
-    is_cube, free_axes = np.ones(entries.shape, np.bool_), np.zeros(entries.shape, np.int64)
-    for axis in reversed(range(1, entries.ndim)):
-        values, alive, free = (np.moveaxis(each, axis, 0) for each in (entries, is_cube, free_axes))
-        merges = (alive & (values == values[0]) & (free == free[0])).all(0)
-        alive[1:] &= ~merges
-        free[0] |= merges.astype(np.int64) << (axis - 1)
-    return is_cube, free_axes
+def _has_structure(tables: Array) -> Array:
+    """Whether each table has a zero, or a line of equal entries."""
+    marks = [tables == FALSE, *((tables == tables.take([0], axis)).all(axis) for axis in range(1, tables.ndim))]
+    return np.any([each.reshape(len(tables), -1).any(1) for each in marks], axis=0)

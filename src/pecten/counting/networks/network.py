@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -14,10 +14,13 @@ from pecten.counting.networks.choice import compile_product
 from pecten.counting.networks.compiled import CompiledNetwork
 from pecten.counting.networks.product import SlotTable, TableProduct
 from pecten.counting.networks.states import Findings, StateSpace
-from pecten.counting.result import Count
+from pecten.counting.result import Count, Estimate
 from pecten.errors import data_error, plural
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
+
+if TYPE_CHECKING:
+    from pecten.counting.networks.estimates import NetworkEstimator
 
 MOST_AXES = 32
 MOST_TABLE_ENTRIES = 100_000_000
@@ -111,6 +114,44 @@ class Network:
     def most_probable(self, evidence: Findings | None = None) -> tuple[dict[str, str], Decimal]:
         """The most probable explanation: a state for every variable, and its probability together with the evidence."""
         return self.given(evidence).most_probable()
+
+    def approximate(
+        self,
+        evidence: Findings | None = None,
+        epsilon: float | None = None,
+        delta: float = 0.05,
+        seed: int | None = None,
+        seconds: float | None = None,
+    ) -> Count:
+        """An estimate of `count`, whose `interval` holds the truth with probability at least 1 - `delta`.
+
+        It aims at a relative error of `epsilon`, 0.01 by default. Rare evidence leaves the interval far wider.
+        """
+        likelihoods = self._space.indicators([evidence or {}])[:, 0]
+        product = self._product(likelihoods, every_variable=False)
+        return self._estimator(product, likelihoods, epsilon, delta, seed, Budget(seconds).started()).count()
+
+    def approximate_posteriors(
+        self,
+        evidence: Findings | None = None,
+        epsilon: float | None = None,
+        delta: float = 0.05,
+        seed: int | None = None,
+        seconds: float | None = None,
+    ) -> dict[str, dict[str, Estimate]]:
+        """Estimates of `posteriors`, each as (value, lower, upper). Here `epsilon` is an absolute error."""
+        space = self._space
+        likelihoods = space.indicators([evidence or {}])[:, 0]
+        product = self._product(likelihoods, every_variable=True)
+        estimator = self._estimator(product, likelihoods, epsilon, delta, seed, Budget(seconds).started())
+        found = (likelihoods[:, None] > 0).repeat(3, axis=1).astype(np.float64)  # Right for what is observed.
+        found[np.isin(np.arange(len(space.sizes)), product.originals).repeat(space.sizes)] = estimator.posteriors()
+        return space.by_name(map(Estimate._make, found.tolist()))
+
+    def _estimator(self, product: TableProduct, likelihoods: Array, *settings: Any) -> "NetworkEstimator":
+        from pecten.counting.networks.estimates import NetworkEstimator  # It loads the provenances.
+
+        return NetworkEstimator(product, np.concatenate([[0.0, 1.0], likelihoods, self.parameters]), *settings)
 
     def _compile(self, evidence: Findings, every_variable: bool, uses: int, budget: Budget) -> CompiledNetwork:
         budget, space = budget.started(), self._space

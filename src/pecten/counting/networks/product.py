@@ -61,3 +61,17 @@ class TableProduct(NamedTuple):
             scopes = self.scopes[self.scope_starts[numbers, None] + np.arange(len(shape))]
             entries = self.entries[ranges(ends[numbers] - lengths[numbers], ends[numbers])]
             yield TableStack(numbers, scopes, entries.reshape(len(numbers), *shape))
+
+
+def cubes(tables: Array, wanted: Array) -> tuple[Array, Array]:
+    """Merge the `wanted` entries of a stack of tables into disjoint *cubes*: equal entries along some free axes.
+
+    Returns the index of each cube's first entry, as [cubes, 1 + axes], and which of its axes are not free.
+    """
+    is_cube, free_axes = wanted.copy(), np.zeros(tables.shape, np.int64)
+    for axis in reversed(range(1, tables.ndim)):
+        values, alive, free = (np.moveaxis(each, axis, 0) for each in (tables, is_cube, free_axes))
+        merges = (alive & (values == values[0]) & (free == free[0])).all(0)
+        alive[1:] &= ~merges
+        free[0] |= merges.astype(np.int64) << (axis - 1)
+    return np.argwhere(is_cube), (free_axes[is_cube][:, None] >> np.arange(tables.ndim - 1) & 1) == 0

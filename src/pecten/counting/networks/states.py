@@ -35,9 +35,9 @@ class StateSpace:
         """Each variable's name and rows."""
         return ((name, slice(begin, end)) for name, (begin, end) in zip(self.states, pairwise(self.starts)))
 
-    def by_name(self, values: Array) -> dict[str, dict[str, Any]]:
+    def by_name(self, values: Iterable[Any]) -> dict[str, dict[str, Any]]:
         """From a value for each row to one for each variable and state."""
-        flat = iter(values.tolist())
+        flat = iter(values)
         return {name: dict(zip(states, flat)) for name, states in self.states.items()}
 
     def indicators(self, batch: Sequence[Findings]) -> Array:
