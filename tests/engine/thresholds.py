@@ -6,14 +6,17 @@ from unittest.mock import patch
 import numba
 
 from pecten.compiler.rewriting import demand
-from pecten.engine import workers
+from pecten.engine import database, workers
 from pecten.engine.plan import assembler, planner
 from pecten.engine.storage import index, ordering
-from pecten.runtime import threads
+from pecten.runtime import growth, threads
 from pecten.values import bulk, texts
 
 LOWERED = [
     (numba.config, "NUMBA_NUM_THREADS", 3),
+    (database, "LARGE_RECURSION", 0),
+    (database, "RECURSIVE_SHARE", 0),
+    (growth, "WORTH_MAPPING", 0),
     (assembler, "CHUNK", 16),
     (workers, "WORTH_SHARING", 0),
     (planner, "LEAST_TO_INTERSECT", (0, 0)),

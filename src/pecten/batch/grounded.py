@@ -38,7 +38,7 @@ class Grounded:
         self.provenance, self.outputs, self.cells = database.provenance, layout.outputs, layout.cells
         self.reusable, learns = reusable, self.provenance.differentiable
         fed = [*(feed.variables for feed in feeds), *(database.recording.inputs.with_objects() if learns else ())]
-        self.prepared = database.prepare(layout.nodes, layout.samples, fed)
+        self.prepared = database.prepare(layout.nodes, layout.samples, fed, reusable=reusable)
         self.inputs = inputs = self.prepared.inputs
         self.feeds = [feed._replace(variables=_as_slice(inputs.places_of(feed.variables))) for feed in feeds]
         self._is_all_fed = sum(feed.size for feed in feeds) == len(inputs)

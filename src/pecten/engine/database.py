@@ -28,6 +28,9 @@ from pecten.values.entities import Entities
 from pecten.values.pool import Pool
 from pecten.values.text import printed
 
+LARGE_RECURSION = 30_000  # Derivations.
+RECURSIVE_SHARE = 0.5
+
 
 @dataclass(frozen=True, slots=True)
 class Observation:
@@ -138,16 +141,31 @@ class Database:
         also: Iterable[Array | slice] = (),
         given_evidence: bool = True,
         provenance: Provenance | None = None,
+        reusable: bool = False,
     ) -> Prepared:
-        """An evaluator of `nodes`. `samples` has the sample of each, and `also` the inputs that need a gradient."""
+        """An evaluator of `nodes`. `samples` has the sample of each, and `also` the inputs that need a gradient.
+
+        Unless it is `reusable`, it will be given only one row of weights.
+        """
         observations = self.options.observations if given_evidence else ()
         pullbacks = self.pullbacks if given_evidence else []
+        provenance = provenance or self.provenance
+        is_worth_it = not (reusable or observations) and self._is_mostly_a_large_recursion()
+        if is_worth_it and (found := provenance.prepare_recording(self.recording, nodes)):
+            return Prepared(*found, nodes != FALSE, self.options.early_discard, pullbacks)
         observed = self.observed_nodes() if observations else np.empty((0, 0), np.int64)
         roots = np.append(nodes, observed) if observations else nodes
         graph, inputs = self.graph(roots, [slice(None)] if pullbacks else also)
         evidence = Evidence(list(map(str, observations)), len(observed)) if observations else None
-        evaluator = (provenance or self.provenance).prepare_for(graph, inputs, samples, evidence)
+        evaluator = provenance.prepare_for(graph, inputs, samples, evidence)
         return Prepared(evaluator, inputs, graph.roots[: len(nodes)] != FALSE, self.options.early_discard, pullbacks)
+
+    def _is_mostly_a_large_recursion(self) -> bool:
+        recorded = len(self.recording.derivations)
+        if recorded < LARGE_RECURSION:
+            return False
+        recursions = [stratum.relations[0] for stratum in self.plan.strata if stratum.recursive]
+        return sum(self.derivations.get(name, 0) for name in recursions) >= RECURSIVE_SHARE * recorded
 
     def observed_nodes(self) -> Array:
         """[samples, observations], with a single row unless some observation depends on the sample."""

@@ -183,7 +183,8 @@ class Run:
             self._derive(stratum, progress)
         else:
             recording = database.recording
-            recording.inputs.stratum, recorded = self.engine.places[stratum], len(recording.derivations)
+            recording.begin_stratum(self.engine.places[stratum])
+            recorded = len(recording.derivations)
             self._derive(stratum, progress)
             database.derivations[stratum.relations[0]] = len(recording.derivations) - recorded
         if report := Report.so_far(database).since(before):

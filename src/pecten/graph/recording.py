@@ -2,6 +2,8 @@
 
 from collections.abc import Container, Iterable
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +11,21 @@ from pecten.graph.arrange import NO_NODES, Adjacency, arranged, rebuilt
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import Inputs, UsedInputs
 from pecten.graph.nodes import OR, TRUE
-from pecten.runtime.growth import resized
+from pecten.runtime.growth import GrowingArray
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of
 
 # The fields of the header through which kernels append.
 KINDS, NODE_COUNT, NODE_ROOM, DERIVATIONS, DERIVATION_COUNT, DERIVATION_ROOM = range(6)
+
+
+class Segment(NamedTuple):
+    """The nodes that one stratum added to a recording, and their derivations."""
+
+    first: int
+    end: int
+    first_derivation: int
+    end_derivation: int
 
 
 class Recording:
@@ -26,23 +37,39 @@ class Recording:
         self._earlier: Adjacency = earlier._finished if earlier else NO_NODES
         self._first = len(self._earlier.kinds)
         self.header = np.array([0, self._first, self._first, 0, 0, 0], np.int64)
-        self._kinds: Array = np.empty(0, np.int32)
-        self._derivations: Array = np.empty((0, 3), np.int32)
+        self._kinds, self._derivations = GrowingArray(np.int32), GrowingArray(np.int32, 3)
+        self._segment_starts = [(self._first, 0)]
         self.nodes(0 if earlier else 2)
 
     @property
     def kinds(self) -> Array:
         """Those of the nodes that this recording added."""
-        return self._kinds[: self.header[NODE_COUNT] - self._first]
+        return self._kinds.rows[: self.header[NODE_COUNT] - self._first]
 
     @property
     def derivations(self) -> Array:
         """The rows of (head, left, right) that this recording added."""
-        return self._derivations[: self.header[DERIVATION_COUNT]]
+        return self._derivations.rows[: self.header[DERIVATION_COUNT]]
 
     @property
     def bytes(self) -> int:
-        return self._kinds.nbytes + self._derivations.nbytes
+        return self._kinds.rows.nbytes + self._derivations.rows.nbytes
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it goes on from no earlier recording."""
+        return not self._first
+
+    @property
+    def segments(self) -> list[Segment]:
+        """Those of the strata that recorded something, in order."""
+        starts = [*self._segment_starts, (self.header.item(NODE_COUNT), self.header.item(DERIVATION_COUNT))]
+        return [Segment(one[0], other[0], one[1], other[1]) for one, other in pairwise(starts) if one != other]
+
+    def begin_stratum(self, place: int) -> None:
+        """What is added from now on belongs to the stratum with this place, and derives no earlier node."""
+        self.inputs.stratum = place
+        self._segment_starts.append((self.header.item(NODE_COUNT), self.header.item(DERIVATION_COUNT)))
 
     @cached_property
     def _finished(self) -> Adjacency:
@@ -65,25 +92,26 @@ class Recording:
         _, nodes, node_room, _, derivations, derivation_room = header.tolist()
         if nodes + more > node_room or not header[KINDS]:
             own = nodes - self._first
-            self._kinds = resized(self._kinds, own, max(1024, 2 * own + more))
+            self._kinds.resize(own, max(1024, 2 * own + more))
             # Kernels index it by a node's number, and write only the new nodes.
-            header[KINDS] = address_of(self._kinds) - self._kinds.itemsize * self._first
-            header[NODE_ROOM] = self._first + len(self._kinds)
+            header[KINDS] = address_of(self._kinds.rows) - self._kinds.rows.itemsize * self._first
+            header[NODE_ROOM] = self._first + len(self._kinds.rows)
         if derivations + more > derivation_room:
-            self._derivations = resized(self._derivations, derivations, max(1024, 2 * derivations + more))
-            header[DERIVATIONS], header[DERIVATION_ROOM] = address_of(self._derivations[0]), len(self._derivations)
+            self._derivations.resize(derivations, max(1024, 2 * derivations + more))
+            header[DERIVATIONS] = address_of(self._derivations.rows[0])
+            header[DERIVATION_ROOM] = len(self._derivations.rows)
 
     def nodes(self, count: int, kind: int | Array = OR) -> Array:
         self.reserve(count)
         first = int(self.header[NODE_COUNT])
-        self._kinds[first - self._first : first - self._first + count] = kind
+        self._kinds.rows[first - self._first : first - self._first + count] = kind
         self.header[NODE_COUNT] = first + count
         return np.arange(first, first + count)
 
     def derive(self, heads: Array, left: Array | int, right: Array | int = TRUE) -> None:
         self.reserve(len(heads))
         first = int(self.header[DERIVATION_COUNT])
-        rows = self._derivations[first : first + len(heads)]
+        rows = self._derivations.rows[first : first + len(heads)]
         rows[:, 0], rows[:, 1], rows[:, 2] = heads, left, right
         self.header[DERIVATION_COUNT] = first + len(heads)
 

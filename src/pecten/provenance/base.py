@@ -11,6 +11,7 @@ import numpy as np
 from pecten.errors import DataError, data_error
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import UsedInputs
+from pecten.graph.recording import Recording
 from pecten.runtime.jit import Array
 
 ABSENT = -1.0  # The weight of a pruned input, which is false and has no gradient. Only for probabilities.
@@ -145,6 +146,10 @@ class Provenance:
         if evidence is not None:
             raise self.evidence_error()
         return self.prepare(graph, inputs)
+
+    def prepare_recording(self, recording: Recording, roots: Array) -> tuple[Evaluator, UsedInputs] | None:
+        """An evaluator for a single row of weights that needs no arranged graph, if the provenance has one."""
+        return None
 
     def evidence_error(self) -> DataError:
         hint = "use `auto`, `exact`, `estimate`, `bounds` or `karpluby`; for gradients, `diffauto` or `diffexact`"

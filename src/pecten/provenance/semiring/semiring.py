@@ -1,7 +1,7 @@
 """Provenances whose tag is one number."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,11 @@ from pecten.graph.cycles import NO_USES, uses_within_cycles
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import UsedInputs
 from pecten.graph.nodes import FALSE
+from pecten.graph.recording import Recording
 from pecten.provenance.arrays import pulled
 from pecten.provenance.base import FIXED, UNDERFLOW, Draws, Evaluation, Evaluator, Factoring, Provenance, Tracking
 from pecten.provenance.semiring import tracing
+from pecten.provenance.semiring.best_first import best_first
 from pecten.provenance.semiring.kernels import Blocks, Worklist, backward_kernel, forward_kernel
 from pecten.provenance.semiring.operations import CLAMPED, NOTES, UNSETTLED, Operations
 from pecten.runtime.intrinsics.lanes import operation
@@ -94,12 +96,30 @@ class Semiring:
 class NumberProvenance(Provenance):
     semiring: Semiring
     discards: bool = True
+    best_first: bool = False  # Whether ⊕ selects and ⊗ never improves a tag, so that the best tags are known first.
     read: Callable[[Array], Array] | None = None  # From input tags to the semiring's numbers.
     show: Callable[[float], Any] | None = None
     weigh: Callable[[Array], Array] | None = None
 
     def prepare(self, graph: Graph, inputs: UsedInputs) -> Evaluator:
         return NumberEvaluator(self, graph)
+
+    def prepare_recording(self, recording: Recording, roots: Array) -> tuple[Evaluator, UsedInputs] | None:
+        if not self.best_first or not recording.is_whole:
+            return None
+        inputs = recording.inputs.select_all()
+        places = inputs.places_of(slice(None))
+
+        def evaluate_in(semiring: Semiring, weights: Array, gradient: bool) -> Evaluation:
+            [row] = weights
+            found = best_first(semiring.operations, recording, roots, row[places], self.discards, gradient)
+            return replace(found, backward=found.backward and (lambda seeds: pulled(found, seeds)[:, inputs.variables]))
+
+        def evaluate(weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
+            plain = evaluate_in(self.semiring, weights, gradient)
+            return logarithms(plain, weights, roots != FALSE, self.semiring.in_logs, evaluate_in) if log else plain
+
+        return evaluate, inputs
 
     def recover(self, values: Array) -> list[Any]:
         return list(map(self.show, values.tolist())) if self.show else values.tolist()
