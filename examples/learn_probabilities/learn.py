@@ -1,51 +1,63 @@
-"""Learns the probabilities of two facts and three rules from partly observed examples, by maximum likelihood."""
+"""Learns the five probabilities of an alarm network from records with gaps, by maximum likelihood."""
 
-import itertools
 from pathlib import Path
 
 import torch
 
 import pecten
 
-NAMES = ["burglary()", "earthquake()", "alarm() = burglary()", "alarm() = earthquake()", "calls() = alarm()"]
+NAMES = ["burglary()", "earthquake()", 'sensed("burglary")', 'sensed("earthquake")', "heard()"]
 TRUTH = torch.tensor([0.2, 0.3, 0.9, 0.4, 0.7])
-RECORDS = list(itertools.product([0, 1], [0, 1], [-1, 0, 1], [0, 1]))
+MISSING = -1
+
+network = pecten.Module(
+    file=Path(__file__).with_name("alarm.scl"),
+    input_mappings={"burglary": (), "earthquake": (), "sensed": ["burglary", "earthquake"], "heard": ()},
+    observation_mappings={"burglary": (), "earthquake": (), "alarm": (), "calls": ()},
+    output_mappings={"burglary": ()},
+)
 
 
-def simulate(nights: int) -> torch.Tensor:
-    """How often each record occurs."""
-    burglary, earthquake, by_burglary, by_earthquake, hears = (torch.rand(nights, 5) < TRUTH).T
-    alarm = burglary & by_burglary | earthquake & by_earthquake
-    noted = torch.where(torch.rand(nights) < 0.2, alarm.long(), -1)
-    rows = torch.stack([burglary, earthquake, noted, alarm & hears], dim=1)
-    return (rows[:, None] == torch.tensor(RECORDS)).all(2).sum(0)
+def simulate(nights: int) -> dict[str, torch.Tensor]:
+    """What was noted each night: 1, 0 or MISSING. On most nights nobody is there to note the alarm."""
+    burglary, earthquake, senses_burglary, senses_earthquake, heard = (torch.rand(nights, 5) < TRUTH).T
+    alarm = burglary & senses_burglary | earthquake & senses_earthquake
+
+    def noted(happened: torch.Tensor, share: float) -> torch.Tensor:
+        return torch.where(torch.rand(nights) < share, happened.long(), MISSING)
+
+    return {
+        "burglary": noted(burglary, 0.9),
+        "earthquake": noted(earthquake, 0.9),
+        "alarm": noted(alarm, 0.2),
+        "calls": noted(alarm & heard, 1.0),
+    }
 
 
-def learn(counts: torch.Tensor) -> torch.Tensor:
-    causes = torch.full((2, 1), 0.5, requires_grad=True)
-    rules = [torch.tensor(0.5, requires_grad=True) for _ in NAMES[2:]]
-    ctx = pecten.ScallopContext("diffexact")
-    ctx.import_file(Path(__file__).with_name("alarm.scl"))
-    for rule, probability in zip(NAMES[2:], rules):
-        ctx.add_rule(rule, tag=probability)
-    for name in ("burglary", "earthquake"):
-        ctx.set_input_mapping(name, ())
-    log_likelihoods = ctx.forward_function("record", RECORDS, log_prob=True)  # Compiled once, in the first step.
+def as_inputs(chances: torch.Tensor) -> dict[str, torch.Tensor]:
+    """They have no batch axis, so every night has the same."""
+    return {"burglary": chances[0], "earthquake": chances[1], "sensed": chances[2:4], "heard": chances[4]}
 
-    optimiser, occurs = torch.optim.Adam([causes, *rules], lr=0.02), counts > 0
-    for _ in range(200):
+
+def learn(records: dict[str, torch.Tensor]) -> torch.Tensor:
+    logits = torch.randn(5, requires_grad=True)
+    optimiser = torch.optim.Adam([logits], lr=0.1)
+    for _ in range(150):
         optimiser.zero_grad()
-        found = log_likelihoods(burglary=causes[0], earthquake=causes[1])[0]
-        (-(counts[occurs] * found[occurs]).sum() / counts.sum()).backward()
+        loss = -network.log_likelihood(records, **as_inputs(logits.sigmoid())).mean()
+        loss.backward()
         optimiser.step()
-        with torch.no_grad():
-            for probability in (causes, *rules):
-                probability.clamp_(1e-4, 1 - 1e-4)
-    return torch.cat([causes[:, 0], torch.stack(rules)]).detach()
+    return logits.detach().sigmoid()
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    print(f"{'':24}  true  learnt")
-    for name, true, learnt in zip(NAMES, TRUTH, learn(simulate(10_000))):
-        print(f"{name:24} {true:.3f}   {learnt:.3f}")
+    learnt = learn(simulate(10_000))
+    print(f"{'':42} true  learnt")
+    for name, true, found in zip(NAMES, TRUTH, learnt):
+        print(f"{name:41} {true:.3f}   {found:.3f}")
+
+    nights = [["calls()"], ["calls()", "earthquake()"], ["not calls()"]]
+    posteriors = [network(observations=nights, **as_inputs(chances)) for chances in (TRUTH, learnt)]
+    for night, true, found in zip(nights, *posteriors):
+        print(f"burglary() given {', '.join(night):24} {true:.3f}   {found:.3f}")

@@ -133,4 +133,4 @@ def test_the_learning_example_recovers_its_probabilities():
     script = Path(__file__).parents[2] / "examples" / "learn_probabilities" / "learn.py"
     lines = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout.splitlines()
     rows = [line.split()[-2:] for line in lines[1:]]
-    assert len(rows) == 5 and all(abs(float(true) - float(learnt)) < 0.05 for true, learnt in rows)
+    assert len(rows) == 8 and all(abs(float(true) - float(learnt)) < 0.05 for true, learnt in rows)

@@ -81,7 +81,7 @@ class EachBatch:
 
     def _read_dense(self, name: str, tensor: Any, sources: list[_Source]) -> FactBlock:
         mapped = self._mapped[name]
-        given = _as_array(tensor).reshape(tensor.shape[0], len(mapped))
+        given = on_host(tensor).reshape(tensor.shape[0], len(mapped))
         block, elements = mapped.facts(given, by_sample=name not in self._common)
         if self._provenance.takes_objects:
             return replace(block, objects=tensor.flatten()[elements].unbind())
@@ -116,7 +116,8 @@ class EachBatch:
 _NO_VARIABLES = np.empty(0, np.int64)
 
 
-def _as_array(tensor: Any) -> Array:
+def on_host(tensor: Any) -> Array:
+    """A tensor's values in NumPy. PyTorch is imported only if it is one of its tensors."""
     if isinstance(tensor, np.ndarray):
         return tensor
     from pecten.tensors.conversion import as_array

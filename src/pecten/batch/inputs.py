@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
+from pecten.batch.observations.indicators import INDICATORS, KEYWORD
 from pecten.errors import Diagnostic, data_error, suggest, warn
 from pecten.knowledge.knowledge import Knowledge
 from pecten.knowledge.mappings import InputMapping
@@ -62,7 +63,7 @@ def batch_size(inputs: Mapping[str, Any]) -> int:
             "bad-input", f"the input `{name}` has no batch axis", "give one entry for each sample"
         ) from None
     if len(set(sizes.values())) > 1:
-        listed = ", ".join(f"`{name}` has {size}" for name, size in sizes.items())
+        listed = ", ".join(f"`{KEYWORD if name == INDICATORS else name}` has {size}" for name, size in sizes.items())
         raise data_error("bad-input", f"the inputs differ in their number of samples: {listed}", "give each the same")
     return next(iter(sizes.values()))
 

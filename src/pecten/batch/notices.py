@@ -3,23 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pecten.batch.observations.indicators import INDICATORS
 from pecten.errors import Diagnostic, warn
 from pecten.knowledge.mappings import InputMapping
 from pecten.provenance.base import ESTIMATE, SUM_ROUNDING, Provenance
 
 
 class Notices:
-    """Only the default provenance has any, since whoever names another has chosen it."""
+    """Only the default provenance remarks on its inputs and its method, since whoever names another has chosen it."""
 
     def __init__(self, provenance: Provenance) -> None:
         self._checks_inputs = self._checks_method = provenance.name == "diffauto"
+        self.checks_likelihoods = True  # Whether a likelihood of 0 has yet to be explained.
 
     def of_inputs(self, tensors: Mapping[str, Any], mappings: Mapping[str, InputMapping]) -> None:
         if not self._checks_inputs:
             return
         self._checks_inputs = False
         for name, tensor in tensors.items():
-            if _looks_exclusive(tensor, mappings[name]):
+            if name != INDICATORS and _looks_exclusive(tensor, mappings[name]):
                 message = f"each row of the input `{name}` sums to 1, but its facts count as independent"
                 hint = (
                     f"if only one in a row can hold, give its mapping `disjunctive_dim={mappings[name].dimension - 1}`"

@@ -1,7 +1,7 @@
 """Which tuples become which columns of a layer's result."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pecten.errors import data_error
@@ -54,3 +54,43 @@ def declared_outputs(
     if relation is not None:  # As in scallopy, it is then the only output.
         return (Output.of(knowledge, relation, mappings.get(relation, mapping)),)
     return tuple(Output.of(knowledge, name, each) for name, each in mappings.items())
+
+
+def chosen_outputs(
+    knowledge: Knowledge, outputs: tuple[Output, ...], default: Output, samples: int, relations: Any, mappings: Any
+) -> tuple[Output, ...]:
+    """For a call that replaces the layer's `outputs`. A relation that is not among them has `default`'s columns."""
+    stored = {output.relation: output for output in outputs}
+    if relations is not None:
+        rows = [relations] if isinstance(relations, str) else list(relations)
+        rows = [[row] if isinstance(row, str) else list(row) for row in rows]
+        if not (isinstance(relations, str) or len(rows) == samples) or len(set(map(len, rows))) > 1:
+            hint = "give one name, or for each sample a name or a list of names of one length"
+            raise data_error("bad-output", f"`output_relations` does not fit a batch of {samples}", hint)
+        outputs = tuple(_reading(knowledge, names, stored.get(names[0], default)) for names in zip(*rows))
+    elif isinstance(mappings, Mapping):
+        outputs += tuple(Output(name, None) for name in mappings if name not in stored)
+    if not outputs:
+        raise data_error(
+            "bad-output",
+            "the layer has no output relation",
+            "give `output_relation`, or `output_relations` in the call",
+        )
+    if mappings is not None:
+        given = mappings if isinstance(mappings, Mapping) else {output.relation: mappings for output in outputs}
+        outputs = tuple(
+            replace(Output.of(knowledge, each.relation, given[each.relation]), by_sample=each.by_sample)
+            if each.relation in given
+            else each
+            for each in outputs
+        )
+    return outputs
+
+
+def _reading(knowledge: Knowledge, names: tuple[str, ...], model: Output) -> Output:
+    for name in names:
+        knowledge.arity(name)
+        if knowledge.program.kinds_of(name) != knowledge.program.kinds_of(names[0]):
+            message = f"`{name}` and `{names[0]}` have different types, so they cannot share the columns of one result"
+            raise data_error("bad-output", message, "cast them to the same types, for example to String")
+    return replace(model, relation=names[0], by_sample=names if len(set(names)) > 1 else None)

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,9 +12,8 @@ from pecten.context.results.tags import TagStore
 from pecten.context.results.worlds import World, WorldPosterior
 from pecten.context.settings import Settings
 from pecten.counting.approximate.karp_luby import check_tolerance
-from pecten.engine.database import Observation
 from pecten.errors import data_error
-from pecten.knowledge.atoms import check_atom
+from pecten.knowledge.atoms import check_atom, check_text, observation_in
 from pecten.provenance.base import Provenance
 from pecten.provenance.registry import EXACTLY, IN_BOUNDS
 
@@ -58,9 +56,7 @@ class Inference(Settings):
         """Condition every later result on an atom such as `wet()` or `not edge(1, _)`."""
         if self._names_provenance and not self._provenance.takes_evidence:
             raise self._provenance.evidence_error()
-        _check_text(atom)
-        negation = re.match(r"\s*(not\b|~)", atom)
-        observation = Observation(atom[negation.end() if negation else 0 :].strip(), bool(holds) != bool(negation))
+        observation = observation_in(atom, holds)
         check_atom(self._knowledge.program, observation)
         self._set_options(observations=(*self._knowledge.options.observations, observation))
 
@@ -116,12 +112,7 @@ class Inference(Settings):
         """The best proofs of an atom and each uncertain fact's influence on it, or why it was not derived."""
         from pecten.context.explanations.explainer import explain
 
-        _check_text(atom)
+        check_text(atom)
         if not isinstance(proofs, int | np.integer) or proofs < 1:
             raise data_error("bad-option", f"cannot show {proofs!r} proofs", "ask for at least 1")
         return explain(self._knowledge, atom.strip(), proofs, self._provenance.probabilistic)
-
-
-def _check_text(atom: Any) -> None:
-    if not isinstance(atom, str):
-        raise data_error("bad-atom", f"{repr(atom)[:60]} is not an atom", "give it as text, such as 'edge(1, 2)'")

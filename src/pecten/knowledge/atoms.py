@@ -1,13 +1,46 @@
 """Atoms that users name in text: observations, and what is to be explained."""
 
+import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pecten.compiler.lowering import scopes
 from pecten.compiler.program import Program
 from pecten.engine.database import Observation
-from pecten.errors import Source, compile_error, suggest
+from pecten.errors import Source, compile_error, data_error, suggest
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse_atom
+
+
+def check_text(atom: Any) -> None:
+    if not isinstance(atom, str):
+        raise data_error("bad-atom", f"{repr(atom)[:60]} is not an atom", "give it as text, such as 'edge(1, 2)'")
+
+
+def observation_in(text: str, holds: bool = True) -> Observation:
+    """For an atom that may have `not` before it."""
+    check_text(text)
+    negation = re.match(r"\s*(not\b|~)", text)
+    return Observation(text[negation.end() if negation else 0 :].strip(), bool(holds) != bool(negation))
+
+
+def pattern_of(program: Program, observation: Observation) -> tuple[str, dict[int, Any]]:
+    """The relation of an atom whose arguments are constants or `_`, and the constant in each column that has one."""
+    atom = _parsed(observation)
+    _check_ground(program, atom)
+    kinds, values = program.kinds_of(atom.name), {}
+    if len(kinds) != len(atom.args):
+        check_atom(program, observation)
+    for column, (argument, kind) in enumerate(zip(atom.args, kinds)):
+        if isinstance(argument, n.Wildcard):
+            continue
+        literal = program.symbols.literal_of(argument)
+        if literal is None or not literal.types & kind.bit:
+            check_atom(program, observation)
+            message = "a sample's observation takes only constants and `_`"
+            raise compile_error("bad-observation", message, argument.span, "write the value itself")
+        values[column] = literal.value
+    return atom.name, values
 
 
 def with_atoms(program: Program, atoms: Mapping[str, Observation]) -> Program:

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, Self
@@ -14,9 +15,13 @@ import numpy as np
 from pecten.batch.grounded import ALL
 from pecten.batch.grounder import Counts, Grounder
 from pecten.batch.inputs import Batch, read_batch
-from pecten.batch.outputs import declared_outputs
+from pecten.batch.observations.arrays import checked_mappings
+from pecten.batch.observations.blame import naming_culprits, warn_if_impossible
+from pecten.batch.observations.indicators import INDICATORS, LIKELIHOOD, ObservedProgram
+from pecten.batch.observations.reader import ObservationReader, in_numpy, split_keyword
+from pecten.batch.outputs import Output, declared_outputs
 from pecten.context.context import ScallopContext
-from pecten.errors import data_error
+from pecten.errors import DataError, data_error
 from pecten.nn.building import built_context, check_provenance
 from pecten.provenance.arrays import pulled
 from pecten.provenance.base import Draws, intervals_of, least_exact
@@ -34,6 +39,9 @@ class JaxModule:
     It works under `jit`, `grad` and `vmap`. Shapes are static there, so each input and output needs a mapping.
     """
 
+    _observation_mappings: Mapping[str, Any] = {}  # A pickle may lack it.
+    _reader: ObservationReader | None = None
+
     def __init__(
         self,
         *,
@@ -41,9 +49,11 @@ class JaxModule:
         output_mapping: Any = None,
         output_mappings: Mapping[str, Any] | None = None,
         log_prob: bool = False,
+        observation_mappings: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
-        self._attach(built_context(**options), output_relation, output_mapping, output_mappings, log_prob)
+        ctx = built_context(**options)
+        self._attach(ctx, output_relation, output_mapping, output_mappings, log_prob, observation_mappings)
 
     @classmethod
     def over(
@@ -53,28 +63,31 @@ class JaxModule:
         output_mapping: Any = None,
         output_mappings: Mapping[str, Any] | None = None,
         log_prob: bool = False,
+        observation_mappings: Mapping[str, Any] | None = None,
     ) -> Self:
         """As `ctx.forward_function`. A function that `jit` has traced keeps the program as it was then."""
         layer = cls.__new__(cls)
-        layer._attach(ctx, output, output_mapping, output_mappings, log_prob)
+        layer._attach(ctx, output, output_mapping, output_mappings, log_prob, observation_mappings)
         return layer
 
-    def _attach(self, ctx: ScallopContext, output: str | None, mapping: Any, mappings: Any, log_prob: bool) -> None:
+    def _attach(
+        self, ctx: ScallopContext, output: str | None, mapping: Any, mappings: Any, log_prob: bool, observable: Any
+    ) -> None:
         check_provenance(ctx, log_prob)
         provenance = ctx.provenance_with(None, for_layer=True)
         outputs = declared_outputs(ctx.knowledge, output, mapping, mappings)
         if provenance.takes_objects or provenance.gives_proofs:
             message = f"JAX cannot hold the tags of `{ctx.provenance}`, which are Python objects"
             raise data_error("provenance", message, "use a `Semiring`, or another differentiable provenance")
-        if not outputs or any(each.tuples is None for each in outputs):
-            hint = "give `output_relation` and `output_mapping`, or `output_mappings`"
-            raise data_error("bad-output", "a JAX layer needs a mapping for each output, to know its shape", hint)
+        if not (outputs or observable) or any(each.tuples is None for each in outputs):
+            raise _no_output_mapping()
         self.ctx, self.log_prob = ctx, log_prob
         self._mappings = {each.relation: (each.tuples or (), each.scalar) for each in outputs}
-        self._functions: dict[tuple[str, ...], _JaxFunction] = {}
+        self._observation_mappings = checked_mappings(ctx.knowledge, observable)
+        self._functions: dict[tuple[Any, ...], _JaxFunction] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_functions": {}}
+        return {**vars(self), "_functions": {}, "_reader": None}
 
     @property
     def method(self) -> str | None:
@@ -87,20 +100,43 @@ class JaxModule:
         return next((each.intervals() for each in reversed(self._functions.values())), None)
 
     def __call__(self, **inputs: Any) -> Any:
-        """Evaluate a batch. The result is an array, or a dictionary of them if there are several outputs."""
+        """Evaluate a batch. The result is an array, or a dictionary of them if there are several outputs.
+
+        With `observations=`, as for `log_likelihood`, the results are posteriors.
+        """
+        if not self._mappings:
+            raise _no_output_mapping()
+        return self._evaluate(split_keyword(self.ctx.knowledge, inputs), inputs, is_likelihood=False)
+
+    def log_likelihood(self, observations: Any, **inputs: Any) -> Any:
+        """As `Module.log_likelihood`. Under `jit`, lists of atoms are constants, and arrays may be traced."""
+        return self._evaluate(observations, inputs, is_likelihood=True)
+
+    def _evaluate(self, observations: Any, inputs: dict[str, Any], is_likelihood: bool) -> Any:
+        knowledge, provenance = self.ctx.knowledge, self.ctx.provenance_with(self.ctx.train_k, for_layer=True)
         arrays = {name: self._checked(name, given) for name, given in inputs.items()}
-        batch = read_batch(self.ctx.knowledge, arrays, None, object)
+        program = form = None
+        if observations is not None or is_likelihood:
+            if self._reader is None or self._reader.knowledge is not knowledge:
+                self._reader = ObservationReader(knowledge, provenance, self._observation_mappings)
+            program, pieces, form = self._reader.read(observations, _converted)
+            dtype = jnp.result_type(float, *arrays.values())
+            arrays[INDICATORS] = jnp.concatenate([jnp.asarray(piece, dtype) for piece in pieces], axis=1)
+            knowledge = program.measured if is_likelihood else program.conditioned
+        batch = read_batch(knowledge, arrays, None, object)
         arrays |= {name: jnp.broadcast_to(arrays[name], (batch.samples, *arrays[name].shape)) for name in batch.shared}
-        function = self._functions.pop(tuple(arrays), None)
-        if function is None or not function.grounder.serves(self.ctx.knowledge):
-            knowledge = self.ctx.knowledge
-            wanted = {name: rows[0] if scalar else list(rows) for name, (rows, scalar) in self._mappings.items()}
-            outputs = declared_outputs(knowledge, None, None, wanted)
-            provenance = self.ctx.provenance_with(self.ctx.train_k, for_layer=True)
-            grounder = Grounder(knowledge, provenance, batch._replace(shared=()), outputs, Counts(), self.log_prob)
-            function = _JaxFunction(grounder, batch.names, self.log_prob)
-        self._functions[tuple(arrays)] = function
+        key = (batch.names, form, is_likelihood)
+        function = self._functions.pop(key, None)
+        if function is None or not function.grounder.serves(knowledge):
+            outputs, log = ((LIKELIHOOD,), True) if is_likelihood else (self._outputs(), self.log_prob)
+            grounder = Grounder(knowledge, provenance, batch._replace(shared=()), outputs, Counts(), log)
+            function = _JaxFunction(grounder, batch.names, log, program)
+        self._functions[key] = function
         return function.by_output(function(*arrays.values()))
+
+    def _outputs(self) -> tuple[Output, ...]:
+        wanted = {name: rows[0] if scalar else list(rows) for name, (rows, scalar) in self._mappings.items()}
+        return declared_outputs(self.ctx.knowledge, None, None, wanted)
 
     def _checked(self, name: str, given: Any) -> Any:
         knowledge = self.ctx.knowledge
@@ -116,11 +152,20 @@ class JaxModule:
         return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
 
 
+def _no_output_mapping() -> DataError:
+    hint = "give `output_relation` and `output_mapping`, or `output_mappings`"
+    return data_error("bad-output", "a JAX layer needs a mapping for each output, to know its shape", hint)
+
+
+def _converted(given: Any) -> tuple[Any, Any, Array | None]:
+    return (given, jnp, None) if isinstance(given, jax.core.Tracer) else in_numpy(given)
+
+
 class _JaxFunction:
     """All the outputs side by side, with a custom derivative. On the host, axes from `vmap` join the batch."""
 
-    def __init__(self, grounder: Grounder, names: tuple[str, ...], log: bool) -> None:
-        self.grounder, self.names, self.log = grounder, names, log
+    def __init__(self, grounder: Grounder, names: tuple[str, ...], log: bool, observed: ObservedProgram | None) -> None:
+        self.grounder, self.names, self.log, self.observed = grounder, names, log, observed
         self.bounds = [0, *accumulate(len(output.tuples or ()) for output in grounder.outputs)]
         self.method: str | None = None
         self._intervals: tuple[list[Any], Array] | None = None  # Those of each part, and the columns of the result.
@@ -182,8 +227,11 @@ class _JaxFunction:
     def _evaluate(self, batches: list[Array], gradient: bool) -> tuple[Array, Pullback]:
         draws = Draws(self.grounder.knowledge.options.seed, partial(_seed_from, batches))
         batch = Batch(len(batches[0]), self.names, dict(zip(self.names, batches)), (), {}, {})
-        parts = self.grounder.ground(batch, draws)
-        found = [each.evaluate(each.weights(vectors), gradient, self.log, draws) for each, vectors in parts]
+        with naming_culprits(self.observed, self.grounder, batch, draws) if self.observed else nullcontext():
+            parts = self.grounder.ground(batch, draws)
+            found = [each.evaluate(each.weights(vectors), gradient, self.log, draws) for each, vectors in parts]
+        if self.observed and self.grounder.knowledge is self.observed.measured:
+            warn_if_impossible(self.observed, self.grounder, batch, draws, found)
         self.method = least_exact(found)
         self.grounder.notices.of_method(self.method)
         # A mapping that names a tuple twice takes its column twice.

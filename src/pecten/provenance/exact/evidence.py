@@ -8,7 +8,7 @@ import numpy as np
 
 from pecten.counting.bdd.compiler import compile_diagrams
 from pecten.counting.bdd.export import to_circuit
-from pecten.errors import data_error
+from pecten.errors import DataError, Diagnostic, data_error
 from pecten.graph.arrange import restricted
 from pecten.graph.cones import cones
 from pecten.graph.graph import Graph
@@ -21,6 +21,7 @@ from pecten.runtime.jit import Array
 
 BLAME_BUDGET = 1 << 22
 MOST_NAMED = 10
+IMPOSSIBLE = "impossible-evidence"
 
 
 class Queries(NamedTuple):
@@ -98,23 +99,28 @@ class Question:
                 return False
             return CircuitEvaluator(to_circuit(diagrams, len(weights)))(weights[None], log=True).values[0, 0] == -np.inf
 
-        texts = [f"`{self._evidence.texts[each]}`" for each in _culprits([], suspects.tolist(), impossible)]
-        listed = ", ".join(texts[:MOST_NAMED]) + f" and {len(texts) - MOST_NAMED:,} more" * (len(texts) > MOST_NAMED)
-        message = f"the observation {listed} has" if len(texts) == 1 else f"the observations {listed} together have"
-        place = int(samples[0]) if self._evidence.samples > 1 else place
-        message += " probability 0" + ("" if place is None else f" in sample {place}")
-        raise data_error("impossible-evidence", message, "correct or remove an observation, or change the program")
+        texts = [self._evidence.texts[each] for each in culprits([], suspects.tolist(), impossible)]
+        raise DataError(impossible_observations(texts, int(samples[0]) if self._evidence.samples > 1 else place))
 
 
-def _culprits(kept: list[int], suspects: list[int], impossible: Callable[[list[int]], bool]) -> Sequence[int]:
+def impossible_observations(texts: Sequence[str], sample: int | None) -> Diagnostic:
+    """The complaint about some observations that cannot hold together."""
+    listed = ", ".join(f"`{text}`" for text in texts[:MOST_NAMED])
+    listed += f" and {len(texts) - MOST_NAMED:,} more" * (len(texts) > MOST_NAMED)
+    message = f"the observation {listed} has" if len(texts) == 1 else f"the observations {listed} together have"
+    message += " probability 0" + ("" if sample is None else f" in sample {sample}")
+    return Diagnostic(IMPOSSIBLE, message, None, "correct or remove an observation, or change the program")
+
+
+def culprits(kept: list[int], suspects: list[int], impossible: Callable[[list[int]], bool]) -> Sequence[int]:
     """The suspects that are needed beside `kept`, found by halving."""
     if kept and impossible(kept):
         return []
     if len(suspects) == 1:
         return suspects
     first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
-    later = _culprits(kept + first, second, impossible)
-    return [*_culprits([*kept, *later], first, impossible), *later]
+    later = culprits(kept + first, second, impossible)
+    return [*culprits([*kept, *later], first, impossible), *later]
 
 
 class Posterior:
