@@ -1,5 +1,6 @@
 import itertools
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -152,7 +153,7 @@ def test_evidence_far_below_the_range_of_floats(compiler):
 def test_samples_follow_the_posterior(compiler):
     states, factors = random_network(np.random.default_rng(7), bayesian=False)
     compiled = Network(states, factors, bayesian=False).given({"v0": np.linspace(0.5, 2, len(states["v0"]))})
-    draws = compiled.sample(4000, seed=0)
+    draws = pickle.loads(pickle.dumps(compiled)).sample(4000, seed=0)
     for name, shares in compiled.posteriors().items():
         frequencies = [np.mean([draw[name] == state for draw in draws]) for state in shares]
         assert frequencies == pytest.approx(list(shares.values()), abs=0.03)

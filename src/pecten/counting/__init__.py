@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from pecten.counting.formats import load
     from pecten.counting.formats.uai import load_evidence
     from pecten.counting.formula import Formula
+    from pecten.counting.network import Network
     from pecten.counting.networks.compiled import Answers, CompiledNetwork
-    from pecten.counting.networks.network import Network
     from pecten.counting.result import Count, Estimate
 
 # Exact inference imports only the circuit format, so the rest loads on first use.
@@ -24,7 +24,7 @@ _MODULES = {
     "Count": "result",
     "Estimate": "result",
     "Formula": "formula",
-    "Network": "networks.network",
+    "Network": "network",
     "load": "formats",
     "load_evidence": "formats.uai",
 }

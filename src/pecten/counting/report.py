@@ -12,8 +12,8 @@ from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats import load
 from pecten.counting.formats.uai import load_evidence
 from pecten.counting.formula import Formula
+from pecten.counting.network import Network
 from pecten.counting.networks.compiled import CompiledNetwork
-from pecten.counting.networks.network import Network
 from pecten.counting.result import Count
 from pecten.errors import DataError, data_error
 from pecten.runtime.files import check_outputs

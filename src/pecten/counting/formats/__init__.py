@@ -9,8 +9,8 @@ from pecten.counting.formats import bif, dimacs, nnf, saved, uai
 from pecten.counting.formats.text import MOST_BYTES, source_of
 from pecten.counting.formats.unsupported import refuse_other_formats
 from pecten.counting.formula import Formula
+from pecten.counting.network import Network
 from pecten.counting.networks.compiled import CompiledNetwork
-from pecten.counting.networks.network import Network
 from pecten.errors import Diagnostic, data_error, warn
 from pecten.runtime.archives import is_archive
 from pecten.runtime.entry_points import entry_point

@@ -9,7 +9,7 @@ import numpy as np
 
 from pecten.counting.budget import Budget
 from pecten.counting.formats.text import check_text, malformed, truncated
-from pecten.counting.networks.network import MOST_AXES, MOST_TABLE_ENTRIES, ROW_TOLERANCE, Network
+from pecten.counting.network import MOST_AXES, MOST_TABLE_ENTRIES, ROW_TOLERANCE, Network
 from pecten.errors import Source, suggest
 from pecten.runtime.jit import Array
 

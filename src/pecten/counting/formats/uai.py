@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pecten.counting.formats.text import MOST_BYTES, check_declared, malformed, source_of, truncated
-from pecten.counting.networks.network import MOST_AXES, MOST_TABLE_ENTRIES, ROW_TOLERANCE, Network, is_bayesian
+from pecten.counting.network import MOST_AXES, MOST_TABLE_ENTRIES, ROW_TOLERANCE, Network, is_bayesian
 from pecten.errors import DataError, Source
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath

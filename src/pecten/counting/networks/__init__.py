@@ -1,1 +1,1 @@
-"""Bayesian and Markov networks, answered by compiling them to circuits."""
+"""How a `Network` answers: by tables, by the search, or by an estimate."""

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,14 @@ class CompiledNetwork:
     def states(self) -> dict[str, list[str]]:
         """The states of each variable."""
         return self.space.states
+
+    def __setstate__(self, state: list[Any]) -> None:
+        if len(state) == 2:  # The first release held the network itself.
+            network, circuit = state
+            space = StateSpace(network.states)
+            state = [space, circuit, network.parameters, np.ones(space.rows), network.bayesian]
+        for field, value in zip(fields(self), state):
+            object.__setattr__(self, field.name, value)
 
     def __repr__(self) -> str:
         return f"<CompiledNetwork: {plural(len(self.states), 'variable')}, {plural(self.circuit.edges, 'edge')}>"

@@ -11,7 +11,7 @@ import numpy as np
 from pecten.counting.budget import Budget
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE
 from pecten.counting.networks.choice import compile_product
-from pecten.counting.networks.compiled import CompiledNetwork
+from pecten.counting.networks.compiled import Answers, CompiledNetwork
 from pecten.counting.networks.product import SlotTable, TableProduct
 from pecten.counting.networks.states import Findings, StateSpace
 from pecten.counting.result import Count, Estimate
@@ -21,6 +21,8 @@ from pecten.runtime.jit import Array
 
 if TYPE_CHECKING:
     from pecten.counting.networks.estimates import NetworkEstimator
+
+__all__ = ["Answers", "CompiledNetwork", "Network"]  # Pickles name all three by this module.
 
 MOST_AXES = 32
 MOST_TABLE_ENTRIES = 100_000_000
@@ -87,6 +89,9 @@ class Network:
         if self.bayesian and not is_bayesian(self.states, self.factors, ROW_TOLERANCE):
             message = "each variable must come last in one table, whose rows sum to 1, and none be its own ancestor"
             raise data_error("bad-network", message, "for a Markov network, pass bayesian=False")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _space=StateSpace(state["states"]))  # The first release pickled no `_space`.
 
     def __repr__(self) -> str:
         return f"<Network: {plural(len(self.states), 'variable')}>"
