@@ -33,6 +33,11 @@ class EliminationOrder(NamedTuple):
     cost: float
     ticks: int
 
+    @classmethod
+    def of_width(cls, order: Array, width: int) -> "EliminationOrder":
+        """An order that is known to be cheap, and whose bags are not listed but have at most `width` vertices."""
+        return cls(order, width * np.arange(len(order) + 1), order[:0], 0.0, 0)
+
 
 class OrderSearch:
     """Tries greedy orders and keeps the cheapest. Vertex v has `2 ** bits[v]` values, and the `late` ones go last."""

@@ -32,6 +32,7 @@ FIRST_TRIAL = 1 << 15
 TRIAL_GROWTH = 8
 SHORT_TRIALS = 2  # After these, a compiler goes on only if it has a chance.
 ENTRIES_A_STEP = 2  # Of elimination's tables.
+STEPS_A_SEARCH_STEP = 3
 BYTES_A_STEP = 100  # What the sweep and elimination may need before the circuit is finished.
 PLAUSIBLE_BITS = 40  # Beyond this width, diagrams and the search seldom finish.
 MANY_INPUTS = 8  # So many queries that are inputs are read off the derivatives by the leaves.
@@ -180,7 +181,7 @@ class _Choice:
         from pecten.counting.graphs.search import search  # It takes long to import, and is seldom needed.
 
         self.work += budget
-        if draft := search(self._elimination.problem, budget):
+        if draft := search(self._elimination.problem, budget // STEPS_A_SEARCH_STEP):
             self._offer_total(self._elimination.problem, draft)
 
     def _by_diagrams(self, budget: int) -> None:

@@ -1,5 +1,7 @@
 """Compiles a graph by variable elimination along a tree, which suits Bayesian networks. Its price is known ahead."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pecten.counting.budget import Budget
@@ -8,16 +10,24 @@ from pecten.counting.elimination import buckets
 from pecten.counting.elimination.ordering import best_elimination, graph_of_cliques
 from pecten.counting.graphs.problem import Draft, Problem
 from pecten.counting.graphs.tables import Tables, tables_of
-from pecten.counting.graphs.variables import Variables
+from pecten.counting.graphs.variables import EXCLUDED, Variables
 from pecten.graph.arrange import rebuilt
 from pecten.graph.exclusion import families
 from pecten.graph.graph import Graph
 from pecten.graph.nodes import NOT, OR, PRODUCT
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import spread
+from pecten.runtime.ragged import ranges, spread
 
 MOST_CHAINED = 500_000  # Derivations. So many would have to form a very thin graph to be worth ordering.
 MOST_ORDERING_TICKS = 20_000_000
+
+
+class Scopes(NamedTuple):
+    """Variable v has `sizes[v]` values, and table t is over `scopes[scope_starts[t]:scope_starts[t + 1]]`."""
+
+    sizes: Array
+    scope_starts: Array
+    scopes: Array
 
 
 class Elimination:
@@ -25,13 +35,13 @@ class Elimination:
 
     def __init__(self, graph: Graph, complete: Array | None, ticks_per_entry: float) -> None:
         """The roots are as for a `Problem`."""
-        self.entries = np.inf
+        self.entries, self.has_tables = np.inf, False
         for _ in range(3):
             self.problem = problem = Problem.of(graph, complete)
             terms, found = problem.terms, families(problem.terms)
             too_large = terms.needed & (terms.groups < 0) & ~found.exclusive
             if not too_large.any():
-                variables = Variables.of(terms, found, problem.required, problem.queries)
+                self._variables = variables = Variables.of(terms, found, problem.required, problem.queries)
                 tables = tables_of(terms, variables, problem.leaves, problem.first_node)
                 too_large = tables.oversized[variables.leaders] & terms.needed
                 if not too_large.any():
@@ -43,18 +53,32 @@ class Elimination:
 
     def _plan(self, tables: Tables, ticks_per_entry: float) -> None:
         present, scopes = np.unique(tables.scopes, return_inverse=True)
-        sizes, scopes = tables.sizes[present], scopes.astype(np.int32)
-        cliques, late = graph_of_cliques(len(sizes), tables.scope_starts, scopes), np.zeros(len(sizes), np.bool_)
-        order = best_elimination(cliques, np.log2(sizes), late, ticks_per_entry, MOST_ORDERING_TICKS, Budget())
-        self._tables, self._steps = tables, buckets.BucketPlan(sizes, tables.scope_starts, scopes, order)
-        self.entries = self._steps.entries
+        self._present = present
+        self.tables, self.network = tables, Scopes(tables.sizes[present], tables.scope_starts, scopes.astype(np.int32))
+        cliques, late = graph_of_cliques(len(present), *self.network[1:]), np.zeros(len(present), np.bool_)
+        bits = np.log2(self.network.sizes)
+        found = best_elimination(cliques, bits, late, ticks_per_entry, MOST_ORDERING_TICKS, Budget())
+        self.order, self._steps = found.order, buckets.BucketPlan(*self.network, found)
+        self.entries, self.has_tables = self._steps.entries, True
+
+    @property
+    def is_possible(self) -> bool:
+        """False if the evidence requires a constant to be what it is not."""
+        return not (self.problem.required[2 * FALSE] or self.problem.required[2 * TRUE + 1])
+
+    def members(self, variables: Array) -> Array:
+        """For each value of some of the network's `variables` in turn: its node, or FALSE for none of them."""
+        own, sizes = self._variables, self.network.sizes
+        starts, nodes = np.cumsum(sizes) - sizes, np.full(sizes.sum(), FALSE, np.int32)
+        (valued,) = ((own.values != EXCLUDED) & np.isin(own.leaders, self._present)).nonzero()
+        nodes[starts[self._present.searchsorted(own.leaders[valued])] + own.values[valued]] = valued
+        return nodes[ranges(starts[variables], starts[variables] + sizes[variables])]
 
     def draft(self) -> Draft:
         """Its one root is the weight of the evidence, with the indicators."""
-        tables, required = self._tables, self.problem.required
+        tables = self.tables
         own = Draft.of(self._steps.circuit(tables.entries, tables.slots - FIRST_LEAF, Budget(), ""))
-        is_impossible = required[2 * FALSE] or required[2 * TRUE + 1]
-        return Draft(np.concatenate([tables.rows, own.rows]), own.slots, own.roots * (not is_impossible))
+        return Draft(np.concatenate([tables.rows, own.rows]), own.slots, own.roots * self.is_possible)
 
 
 def _with_indicators(tables: Tables, variables: Variables, problem: Problem) -> Tables:

@@ -19,7 +19,7 @@ from pecten.graph.nodes import FALSE, NOT, OR, STORED, TRUE
 from pecten.graph.recording import Extension
 from pecten.graph.simplification import simplified
 from pecten.provenance.base import BOUNDS, FIXED, Draws, Evaluation
-from pecten.provenance.estimate.rough_bounds import SMALLEST, by_importance, rough_bounds
+from pecten.provenance.estimate.rough_bounds import SMALLEST, RoughBounds, by_importance
 from pecten.provenance.exact.circuits import CircuitEvaluator
 from pecten.provenance.exact.evidence import ImpossibleEvidence, Queries
 from pecten.provenance.proofs.top_k import ProofEvaluator, TopK
@@ -82,7 +82,7 @@ def _intersected(a: Array, b: Array) -> Array:
 class _Refinement:
     def __init__(self, graph: Graph, weights: Array, budget: int) -> None:
         self.graph, self.weights, self.budget, self.work = graph, weights, budget, 0
-        rough = rough_bounds(graph, weights)
+        rough = RoughBounds(graph)(weights)
         with np.errstate(divide="ignore"):
             self.bounds = np.log(np.maximum(rough, [0, SMALLEST]))
         self.bounds[graph.roots == FALSE] = -np.inf

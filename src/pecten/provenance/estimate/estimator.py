@@ -1,8 +1,8 @@
-"""Estimates of a graph's queries: by plain sampling where that meets them, and otherwise by guided sampling."""
+"""Estimates of a graph's queries: by plain sampling where that meets them, and otherwise by belief propagation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,18 +14,18 @@ from pecten.provenance.base import ESTIMATE, FIXED, Draws, Evaluation, Evaluator
 from pecten.provenance.estimate.bits import BLOCK
 from pecten.provenance.estimate.factorised import factorised
 from pecten.provenance.estimate.intervals import Accuracy
-from pecten.provenance.estimate.rare import RareEvent
-from pecten.provenance.estimate.rough_bounds import rough_bounds
+from pecten.provenance.estimate.rare import RareEstimate, RareEvent
+from pecten.provenance.estimate.rough_bounds import RoughBounds
 from pecten.provenance.estimate.sampling import Tally, WorldSampler
 from pecten.provenance.exact.evidence import ImpossibleEvidence, Queries
 from pecten.runtime.jit import Array
 
 FEW_HITS = 10  # With fewer, sampling says little of the gradient.
-FEW_HITS_FOR_A_LOGARITHM = 64
+FEW_HITS_FOR_A_LOGARITHM = 50
 FEW_WORLDS_WITH_EVIDENCE = 200
-MOST_GUIDED = 4  # Rare roots of one sample that get a guided run each. The rest keep their factorised values.
-# Under evidence more worlds are drawn, so that enough of them meet it: at most so many times more, and so much work.
-MOST_REPEATS, MOST_WORK = 64, 1 << 30
+MOST_RARE = 4  # Up to so many rare roots of a sample get extra work. More keep their factorised values.
+WANTED_HITS = 300  # For those.
+MOST_REPEATS = 256  # How many times more worlds a rare root or rare evidence may get.
 
 Pullback = Callable[[Array], Array]
 
@@ -63,14 +63,20 @@ class Estimator:
     def _factorised(self) -> Evaluator:
         return factorised(self._sampler.graph, negations_too=True)
 
+    @cached_property
+    def _bounds(self) -> RoughBounds:
+        return RoughBounds(self._asked)
+
     def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
-        tally, count = self._tally(weights, draws), self._count
+        # Among many roots some are nearly always rare, which matters only to their logarithms.
+        count, minds_rare = self._count, log or self._count <= MOST_RARE
+        tally = self._tally(weights, draws, minds_rare)
         logs = self._frequencies(tally)
-        self._factorise_rare(logs, tally, gradient, FEW_HITS_FOR_A_LOGARITHM if log else FEW_HITS)
+        self._factorise_rare(logs, tally, gradient, FEW_HITS_FOR_A_LOGARITHM if minds_rare else FEW_HITS)
         if self._has_evidence:
-            logs = self._posteriors(logs, tally, gradient)
-        elif log:
-            self._guide_rare(logs, tally, gradient)
+            logs = self._posteriors(logs, tally)
+        elif minds_rare:
+            self._propagate_rare(logs, tally, gradient)
         values = logs.values if log else np.exp(logs.values)
 
         def backward(seeds: Array) -> Array:
@@ -85,19 +91,23 @@ class Estimator:
         kept = (logs.values > -np.inf) | (weights.min(1, initial=0.0, keepdims=True) >= 0)
         return Evaluation(values, kept[:, :count], backward if gradient else None, ESTIMATE, intervals=intervals)
 
-    def _tally(self, weights: Array, draws: Draws) -> Tally:
+    def _tally(self, weights: Array, draws: Draws, minds_rare: bool) -> Tally:
         """Where results must repeat, every sample has the same seed, so that its place in a batch does not matter."""
         rows, wanted = len(weights), self._accuracy.worlds
         random = np.random.default_rng([draws.seed] if draws.repeats else [draws.seed, self._stream])
         seeds = random.integers(1 << 62, size=1 if draws.repeats else rows)
         tally = self._sampler.tally(weights, np.resize(seeds, rows), np.full(rows, wanted))
-        if not self._has_evidence:
+        if self._has_evidence:
+            hits, goal, least = tally.hits[:, self._count :], wanted, FEW_WORLDS_WITH_EVIDENCE
+        else:
+            hits, goal, least = tally.hits, WANTED_HITS * minds_rare, FEW_HITS_FOR_A_LOGARITHM
+            hits = np.where((hits < goal).sum(1, keepdims=True) <= MOST_RARE, hits, goal)
+        most = min(MOST_REPEATS, self._accuracy.work * BLOCK // (self._sampler.block_cost * wanted))
+        is_worth_it = (hits * most >= least) | self._asked.is_cyclic  # Propagation has to cut a cycle.
+        repeats = np.where(is_worth_it, np.ceil(goal / np.maximum(hits, 1)), 1).max(1).clip(1, max(most, 1))
+        if (repeats == 1).all():
             return tally
-        most = max(1, min(MOST_REPEATS, MOST_WORK * BLOCK // (self._sampler.block_cost * wanted)))
-        met = tally.hits[:, self._count :]
-        can_be_met = met * most >= FEW_WORLDS_WITH_EVIDENCE
-        repeats = np.where(can_be_met, np.ceil(wanted / np.maximum(met, 1)), 1).max(1).clip(1, most).astype(np.int64)
-        return tally if (repeats == 1).all() else self._sampler.tally(weights, tally.seeds, wanted * repeats)
+        return self._sampler.tally(weights, tally.seeds, wanted * repeats.astype(np.int64))
 
     def _frequencies(self, tally: Tally) -> _Logs:
         shares = tally.hits / tally.worlds[:, None]
@@ -126,55 +136,54 @@ class Estimator:
 
         logs.replace(is_low | is_high, np.where(is_low, own, np.log1p(-missing)), pullback)
 
-    def _event(self, root: int) -> RareEvent:
+    def _propagated(self, root: int, weights: Array) -> RareEstimate | None:
         """For a root of the graph that was asked about, with the queries that have it as their condition."""
         graph = self._asked
         if root not in self._events:
             own = graph.roots[: self._count][graph.roots[self._count :] == root] if self._has_evidence else []
-            self._events[root] = RareEvent(restricted(graph, np.append(own, root)), self._accuracy)
-        return self._events[root]
+            self._events[root] = RareEvent(restricted(graph, np.append(own, root)), self._accuracy.work)
+        return self._events[root].estimate(weights)
 
-    def _guide_rare(self, logs: _Logs, tally: Tally, gradient: bool) -> None:
-        is_rare = tally.hits < FEW_HITS_FOR_A_LOGARITHM
-        is_rare &= is_rare.sum(1, keepdims=True) <= MOST_GUIDED
+    def _propagate_rare(self, logs: _Logs, tally: Tally, gradient: bool) -> None:
+        """A few hits say more about a value than about its gradient, which has a term for each input."""
+        is_rare = is_unknown = tally.hits < FEW_HITS_FOR_A_LOGARITHM
+        if gradient and not self._asked.is_cyclic:
+            is_rare = is_unknown | (tally.hits * self._accuracy.worlds < WANTED_HITS * tally.worlds[:, None])
+        is_rare = is_rare & (is_rare.sum(1, keepdims=True) <= MOST_RARE)
         for column in np.flatnonzero(is_rare.any(0)).tolist():
             (rows,) = is_rare[:, column].nonzero()
-            found = self._event(int(self._asked.roots[column])).estimate(
-                tally.weights[rows], tally.seeds[rows], gradient
-            )
-            values, cells = logs.values.copy(), is_rare & (np.arange(self._count) == column)
+            found = self._propagated(int(self._asked.roots[column]), tally.weights[rows])
+            if found is None:
+                continue
             with np.errstate(divide="ignore"):
                 allowed = np.log(self._accuracy.interval(tally.hits[rows, column], tally.worlds[rows]))
+            values, cells, gradients = logs.values.copy(), np.zeros_like(is_rare), np.zeros(tally.weights.shape)
             values[rows, column] = found.log_probabilities.clip(*allowed.T)
-            gradients = np.zeros(tally.weights.shape)
-            gradients[rows] = found.log_gradients
-            logs.replace(cells, values, lambda seeds, own=gradients: seeds.sum(1, keepdims=True) * own)  # type: ignore[misc]
+            cells[rows, column], gradients[rows] = found.is_sane, found.log_gradients
+            logs.replace(cells, np.where(is_unknown, values, logs.values), partial(_times_sums, gradients))
 
-    def _posteriors(self, both: _Logs, tally: Tally, gradient: bool) -> _Logs:
+    def _posteriors(self, both: _Logs, tally: Tally) -> _Logs:
         """From the logarithms of the queries with their conditions, and of the conditions."""
         (joints, conditions), shape = np.hsplit(both.values, 2), tally.weights.shape
-        with np.errstate(invalid="ignore"):
-            logs = _Logs(np.minimum(joints - conditions, 0.0))
+        if (conditions == -np.inf).any():
+            raise ImpossibleEvidence(*np.argwhere(conditions == -np.inf)[0].tolist())
+        logs = _Logs(np.minimum(joints - conditions, 0.0))
         logs.parts.append((joints > -np.inf, lambda seeds: both.backward(np.hstack([seeds, -seeds]), shape)))
         is_rare, roots = tally.hits[:, self._count :] < FEW_WORLDS_WITH_EVIDENCE, self._asked.roots[self._count :]
         for root in np.unique(roots[is_rare.any(0)]).tolist():
             (columns,) = (roots == root).nonzero()
             (rows,) = is_rare[:, columns[0]].nonzero()
-            found = self._event(root).estimate(tally.weights[rows], tally.seeds[rows], gradient)
-            if (is_impossible := found.log_probabilities == -np.inf).any():
+            if (found := self._propagated(root, tally.weights[rows])) is None:
+                continue
+            is_met = tally.hits[rows, self._count + columns[0]]
+            if (is_impossible := (found.log_probabilities == -np.inf) & (is_met == 0)).any():
                 raise ImpossibleEvidence(int(rows[is_impossible.argmax()]), int(columns[0]))
-            values, cells = logs.values.copy(), np.ix_(rows, columns)
+            values, cells, block = logs.values.copy(), np.zeros_like(is_rare), np.ix_(rows, columns)
+            allowed = self._accuracy.interval(*(half[block] for half in np.hsplit(tally.hits, 2)))
             with np.errstate(divide="ignore"):
-                values[cells] = np.log(found.posteriors)
-
-            def pullback(
-                seeds: Array, rows: Array = rows, cells: tuple[Array, ...] = cells, own: Pullback = found.backward
-            ) -> Array:
-                gradients = np.zeros(shape)
-                gradients[rows] = own(seeds[cells])
-                return gradients
-
-            logs.replace(is_rare & (roots == root), values, pullback)
+                values[block] = np.log(found.posteriors.clip(allowed[..., 0], allowed[..., 1]))
+            cells[block] = (found.is_sane | (is_met < FEW_HITS))[:, None]
+            logs.replace(cells, values, partial(_through_posteriors, found, block, shape))
         return logs
 
     def _intervals(self, tally: Tally) -> Array:
@@ -182,5 +191,15 @@ class Estimator:
         if self._has_evidence:
             return self._accuracy.interval(*np.hsplit(tally.hits, 2))
         sampled = self._accuracy.interval(tally.hits, tally.worlds[:, None])
-        sound = np.array([rough_bounds(self._asked, row) for row in tally.weights]).reshape(sampled.shape)
+        sound = np.array([self._bounds(row) for row in tally.weights]).reshape(sampled.shape)
         return sampled.clip(sound[..., :1], sound[..., 1:])
+
+
+def _times_sums(gradients: Array, seeds: Array) -> Array:
+    return seeds.sum(1, keepdims=True) * gradients
+
+
+def _through_posteriors(found: RareEstimate, block: tuple[Array, ...], shape: tuple[int, ...], seeds: Array) -> Array:
+    gradients = np.zeros(shape)
+    gradients[block[0][:, 0]] = found.backward(seeds[block] / np.where(found.posteriors > 0, found.posteriors, np.inf))
+    return gradients

@@ -19,17 +19,22 @@ LEAST_LOG = -1e6  # For an input of weight 0, whose proofs come last but are kep
 STEP = 1e-9  # What a derivation costs, so that of equally likely nodes the nearer come first.
 
 
-def factorised(graph: Graph, weights: Array | None = None, negations_too: bool = False) -> CircuitEvaluator:
-    """A cycle keeps the derivations that lead from likelier nodes to less likely ones, under `weights` if given."""
-    if graph.is_cyclic:
-        chances = np.full(len(graph.groups), 0.5) if weights is None else weights
-        logs = np.log(chances, where=chances > 0, out=np.full(len(chances), LEAST_LOG))
-        times, heads = _best_first(graph, *uses_within_cycles(graph), logs), graph.heads
-        goes_forward = np.maximum(times[graph.left], times[graph.right]) < times[heads]
-        graph = rebuilt(graph, graph.kinds, graph.derivations[goes_forward], graph.roots)
+def factorised(graph: Graph, negations_too: bool = False) -> CircuitEvaluator:
+    """With `negations_too`, the roots are followed by their negations."""
+    graph = with_cycles_cut(graph, np.full(len(graph.groups), 0.5))
     structure = Structure(graph, assumes_independence=True)
     literals = structure.terms.literals[graph.roots]
     return CircuitEvaluator(structure.circuit(np.append(literals, literals ^ 1) if negations_too else literals))
+
+
+def with_cycles_cut(graph: Graph, weights: Array) -> Graph:
+    """A cycle keeps the derivations that lead from likelier nodes to less likely ones."""
+    if not graph.is_cyclic:
+        return graph
+    logs = np.log(weights, where=weights > 0, out=np.full(len(weights), LEAST_LOG))
+    times = _best_first(graph, *uses_within_cycles(graph), logs)
+    goes_forward = np.maximum(times[graph.left], times[graph.right]) < times[graph.heads]
+    return rebuilt(graph, graph.kinds, graph.derivations[goes_forward], graph.roots)
 
 
 @kernel

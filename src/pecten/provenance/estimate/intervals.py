@@ -11,6 +11,7 @@ from pecten.provenance.estimate.bits import BLOCK
 from pecten.runtime.jit import Array
 
 USUAL_EPSILON, EPSILON_WITH_GRADIENTS, USUAL_DELTA = 0.01, 0.02, 0.01
+USUAL_WORK, WORK_WITH_GRADIENTS = 32_768, 320  # For each world.
 MARGIN = 0.7  # The interval is an approximation, so it aims at this share of the misses that are allowed.
 FEW_HITS = 50
 
@@ -18,12 +19,14 @@ FEW_HITS = 50
 class Accuracy(NamedTuple):
     worlds: int
     deviations: float  # How many standard deviations an interval reaches to each side.
+    work: int  # What one sample may spend beyond its worlds on a rare event, in edges visited.
 
     @classmethod
     def of(cls, effort: Effort, differentiable: bool) -> "Accuracy":
         epsilon = effort.epsilon or (EPSILON_WITH_GRADIENTS if differentiable else USUAL_EPSILON)
         deviations = -NormalDist().inv_cdf(MARGIN * (effort.delta or USUAL_DELTA) / 2)
-        return cls(BLOCK * math.ceil((deviations / (2 * epsilon)) ** 2 / BLOCK), deviations)
+        worlds = BLOCK * math.ceil((deviations / (2 * epsilon)) ** 2 / BLOCK)
+        return cls(worlds, deviations, worlds * (WORK_WITH_GRADIENTS if differentiable else USUAL_WORK))
 
     def interval(self, hits: Array, worlds: Array) -> Array:
         """A last axis of (lower, upper). It is (0, 1) where there are no worlds."""

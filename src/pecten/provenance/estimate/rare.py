@@ -1,118 +1,81 @@
-"""The probability of an event that plain sampling does not meet, and the probabilities of queries given it."""
+"""The probability of an event that plain sampling seldom meets, and the probabilities of queries given it."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from pecten.graph.arrange import restricted
+from pecten.counting.graphs.elimination import Elimination
 from pecten.graph.graph import Graph
-from pecten.graph.nodes import OR
-from pecten.graph.recording import Extension
-from pecten.provenance.base import Evaluator
-from pecten.provenance.estimate.bits import BLOCK
-from pecten.provenance.estimate.factorised import factorised
-from pecten.provenance.estimate.guided import Particles, Rounds, guided_particles, log_mean
-from pecten.provenance.estimate.intervals import Accuracy
-from pecten.provenance.estimate.sampling import Tally, WorldSampler, group_totals
+from pecten.provenance.estimate.factorised import with_cycles_cut
+from pecten.provenance.estimate.propagation import Beliefs, Patience, Propagation
+from pecten.provenance.estimate.rough_bounds import RoughBounds
 from pecten.runtime.jit import Array
 
-# For each of these uses: the worlds of plain sampling that one particle stands for, and the rounds.
-FOR_TRAINING, FOR_A_VALUE, FOR_POSTERIORS = (288, 8), (72, 96), (16, 48)
-FEWEST_PARTICLES = 8
-MOST_WORK = 1 << 29  # Particles times rounds times the graph's size, for one sample.
-MOST_CELLS = 1 << 23  # Particles times variables, at a time.
+USUAL_ROUNDS, FEWEST_ROUNDS, MOST_ROUNDS = 16, 8, 100
+MOST_ENTRIES = 1 << 22
+TOLERANCE = 3e-3
+SLACK = 0.5  # How far the logarithm may pass a sound bound before the messages count as having run away.
+MOST_CELLS = 1 << 22  # Rows times leaves, at a time.
 
 
 class RareEstimate(NamedTuple):
-    log_probabilities: Array  # For each row of weights.
+    """For each row of weights."""
+
+    log_probabilities: Array
     log_gradients: Array
     posteriors: Array  # [rows, queries]
-    backward: Callable[[Array], Array]  # Takes seeds for the logarithms of the posteriors.
+    is_sane: Array
+    backward: Callable[[Array], Array]  # From seeds for the posteriors to the gradient by the weights.
 
 
 class RareEvent:
-    def __init__(self, graph: Graph, accuracy: Accuracy) -> None:
-        """The graph's last root is the event, and the others are the queries."""
-        self._accuracy, self._queries = accuracy, len(graph.roots) - 1
-        self._event, extension = restricted(graph, graph.roots[-1:]), Extension(graph)
-        joints = extension.gates(OR, graph.roots[:-1], int(graph.roots[-1]))
-        self._sampler = WorldSampler(extension.under(graph.roots[-1:], joints, graph.roots[:-1]))
-        self._rounds: dict[int, Rounds] = {}
+    """The graph's last root is the event, and the others are the queries. A row may cost about `work` edges."""
 
-    @cached_property
-    def _guide(self) -> Evaluator:
-        return factorised(self._event)
+    def __init__(self, graph: Graph, work: int) -> None:
+        self._graph, self._work = graph, work
+        self._shared = None if graph.is_cyclic else _Relaxed.of(graph, work)
 
-    def estimate(self, weights: Array, seeds: Array, is_training: bool) -> RareEstimate:
-        worlds_each, rounds = FOR_POSTERIORS if self._queries else FOR_TRAINING if is_training else FOR_A_VALUE
-        most = min(MOST_WORK // (rounds * self._event.size), MOST_CELLS // weights.shape[1])
-        count = max(FEWEST_PARTICLES, min(self._accuracy.worlds // worlds_each, most))
-        if rounds not in self._rounds:
-            self._rounds[rounds] = Rounds(self._event, rounds)
-        # A cycle is cut to suit each sample's own weights.
-        step = 1 if self._event.is_cyclic else max(1, MOST_CELLS // (8 * count * weights.shape[1]))
-        parts = []
-        for first in range(0, len(weights), step):
-            own, generators = (
-                weights[first : first + step],
-                list(map(np.random.default_rng, seeds[first : first + step])),
-            )
-            guide = factorised(self._event, own[0]) if self._event.is_cyclic else self._guide
-            particles = guided_particles(guide, self._rounds[rounds], own, count, generators)
-            parts.append(self._finished(own, particles, generators))
+    def estimate(self, weights: Array) -> RareEstimate | None:
+        """None if the graph is too large to be read as a network."""
+        if self._graph.is_cyclic:  # A cycle is cut to suit each row's own weights.
+            owners, step = [_Relaxed.of(with_cycles_cut(self._graph, row), self._work) for row in weights], 1
+        else:
+            step = 1 if self._shared is None else max(1, MOST_CELLS // self._shared.propagation.circuit.leaves)
+            owners = [self._shared] * len(range(0, len(weights), step))
+        parts = [(owner, slice(step * number, step * (number + 1))) for number, owner in enumerate(owners) if owner]
+        if len(parts) < len(owners):
+            return None
+        found = [owner.beliefs(weights[rows]) for owner, rows in parts]
 
         def backward(seeds: Array) -> Array:
             return np.vstack(
-                [part.backward(seeds[number * step : (number + 1) * step]) for number, part in enumerate(parts)]
+                [
+                    owner.propagation.posterior_gradient(weights[rows], own, seeds[rows], owner.patience)
+                    for (owner, rows), own in zip(parts, found)
+                ]
             )
 
-        logs, gradients, posteriors = (np.concatenate([part[field] for part in parts]) for field in range(3))
-        return RareEstimate(logs, gradients, posteriors, backward)
+        logs, gradients, posteriors, is_sane = (np.concatenate([each[field] for each in found]) for field in range(4))
+        return RareEstimate(logs, gradients, posteriors, is_sane, backward)
 
-    def _finished(self, weights: Array, particles: Particles, generators: list[np.random.Generator]) -> RareEstimate:
-        """Sample what the particles leave open in the graph itself. If the event is never met, trust the guide."""
-        rows, count, variables = particles.drawn.shape
-        seeds = np.concatenate([each.integers(1 << 62, size=count) for each in generators])
-        tally = self._sampler.tally(particles.drawn.reshape(-1, variables), seeds, np.full(len(seeds), BLOCK))
-        shares = tally.hits.reshape(rows, count, -1) / BLOCK
-        met, joints, plain = np.split(shares, [1, 1 + self._queries], axis=2)
-        is_met = met.any(axis=1, keepdims=True)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = particles.log_weights + np.where(is_met, np.log(met), particles.log_guides[..., None])[..., 0]
-            total = log_mean(logs)
-            masses = np.nan_to_num(np.exp(logs - total[:, None]) / count)
-        given = np.where(is_met, joints / np.maximum(met, 1 / BLOCK), plain)
-        posteriors = np.einsum("rp,rpq->rq", masses, given).clip(0, 1)
 
-        def backward(seeds: Array) -> Array:
-            scaled = seeds / np.where(posteriors > 0, posteriors, np.inf)
-            return self._posterior_gradient(weights, particles, tally, masses, given - posteriors[:, None], scaled, met)
+class _Relaxed(NamedTuple):
+    propagation: Propagation
+    patience: Patience
+    bounds: RoughBounds
 
-        return RareEstimate(np.minimum(total, 0.0), particles.log_gradients, posteriors, backward)
+    @classmethod
+    def of(cls, graph: Graph, work: int) -> "_Relaxed | None":
+        elimination = Elimination(graph, None, ticks_per_entry=1.0)
+        if not elimination.has_tables:
+            return None
+        is_exact = elimination.entries <= min(work, MOST_ENTRIES)  # Then it takes one round.
+        propagation = Propagation(elimination, min(work if is_exact else work // USUAL_ROUNDS, MOST_ENTRIES))
+        rounds = min(max(work // (propagation.circuit.edges + 1), FEWEST_ROUNDS), MOST_ROUNDS)
+        return cls(propagation, Patience(rounds, TOLERANCE), RoughBounds(graph.with_roots(graph.roots[-1:])))
 
-    def _posterior_gradient(
-        self,
-        weights: Array,
-        particles: Particles,
-        tally: Tally,
-        masses: Array,
-        centred: Array,
-        seeds: Array,
-        met: Array,
-    ) -> Array:
-        """For a drawn variable it is the covariance of the queries with its score. The others were sampled plainly."""
-        drawn, groups, prior = particles.drawn, self._event.groups, weights.clip(0)
-        influence = masses * np.einsum("rpq,rq->rp", centred, seeds)
-        with_member = np.einsum("rp,rpv->rv", influence, drawn)
-        without, rests = -group_totals(with_member, groups), 1 - group_totals(prior, groups)
-        of_drawn = with_member / np.where(prior > 0, prior, np.inf) - without / np.where(rests > 1e-6, rests, np.inf)
-        scale = masses[..., None] / np.where(met > 0, met, np.inf)
-        by_joints = scale * seeds[:, None]
-        by_event = -(by_joints * (tally.hits[:, 1 : 1 + self._queries] / BLOCK).reshape(by_joints.shape)).sum(
-            2, keepdims=True
-        )
-        by_roots = np.concatenate([by_event / np.where(met > 0, met, np.inf), by_joints, 0 * by_joints], axis=2)
-        of_open = self._sampler.gradient(tally, by_roots.reshape(len(tally.hits), -1)).reshape(drawn.shape).sum(1)
-        return of_drawn + of_open
+    def beliefs(self, weights: Array) -> Beliefs:
+        """Where proofs part and meet again, messages can support each other until the event seems common."""
+        ceilings = np.log([max(self.bounds(row)[0, 1], 1e-300) for row in weights]) + SLACK
+        return self.propagation.beliefs(weights, self.patience, ceilings)

@@ -4,33 +4,39 @@ import math
 
 import numpy as np
 
-from pecten.graph.cycles import without_cycles
 from pecten.graph.graph import Graph
+from pecten.graph.independence import independence
 from pecten.graph.nodes import NOT, STORED, TRUE
+from pecten.graph.terms import Terms
+from pecten.provenance.estimate.factorised import with_cycles_cut
 from pecten.runtime.jit import Array, kernel
 
 SWEEPS = 6
-SIGNATURE_WORDS = 4
 SMALLEST = 1e-300
 SIDE_SHARE = 0.25
 
 
-def rough_bounds(graph: Graph, weights: Array) -> Array:
-    """Sound (lower, upper) for each root, from the probabilities of its children alone."""
-    lone = np.bincount(graph.groups, minlength=len(graph.groups))[graph.groups] == 1
-    return _intervals(graph, weights.clip(0), lone)[graph.roots]
+class RoughBounds:
+    """Gives a sound (lower, upper) for each root, from the probabilities of its children alone."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._lone = graph, np.bincount(graph.groups)[graph.groups] == 1
+        every = graph.with_roots(np.arange(len(graph.kinds)))  # So that partial products are judged too.
+        self._decomposes = independence(every, Terms.of(every)).within
+
+    def __call__(self, weights: Array) -> Array:
+        return _intervals(self._graph, weights.clip(0), self._lone, self._decomposes)[self._graph.roots]
 
 
 @kernel
-def _intervals(graph: Graph, weights: Array, lone: Array) -> Array:
+def _intervals(graph: Graph, weights: Array, lone: Array, decomposes: Array) -> Array:
     """Fréchet's inequalities, or Harris's for increasing events of independent facts, which never exclude each other.
 
-    Nodes whose signatures share no bit share no group, and are independent. Each sweep through a cycle starts
-    from sound bounds, and so ends with sound ones.
+    The factors of a node that `decomposes` are independent. Each sweep through a cycle starts from sound bounds, and
+    so ends with sound ones.
     """
-    kinds, starts, left, right, cycle_ends, _, groups, free = graph
+    kinds, starts, left, right, cycle_ends, _, _, free = graph
     bounds, increasing = np.zeros((len(kinds), 2)), np.zeros(len(kinds), np.int32)
-    signatures = np.zeros((len(kinds), SIGNATURE_WORDS), np.int64)
     bounds[TRUE, 0] = bounds[TRUE, 1] = increasing[TRUE] = 1
     end = 2
     while end < len(kinds):
@@ -39,26 +45,19 @@ def _intervals(graph: Graph, weights: Array, lone: Array) -> Array:
         if kind >= 0:
             bounds[first, 0], bounds[first, 1] = (0.0, 1.0) if free[kind] else (weights[kind], weights[kind])
             increasing[first] = lone[kind] and not free[kind]
-            signatures[first, groups[kind] // 64 % SIGNATURE_WORDS] = 1 << groups[kind] % 64
             continue
         plain = kind != NOT
         for d in range(starts[first], starts[end]):
             for child in (left[d], right[d]):
                 plain &= child >= first or increasing[child] > 0
-                for word in range(SIGNATURE_WORDS):
-                    signatures[first, word] |= signatures[child, word]
         for node in range(first, end):
             bounds[node, 1], increasing[node] = 1.0, plain
-            for word in range(SIGNATURE_WORDS):
-                signatures[node, word] = signatures[first, word]
         for sweep in range(SWEEPS if cycle_ends[first] else 1):
             for i in range(end - first):
                 node, lower, upper = end - 1 - i if sweep & 1 else first + i, 0.0, 0.0
                 for d in range(starts[node], starts[node + 1]):
                     a, b, x, y = bounds[left[d], 0], bounds[right[d], 0], bounds[left[d], 1], bounds[right[d], 1]
-                    shared = 0
-                    for word in range(SIGNATURE_WORDS):
-                        shared |= signatures[left[d], word] & signatures[right[d], word]
+                    shared = not decomposes[node] and right[d] != TRUE
                     most = min(x, y) if shared else x * y
                     lower = max(lower, a * b if plain or not shared else min(a, b) - (1 - max(a, b)))
                     upper += most * (1 - upper) if plain else most
@@ -76,7 +75,7 @@ def _intervals(graph: Graph, weights: Array, lone: Array) -> Array:
 
 def by_importance(graph: Graph, weights: Array) -> Array:
     """The input nodes under a graph's one root, first those that the largest share of its derivations go through."""
-    acyclic = without_cycles(graph.with_roots(np.arange(len(graph.kinds))))
+    acyclic = with_cycles_cut(graph.with_roots(np.arange(len(graph.kinds))), np.full(len(weights), 0.5))
     arrays = acyclic.kinds, acyclic.starts, acyclic.left, acyclic.right
     flows = _flows(*arrays, np.log(weights.clip(SMALLEST)), acyclic.roots[graph.roots[0]])[acyclic.roots]
     # A derivation that closes a cycle has no flow. It matters as much as the nodes that it joins.

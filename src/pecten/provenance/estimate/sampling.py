@@ -15,7 +15,7 @@ from pecten.runtime.threads import in_threads, split, thread_count
 # In nodes and derivations times blocks.
 WORTH_THREADS = 200_000
 WORTH_WATCHING = 20_000_000
-CYCLE_COST = 10
+CYCLE_COST, INPUT_COST = 5, 30
 COEFFICIENT_STEPS = 1 << 10  # A root's share of a score is rounded to so many steps of the largest.
 FEWEST_WITHOUT_MEMBER = 30  # With fewer worlds in which no member holds, a group's gradient is relative to its mean.
 
@@ -34,7 +34,7 @@ class WorldSampler:
         (inputs,) = (graph.kinds >= 0).nonzero()
         members = inputs[np.argsort(graph.groups[graph.kinds[inputs]], kind="stable")]
         self.graph, self._sampled = graph, bits.Sampled(graph, *uses_within_cycles(graph), members)
-        self.block_cost = graph.size * (CYCLE_COST if graph.is_cyclic else 1) + CYCLE_COST * len(members)
+        self.block_cost = graph.size * (CYCLE_COST if graph.is_cyclic else 1) + INPUT_COST * len(members)
         self._has_groups = bool((graph.groups != np.arange(len(graph.groups))).any())
 
     def tally(self, weights: Array, seeds: Array, worlds: Array) -> Tally:
@@ -112,7 +112,7 @@ class WorldSampler:
     def _differences(self, own: Array, whole: Array) -> tuple[Array, Array]:
         """Those of the mean scores, and their variances for a score of variance 1; infinite where nothing was seen."""
         groups = self.graph.groups
-        without = whole - (group_totals(own, groups) if self._has_groups else own)
+        without = whole - (_group_totals(own, groups) if self._has_groups else own)
         is_lone = np.bincount(groups)[groups] == 1
         without = np.where(((without[..., WORLDS] >= FEWEST_WITHOUT_MEMBER) | is_lone)[..., None], without, whole)
         seen = (own[..., WORLDS] > 0) & (without[..., WORLDS] > 0)
@@ -131,7 +131,7 @@ def _blended(unbiased: Array, steady: Array, variances: Array) -> Array:
     return steady + seen * (1 - 1 / np.maximum(excess, 1)) * (unbiased - steady)
 
 
-def group_totals(values: Array, groups: Array) -> Array:
+def _group_totals(values: Array, groups: Array) -> Array:
     """For `values` as [rows, variables, ...]: in each variable's place, the sum over its group."""
     totals = np.zeros_like(values)
     np.add.at(totals.swapaxes(0, 1), groups, values.swapaxes(0, 1))
