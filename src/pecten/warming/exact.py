@@ -61,12 +61,15 @@ def _compilers() -> None:
 
 def _estimates() -> None:
     ctx = network("estimate")
+    ctx.set_budget(0)
     read_all(ctx)
     assert len(ctx.relation("far").intervals)
-    train("diffestimate")
-    ctx = _chain("estimate", 20)
+    train("diffestimate", budget=0)
+    ctx = _chain("estimate", 100)
+    ctx.set_budget(0)
     ctx.add_rule("twice() = at(t, 1), at(t + 2, 1)")
-    read_all(ctx)
+    ctx.run()
+    ctx.relation("twice")
 
 
 def _hard_orders() -> None:

@@ -40,10 +40,11 @@ def derivation_graph() -> Graph:
     return ctx.database.graph(ctx.database.nodes_of("reached"))[0]
 
 
-def grounded(provenance: str) -> Grounded:
+def grounded(provenance: str, budget: int | None = None) -> Grounded:
     """What a PyTorch or JAX layer keeps, which needs neither."""
     ctx = ScallopContext(provenance)
     ctx.add_program(REACHABILITY)
+    ctx.set_budget(budget)
     ctx.set_input_mapping("edge", TWO_WAY)
     batch = read_batch(ctx.knowledge, {"edge": np.zeros((1, len(TWO_WAY)))}, None, np.ndarray)
     grounder = Grounder(ctx.knowledge, ctx.provenance_with(None), batch, [Output("reached", None)], Counts())
@@ -51,9 +52,9 @@ def grounded(provenance: str) -> Grounded:
     return grounder.kept_graph
 
 
-def train(provenance: str) -> None:
+def train(provenance: str, budget: int | None = None) -> None:
     """A layer's two passes: for one sample and for several, and in logarithms, where the products underflow."""
-    grounding = grounded(provenance)
+    grounding = grounded(provenance, budget)
     for samples in (1, 2):
         for weight, log in ((0.5, False), (1e-200, grounding.provenance.probabilistic)):
             weights = grounding.weights([np.full((samples, len(TWO_WAY)), weight)])

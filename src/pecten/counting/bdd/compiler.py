@@ -4,6 +4,7 @@ The attempts form a sequence that does not depend on the budget, which only cuts
 and whatever a budget finishes, a larger one does too. Each attempt takes the roots that are still unfinished.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +30,8 @@ DEPTH_FIRST, SWEEP, SELECTORS_FIRST = range(3)
 LINEAR_WORK = 16  # What every attempt allows for each node and term, on top of its limit.
 TRIAL_LIMITS = (1 << 16, 1 << 19)
 FIRST_FULL_LIMIT = 1 << 26
+HOPEFUL_BITS = 20  # By so much, the estimate of a cycle's states may pass the budget and yet be wrong.
+SHORT_BUDGET = 1 << 20
 SMALL_PART = 1 << 11  # Nodes and terms.
 MOST_COPIED = 1 << 22
 BRIEF_WORK = 1 << 21
@@ -88,6 +91,8 @@ class _Attempts:
         return with_linear_regions(self.graph)
 
     def run(self) -> Diagrams:
+        if self.cyclic and not self.patient and self.budget > SHORT_BUDGET and self._is_far_too_wide():
+            self.budget = min(self.budget, SHORT_BUDGET + LINEAR_WORK * self.graph.size)
         for attempt in self._attempts():
             # Roots are separated a few at a time, and more while that works.
             terms = min(attempt.limit // 2, MOST_COPIED) * attempt.separate
@@ -96,6 +101,11 @@ class _Attempts:
             if self.spent or self.result.finished.all():
                 break
         return self.result
+
+    def _is_far_too_wide(self) -> bool:
+        states = orders.estimated_states(cones(self.graph, self.graph.roots))
+        variables = int(np.count_nonzero(self.graph.kinds >= 0))
+        return min(math.log2(max(states, 1)), variables) > math.log2(self.budget) + HOPEFUL_BITS
 
     def _attempts(self) -> Iterator[_Attempt]:
         """Short trials of every way, and then long runs of the order that got furthest."""

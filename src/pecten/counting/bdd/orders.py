@@ -10,6 +10,7 @@ from pecten.graph.nodes import TRUE
 from pecten.runtime.heaps import LOW_HALF, pop, push, sort_descending
 from pecten.runtime.jit import Array, inline, int64, kernel
 from pecten.runtime.pointers import is_set, words
+from pecten.runtime.threads import NEVER_STOP
 
 GATE_WEIGHT = 4  # What the sweep pays for opening a gate, where a variable costs 1.
 LOOK_AHEAD = 12
@@ -38,6 +39,15 @@ def selectors_first(cones: Cones) -> Array:
 
 def sweep(cones: Cones, tries: int, stop: Array) -> Array:
     """Like `depth_first`, but keeps few nodes half finished at any point. Each part takes the best of `tries`."""
+    return _swept(cones, tries, stop)[0]
+
+
+def estimated_states(cones: Cones) -> float:
+    """Roughly how many states the sweep's order passes through, if no two of them turn out to be equal."""
+    return _swept(cones, 2, NEVER_STOP)[1]
+
+
+def _swept(cones: Cones, tries: int, stop: Array) -> tuple[Array, float]:
     depths = _depths(cones.graph.starts, cones.graph.left, cones.graph.right)
     return _sweep(cones.graph, cones.choices, cones.parts, len(cones.sizes), depths, tries, stop)
 
@@ -197,7 +207,7 @@ def _sweep(
     depths: Array,
     tries: int,
     stop: Array,
-) -> Array:
+) -> tuple[Array, float]:
     """Take the terms one by one, always at the open node that the fewest unopened ones keep from closing."""
     kinds, starts, left, right, cycle_ends, _, _, _ = graph
     size = len(kinds)
@@ -217,7 +227,7 @@ def _sweep(
     next_terms, opened, taken = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(len(left), np.int64)
     keys, drafted = np.zeros(2 * len(ends) + size + 1, np.int64), np.zeros(size, np.int64)
     order, own_untaken = np.empty(size, np.int32), np.zeros(size, np.int64)
-    placed, random = 0, 1
+    placed, random, states = 0, 1, 0.0
     for part in range(part_count):
         best, start, count, heap = math.inf, last_member[part], 0, words(keys)
         for attempt in range(1, tries + 1):
@@ -285,6 +295,6 @@ def _sweep(
                 break
             random = (random * 48271) % 2147483647
             start = opened[age if attempt & 1 else 1 + random % age]
-        placed += count
+        placed, states = placed + count, states + (best if best < math.inf else 0.0)
     keys[0] = 0  # Numba would free the heap after the last use that it can see.
-    return order[:placed]
+    return order[:placed], states

@@ -19,7 +19,7 @@ from pecten.runtime.jit import Array
 from pecten.runtime.ragged import ranges, spread
 
 MOST_CHAINED = 500_000  # Derivations. So many would have to form a very thin graph to be worth ordering.
-MOST_ORDERING_TICKS = 20_000_000
+MOST_ORDERING_TICKS, TICKS_A_TABLE = 20_000_000, 20_000
 
 
 class Scopes(NamedTuple):
@@ -57,7 +57,8 @@ class Elimination:
         self.tables, self.network = tables, Scopes(tables.sizes[present], tables.scope_starts, scopes.astype(np.int32))
         cliques, late = graph_of_cliques(len(present), *self.network[1:]), np.zeros(len(present), np.bool_)
         bits = np.log2(self.network.sizes)
-        found = best_elimination(cliques, bits, late, ticks_per_entry, MOST_ORDERING_TICKS, Budget())
+        ticks = min(MOST_ORDERING_TICKS, TICKS_A_TABLE * len(tables.scope_starts))
+        found = best_elimination(cliques, bits, late, ticks_per_entry, ticks, Budget())
         self.order, self._steps = found.order, buckets.BucketPlan(*self.network, found)
         self.entries, self.has_tables = self._steps.entries, True
 

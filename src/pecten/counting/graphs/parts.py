@@ -14,7 +14,9 @@ from pecten.graph.modules import find_modules, with_variables_for
 from pecten.runtime.jit import Array
 
 MOST_FAILURES = 2  # Of single answers. Those after them are larger, and are given up.
-BUDGETS_FOR_ANSWERS = 2
+SHARE_FOR_AN_ANSWER = 4  # Where an estimate can stand in, one answer may take this part of the budget.
+# Once a layer has to sample a part, more answers cost it nothing, so it keeps only small circuits beside.
+SHARE_BESIDE_SAMPLING = 16
 
 
 def compiled_parts(
@@ -24,6 +26,9 @@ def compiled_parts(
     whole = _with_modules(graph, complete, allowed)
     found, work, waiting = [], whole.work, np.flatnonzero(~whole.finished)
     room = allowed.most_edges
+    if len(waiting) and room < np.inf:
+        room /= SHARE_BESIDE_SAMPLING
+        allowed = allowed._replace(budget=allowed.budget // SHARE_BESIDE_SAMPLING)
     if whole.choices is not None and whole.choices.circuit.edges <= room:
         (queries,) = whole.finished.nonzero()
         circuit = whole.choices.circuit
@@ -33,9 +38,10 @@ def compiled_parts(
         room -= circuit.edges
     if len(whole.finished) == 1 or graph.is_cyclic:  # Diagrams have tried the answers of a cycle one by one already.
         return found, work
-    failures, most_work = 0, np.inf if allowed.patient else whole.work + BUDGETS_FOR_ANSWERS * allowed.budget
+    failures, most_work = 0, np.inf if allowed.patient else whole.work + allowed.budget
+    for_one = allowed if allowed.patient else allowed._replace(budget=allowed.budget // SHARE_FOR_AN_ANSWER)
     for query in waiting[np.argsort(graph.roots[waiting], kind="stable")].tolist():
-        own = _with_modules(alone(graph, query), complete, allowed._replace(budget=allowed.budget // 2))
+        own = _with_modules(alone(graph, query), complete, for_one)
         work += own.work + graph.size // 4
         if own.choices is not None and own.choices.circuit.edges <= room:
             found.append((own.choices, np.array([query])))

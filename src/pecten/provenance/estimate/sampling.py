@@ -99,7 +99,7 @@ class WorldSampler:
         differences, spreads = self._differences(own, whole)
         if lone_roots.any():
             rows = np.arange(len(seeds))
-            share = (tally.hits[rows, places] / tally.worlds)[:, None]
+            share = ((tally.hits[rows, places] + 0.5) / (tally.worlds + 1))[:, None]
             pivots = (
                 own[..., PIVOTS]
                 / np.maximum(whole[..., WORLDS] - own[..., WORLDS], 1)
