@@ -1,5 +1,6 @@
 """Worked examples, the traps of other systems, and problems whose answers other tools have confirmed."""
 
+import functools
 import itertools
 import math
 import random
@@ -141,6 +142,13 @@ def test_recursion_that_only_discarding_ends():
 def test_a_count_takes_polynomial_work():
     found = tags(context(problems.facts("a", [(i,) for i in range(200)], 0.5) + "rel c(n) = n := count(x: a(x))"), "c")
     assert found == pytest.approx({(n,): math.comb(200, n) / 2**200 for n in range(201)}, rel=1e-12)
+
+
+def test_a_sum_over_groups_whose_states_are_too_many_for_tables():
+    text = "".join(f"rel d = {{{'; '.join(f'0.1::({i}, {v})' for v in range(10))}}}\n" for i in range(12))
+    expected = functools.reduce(np.convolve, [np.full(10, 0.1)] * 12)
+    found = tags(context(text + "rel total(n) = n := sum[i](v: d(i, v))"), "total")
+    assert [found[(n,)] for n in range(109)] == close(expected)
 
 
 @pytest.mark.parametrize("seed", [None, 1, 2])

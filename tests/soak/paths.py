@@ -95,6 +95,7 @@ def both_ways(trial):
             if is_on:
                 raise
             raise values.Undecidable("the provenance cannot evaluate the program") from error
+    trial.judged += sum(each if isinstance(each, int) else len(each) for n, each in found[0].items() if n[0] == "r")
     for name, tuples in found[0].items():
         if tuples != found[1][name]:
             raise Fault("a rewriting changes a result", f"{name} has {found[1][name]} and should have {tuples}")

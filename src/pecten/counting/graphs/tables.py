@@ -191,7 +191,7 @@ def _tables(terms: Terms, variables: Variables, leaves: Leaves, lists: Lists, ro
             node = int64(variables.next_member[node])
         width = members + 1
         if parent_count > MOST_PARENTS or row_count * width > ENTRIES_A_TERM * term_count + FEW_ENTRIES:
-            oversized[variable], sizes[variable], scope_starts[table + 1] = True, 2, scope_count
+            oversized[variable], sizes[variable], scope_starts[table + 1] = True, width, scope_count
             continue
         height, own = int64(row_count), parents[:parent_count]
         entries = at_least(entries, entry_count, entry_count + height * width)
