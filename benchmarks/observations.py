@@ -106,6 +106,7 @@ def timed(function, logits):
 
 
 def main():
+    torch.set_num_threads(1)  # Its operations here are too small to share.
     print("| Model | First step | Step | PyTorch | Ratio |\n|---|--:|--:|--:|--:|")
     for number, (name, make) in enumerate([next(iter(CASES.items())), *CASES.items()]):
         torch.manual_seed(0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from pecten.batch.common import FEW_COPIES, CommonGrounded
 from pecten.batch.each import BatchFacts, EachBatch
 from pecten.batch.grounded import Grounded
 from pecten.batch.inputs import Batch
@@ -73,11 +74,16 @@ class Grounder:
         """Whether nothing that it keeps has gone stale."""
         return knowledge is self.knowledge and all([stamp.is_current() for stamp in self._stamps])
 
-    def ground(self, batch: Batch, draws: Draws) -> list[Part]:
-        """A large batch that needs a run of its own is shared among threads, and has a part for each."""
+    def ground(self, batch: Batch, draws: Draws, on_host: bool = False) -> list[Part]:
+        """A large batch that needs a run of its own is shared among threads, and has a part for each.
+
+        With `on_host`, the parts need suit only the kernels, and not tensor operations.
+        """
         self.notices.of_inputs(batch.dense, self.knowledge.mappings)
         if not batch.lists and (grounded := self.kept_graph):
             tensors = list(batch.dense.values())
+            if on_host and self._common_inputs * (batch.samples - 1) > FEW_COPIES and self._without_copies:
+                return [Part(self._without_copies, tensors)]
             if batch.shared:
                 pairs = batch.dense.items()
                 tensors = [
@@ -106,6 +112,18 @@ class Grounder:
         grounded = ground_once(self.knowledge, self._plan, self._for_kept_graph, self._names, self.outputs)
         self._counts.groundings += grounded is not None
         return grounded
+
+    @cached_property
+    def _common_inputs(self) -> int:
+        """How many of the kept graph's inputs have one weight for the whole batch."""
+        assert self.kept_graph is not None
+        own = sum(len(self.knowledge.mappings[name].tuples) for name in self._names if name not in self._shared)
+        return len(self.kept_graph.inputs) - own
+
+    @cached_property
+    def _without_copies(self) -> Grounded | None:
+        assert self.kept_graph is not None
+        return CommonGrounded.of(self.kept_graph, [name not in self._shared for name in self._names])
 
     def _each_batch(self, share: int) -> EachBatch:
         """Each thread has its own, since a run adds indexes to the tables that it begins with."""

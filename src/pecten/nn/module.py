@@ -24,7 +24,7 @@ from pecten.knowledge.knowledge import Knowledge
 from pecten.knowledge.mappings import InputMapping
 from pecten.nn.building import built_context, check_provenance
 from pecten.nn.calls import Intervals, Request, Result, evaluated
-from pecten.nn.device.choice import checked_backend
+from pecten.nn.device.choice import checked_backend, device_for
 from pecten.nn.observations import converted, indicator_tensor
 from pecten.provenance.base import Draws, Provenance
 from pecten.provenance.objects.algebra import ObjectProvenance
@@ -287,7 +287,8 @@ class Module(torch.nn.Module):
         return observed
 
     def _evaluated(self, grounder: Grounder, batch: Batch, request: Request) -> Result:
-        result = evaluated(grounder.ground(batch, request.draws), request, self.counts)
+        on_host = device_for(request.backend, list(batch.dense.values())) is None
+        result = evaluated(grounder.ground(batch, request.draws, on_host), request, self.counts)
         grounder.notices.of_method(result.method)
         intervals = Intervals.of(grounder.outputs, result) if grounder.provenance.gives_intervals else None
         vars(self).update(method=result.method, _intervals=intervals)  # Assignment to a module costs microseconds.

@@ -121,7 +121,10 @@ class Circuit:
             value = sweeps.choose(*structure, packed, best, chosen[first : first + at_once], random)
         return Wide.unpack(np.array(value)), chosen
 
-    def _sweep(self, weights: Array, seeds: Array | None, fixed: Array) -> tuple[Array, Array]:
+    def _sweep(
+        self, weights: Array, seeds: Array | None, fixed: Array, by_fixed: list[Array] | None = None
+    ) -> tuple[Array, Array]:
+        """Each thread adds to `by_fixed` the gradient by the fixed leaves, summed over its samples."""
         leaves, batch = weights.shape
         kind, slots = weights.dtype, self.slots
         results = np.empty((len(self.roots), batch), kind)
@@ -133,12 +136,16 @@ class Circuit:
         gradient = results if seeds is None else np.empty((leaves, batch), kind)
 
         def work(tiles: range, stop: Array) -> None:
+            slopes = np.empty((0 if seeds is None else slots, *row), kind)
             sweeps.sweep(
                 *(self.starts, self.left, self.right, self.roots),
                 *(weights, fixed, results if seeds is None else seeds, results, gradient),
-                *(np.empty((slots, *row), kind), np.empty((0 if seeds is None else slots, *row), kind)),
+                *(np.empty((slots, *row), kind), slopes),
                 *(WIDE_ZERO if wide else 0.0, tiles.start * lanes, min(batch, tiles.stop * lanes), stop),
             )
+            if by_fixed is not None and seeds is not None:
+                own = slopes[FIRST_LEAF + leaves : FIRST_LEAF + self.leaves]
+                by_fixed.append(np.einsum("ij->i", own) if row else own)
 
         tiles = -(-batch // lanes)
         cost = tiles * len(self.left)
