@@ -9,6 +9,7 @@ from pecten.compiler.rewriting import demand
 from pecten.engine import database, workers
 from pecten.engine.plan import assembler, planner
 from pecten.engine.storage import index, ordering
+from pecten.provenance.proofs.linked import search as linked
 from pecten.runtime import growth, threads
 from pecten.values import bulk, texts
 
@@ -16,6 +17,8 @@ LOWERED = [
     (numba.config, "NUMBA_NUM_THREADS", 3),
     (database, "LARGE_RECURSION", 0),
     (database, "RECURSIVE_SHARE", 0),
+    (linked, "LEAST_FOR_ONE", 0),
+    (linked, "LEAST_ON_CYCLES", 0),
     (growth, "WORTH_MAPPING", 0),
     (assembler, "CHUNK", 16),
     (workers, "WORTH_SHARING", 0),

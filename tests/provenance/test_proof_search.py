@@ -10,6 +10,7 @@ import pytest
 from pecten.graph.nodes import NOT, OR, PRODUCT, TRUE
 from pecten.graph.recording import Recording
 from pecten.provenance.proofs.goals import aimed
+from pecten.provenance.proofs.linked import search as linked
 from pecten.provenance.proofs.store import WINDOW, positioned
 from pecten.provenance.registry import PROVENANCES
 from tests.oracles.running import seeds
@@ -61,7 +62,7 @@ class SlowSearch:
         return [[[(not n, v) for _, v, n in proof] for proof in proofs[root]] for root in graph.roots]
 
 
-def random_problem(rng, far):
+def random_problem(rng, far, negations=3, cyclic=True):
     """Layers of cycles and negations. With `far`, other inputs lie between those that the proofs share."""
     groups, weights = [], []
     for size in rng.choices([1, 1, 1, 2, 3], k=7):
@@ -83,10 +84,15 @@ def random_problem(rng, far):
             weights.append(-1.0)
         roots.append(node(OR, *((each, TRUE) for each in between)))
     for _ in range(rng.randint(1, 3)):
-        usable += [node(NOT, (rng.choice(rng.choice([facts, facts, usable])), TRUE)) for _ in range(rng.randrange(3))]
+        usable += [
+            node(NOT, (rng.choice(rng.choice([facts, facts, usable])), TRUE)) for _ in range(rng.randrange(negations))
+        ]
         ring = [node(rng.choice([OR, OR, OR, PRODUCT])) for _ in range(rng.randint(2, 8))]
-        rules += [(b, a, rng.choice(usable)) for a, b in itertools.pairwise([*ring, ring[0]])]
-        rules += [(rng.choice(ring), rng.choice(ring + usable), rng.choice([*usable, *ring, TRUE])) for _ in ring]
+        if cyclic:
+            rules += [(b, a, rng.choice(usable)) for a, b in itertools.pairwise([*ring, ring[0]])]
+            rules += [(rng.choice(ring), rng.choice(ring + usable), rng.choice([*usable, *ring, TRUE])) for _ in ring]
+        for place, head in enumerate([] if cyclic else ring):
+            rules += [(head, rng.choice(usable + ring[:place]), rng.choice(usable)) for _ in range(rng.randint(1, 3))]
         usable.append(node(OR, *((rng.choice(ring + facts), rng.choice(usable)) for _ in range(rng.randint(1, 7)))))
     roots += [usable[-1], *rng.sample(usable, rng.randrange(2))]
     recording = Recording()
@@ -107,3 +113,28 @@ def test_the_kernel_keeps_the_proofs_that_the_definition_does(k, far):
         assert found[0] == expected, seed
         aims += aimed(graph, *positioned(graph.kinds, inputs.groups, inputs.free)[:2])[0] is not graph
     assert aims
+
+
+@pytest.mark.parametrize("set_words", [32, 1], ids=["exact sets", "folded sets"])
+@pytest.mark.parametrize("cyclic", [False, True])
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_linked_proofs_are_the_same_and_count_alike(k, cyclic, set_words, monkeypatch):
+    provenance, compared = PROVENANCES["difftopkproofs"]("difftopkproofs", k), 0
+    for seed in seeds(60):
+        rng = random.Random(f"{seed} {k}")
+        graph, inputs = random_problem(rng, set_words == 1 and seed % 2, negations=2, cyclic=cyclic)
+        if not linked.can_be_linked(graph):
+            continue
+        weights = np.stack([inputs.weights, inputs.weights / 2])
+        proofs, expected = provenance.proofs(graph, weights), provenance.prepare(graph, inputs)(weights, True)
+        with monkeypatch.context() as patch:
+            patch.setattr("pecten.provenance.proofs.top_k.is_better_linked", lambda *_: True)
+            patch.setattr(linked, "MOST_SET_WORDS", set_words)
+            patch.setattr(linked, "LARGE_CYCLE", seed % 8)
+            patch.setattr(linked, "OUTPUT_WORDS", 0)
+            assert provenance.proofs(graph, weights) == proofs, seed
+            found = provenance.prepare(graph, inputs)(weights, True)
+        np.testing.assert_allclose(found.values, expected.values, rtol=1e-12)
+        np.testing.assert_allclose(found.backward(found.values), expected.backward(found.values), atol=1e-12)
+        compared += 1
+    assert compared > 5

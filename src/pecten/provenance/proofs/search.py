@@ -1,17 +1,56 @@
 """The kernel that finds the k best proofs of every node, best first."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from pecten.graph.graph import Graph, gate_pointers
 from pecten.graph.nodes import FALSE, NOT, PRODUCT, STORED, TRUE
 from pecten.provenance.proofs import store as ps
 from pecten.provenance.proofs.choice import drain, offer_all, partial_limit, select
 from pecten.provenance.proofs.count import count_apart, count_few
-from pecten.provenance.proofs.goals import GOAL, SEEDED, estimate
+from pecten.provenance.proofs.goals import GOAL, SEEDED, Aim, estimate
 from pecten.provenance.proofs.store import COUNT, FIRST, FULL, LIST, NEXT, NODE_WORDS, Space
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, is_set, reals, words
 
 SCRATCH_NODES = 2
+
+
+class SearchLayout(NamedTuple):
+    """A graph with what `uses_within_cycles`, `aimed` and `positioned` say of it."""
+
+    graph: Graph
+    use_starts: Array
+    uses: Array
+    aim: Aim
+    positions: Array
+    position_of: Array
+    grouped: bool
+
+
+class SearchRequest(NamedTuple):
+    weights: Array  # [samples, variables]
+    first_sample: int
+    end_sample: int
+    k: int
+    seed: int  # If not 0, proofs are drawn by score.
+    exports_all: bool
+    gradient: bool
+    proof_room: int  # The words of the store that are for proofs. Lists have the rest.
+
+
+class Workspace(NamedTuple):
+    """The words behind a `Space`, then the scratch of the counting, and its results."""
+
+    store: Array
+    heap: Array
+    nodes: Array
+    ahead: Array
+    costs: Array
+    counting: Array
+    partials: Array
+    exports: Array
 
 
 @inline
@@ -21,7 +60,7 @@ def _share(space: Space, source: int, target: int) -> None:
 
 
 @routine
-def _export(store: Pointer, proof: int, slot: int, exported: Pointer, used: int, room: int) -> int:
+def export(store: Pointer, proof: int, slot: int, exported: Pointer, used: int, room: int) -> int:
     """Append (slot, number of proofs, then each proof's length and literals). Returns the new end."""
     start = used
     used += 2
@@ -39,76 +78,49 @@ def _export(store: Pointer, proof: int, slot: int, exported: Pointer, used: int,
 
 @lean_kernel
 def search(
-    kind_array: Array,
-    start_array: Array,
-    left_array: Array,
-    right_array: Array,
-    cycle_ends: Array,
-    roots: Array,
-    use_starts: Array,
-    uses: Array,
-    roles: Array,
-    units: Array,
-    step_starts: Array,
-    steps: Array,
-    supports: Array,
-    positions: Array,
-    position_of: Array,
-    grouped: bool,
-    all_weights: Array,
-    first_sample: int,
-    end_sample: int,
-    k: int,
-    seed: int,
-    export_all: bool,
-    gradient: bool,
-    memory: tuple[Array, ...],
-    proof_room: int,
-    values: Array,
-    kept: Array,
-    stop: Array,
+    layout: SearchLayout, request: SearchRequest, memory: Workspace, values: Array, kept: Array, stop: Array
 ) -> tuple[int, int]:
     """Find the proofs of each root and count those that are few and simple into `values`.
 
     The others are exported. Returns the words used for partial derivatives and for exports, or minus FULL if some
-    part of `memory` was too small. An `Aim` and the result of `positioned` are passed field by field.
+    part of `memory` was too small.
     """
-    store_array, heap_array, node_array, ahead_array, cost_array, count_array, partial_array, export_array = memory
+    positions, position_of, roots, cycle_ends = (
+        layout.positions,
+        layout.position_of,
+        layout.graph.roots,
+        layout.graph.cycle_ends,
+    )
+    k, gradient = request.k, request.gradient
     space = Space(
-        words(store_array),
-        words(heap_array),
-        words(node_array),
-        words(ahead_array),
-        words(cost_array),
+        words(memory.store),
+        words(memory.heap),
+        words(memory.nodes),
+        words(memory.ahead),
+        words(memory.costs),
         words(positions),
         i32_pointer(position_of),
     )
-    store, nodes, counting = space.store, space.nodes, words(count_array)
-    kinds, starts, left, right = (
-        i32_pointer(kind_array),
-        i32_pointer(start_array),
-        i32_pointer(left_array),
-        i32_pointer(right_array),
-    )
-    graph = (kinds, left, right, i32_pointer(use_starts), i32_pointer(uses), i32_pointer(roles))
-    aim, aims = (
-        (i32_pointer(roles), i32_pointer(units), i32_pointer(step_starts), i32_pointer(steps), words(supports)),
-        len(roles) > 0,
-    )
-    size, variables = len(kind_array), len(position_of)
+    store, nodes, counting = space.store, space.nodes, words(memory.counting)
+    kinds, starts, left, right = gate_pointers(layout.graph)
+    roles, units, step_starts, steps, supports = layout.aim
+    graph = (kinds, left, right, i32_pointer(layout.use_starts), i32_pointer(layout.uses), i32_pointer(roles))
+    aim = (i32_pointer(roles), i32_pointer(units), i32_pointer(step_starts), i32_pointer(steps), words(supports))
+    aims = len(roles) > 0
+    size, variables = len(layout.graph.kinds), len(position_of)
     so_far, failures = size, size + 1
-    pairs = ahead_array[size + SCRATCH_NODES :][:1].view(np.int32)  # The one derivation that joins those two.
+    pairs = memory.ahead[size + SCRATCH_NODES :][:1].view(np.int32)  # The one derivation that joins those two.
     pairs[0], pairs[1] = so_far, failures
-    store[ps.LIST_LIMIT] = len(store_array) - 2 * (len(positions) + 1)  # Comparing unions writes two above the top.
-    store[ps.TOP_LIMIT], store[ps.HEAP_LIMIT] = proof_room, len(heap_array) // 4
+    store[ps.LIST_LIMIT] = len(memory.store) - 2 * (len(positions) + 1)  # Comparing unions writes two above the top.
+    store[ps.TOP_LIMIT], store[ps.HEAP_LIMIT] = request.proof_room, len(memory.heap) // 4
     store[ps.HEAP_SIZE] = store[FULL] = 0
     store[ps.LISTS_ALL] = 4 * len(roots) > 3 * size  # Merging two lists is faster than spelling one out.
     for position in range(len(positions)):
         counting[positions[position, ps.LITERAL] >> 32] = -1
     partials_used = exports_used = int64(0)
-    for sample in range(first_sample, end_sample):
-        weights = reals(all_weights[sample])
-        store[ps.RANDOM] = seed
+    for sample in range(request.first_sample, request.end_sample):
+        weights = reals(request.weights[sample])
+        store[ps.RANDOM] = request.seed
         ps.clear(space, int64(FALSE))
         ps.start(space, int64(TRUE))
         node = int64(2)  # A literal would have each routine compiled a second time.
@@ -159,22 +171,24 @@ def search(
             kept[sample, r], values[sample, r] = proof != 0, 0.0
             if proof == 0:
                 continue
-            if partials_used + 6 * len(positions) > len(partial_array):
+            if partials_used + 6 * len(positions) > len(memory.partials):
                 return -(store[FULL] | 1 << ps.FOR_OUTPUT), 0
             entries, each = -1, proof
             while each:
                 ps.listed(space, each)
                 each = store[each + NEXT]
-            if not export_all:
-                out = partial_array[partials_used:]
-                value, entries = count_apart(store, proof, weights, grouped, gradient, count_array, out, slot)
+            if not request.exports_all:
+                out = memory.partials[partials_used:]
+                value, entries = count_apart(
+                    store, proof, weights, layout.grouped, gradient, memory.counting, out, slot
+                )
                 if entries < 0:
-                    value, entries = count_few(store, proof, weights, count_array, variables, out, slot)
+                    value, entries = count_few(store, proof, weights, memory.counting, variables, out, slot)
                 values[sample, r] = value
             if entries >= 0:
                 partials_used += 3 * entries * gradient
             else:
-                exports_used = _export(store, proof, slot, words(export_array), exports_used, len(export_array))
+                exports_used = export(store, proof, slot, words(memory.exports), exports_used, len(memory.exports))
         if store[FULL]:
             return -store[FULL], 0
     return partials_used, exports_used

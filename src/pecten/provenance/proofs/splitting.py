@@ -20,6 +20,9 @@ from pecten.runtime.threads import in_threads, split, thread_count
 def by_roots_if_alone(graph: Graph, prepare: Callable[[Graph], Evaluator], least_derivations: int) -> Evaluator:
     if len(graph.left) < least_derivations or min(len(graph.roots), thread_count()) < 2:
         return prepare(graph)
+    (firsts,) = graph.cycle_ends.nonzero()
+    if 2 * (graph.cycle_ends[firsts] - firsts).max(initial=0) > len(graph.kinds):  # Each share would need that cycle.
+        return prepare(graph)
     return ByRoots(graph, prepare)
 
 

@@ -151,13 +151,18 @@ def start(space: Space, node: int) -> None:
     keep(space, node, int64(0))
 
 
+@inline
+def cost_at(probability: float) -> int:
+    return int64(-math.log(min(probability, 1.0)) * COST_SCALE) if probability > 0 else COST_OF_ZERO
+
+
 @routine
 def keep_literal(space: Space, node: int, variable: int, negated: int, weight: float) -> None:
     store, position = space.store, int64(space.position_of[variable])
     at, word, bit = POSITION_WORDS * position, (position & WINDOW - 1) >> 6, 1 << (position & 63)
     literal, alone = space.positions[at + LITERAL] | negated, store[LIST_TOP]
     probability = 1.0 if literal & FREE else 1.0 - weight if negated else weight
-    cost = int64(-math.log(min(probability, 1.0)) * COST_SCALE) if probability > 0 else COST_OF_ZERO
+    cost = cost_at(probability)
     space.costs[2 * position + negated], store[alone], store[alone + 1] = cost, 1, literal
     proof = _blank(store, position << 32 | position if negated else space.positions[at + SPAN], _kept_list(store))
     if negated:

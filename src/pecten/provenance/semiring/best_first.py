@@ -13,9 +13,9 @@ import numpy as np
 from pecten.graph.nodes import NOT, STORED, TRUE
 from pecten.graph.recording import Recording, Segment
 from pecten.provenance.base import Evaluation
-from pecten.provenance.semiring import buckets as q
-from pecten.provenance.semiring.buckets import BucketQueue
 from pecten.provenance.semiring.operations import Operations
+from pecten.runtime import buckets as q
+from pecten.runtime.buckets import BucketQueue
 from pecten.runtime.intrinsics.lanes import apply, load, store
 from pecten.runtime.jit import Array, Kernel, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import (
