@@ -3,6 +3,7 @@
     python benchmarks/counting.py formulas FOLDER    the CNFs that FOLDER/expected.json lists
     python benchmarks/counting.py networks FOLDER    its networks: one query, and a batch of 1,000
     python benchmarks/counting.py generated          formulas from counting_families.py
+    python benchmarks/counting.py wide FOLDER        networks too wide for tables: some of its CNFs, and generated ones
     python benchmarks/counting.py command FOLDER     every instance through `pecten count`, with start-up
 
 Times are wall-clock seconds without imports or parsing. Needs `pip install pyganak pyagrum`.
@@ -17,10 +18,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean
 
+import network_families
 from counting_families import FAMILIES
 
 from pecten.counting import Formula, load
@@ -130,6 +133,20 @@ def beside_agrum(path, evidence):
     return f"{single} | {many:.4f} | {peer_many:.2f}{scaled} | {peer_many / many:.0f}"
 
 
+def wide_networks(folder):
+    """A formula is counted as a CNF too, and must give the same."""
+    formulas = {name: load(folder / f"{name}.cnf.gz") for name in ("log-1", "tire-1", "s953a_3_2", "90-20-1-q")}
+    cases = {name: network_families.from_formula(formula) for name, formula in formulas.items()}
+    cases |= {name: make() for name, make in network_families.WIDE.items()}
+    cases["tire-1"][0].posteriors()
+    print("| Network | Variables | Count | All posteriors |\n|---|---|---|---|")
+    for name, (network, evidence) in cases.items():
+        count, seconds = timed(partial(network.count, evidence))
+        assert name not in formulas or agree(float(count), formulas[name].count()), name
+        posteriors = timed(partial(network.posteriors, evidence))[1]
+        print(f"| {name} | {len(network.states):,} | {seconds:.3f} | {posteriors:.3f} |", flush=True)
+
+
 def through_the_command(path, instance):
     options = [f"--evidence={name}={state}" for name, state in instance.get("evidence", {}).items()]
     options += ["--marginals"] * ("posteriors" in instance)
@@ -144,7 +161,7 @@ def through_the_command(path, instance):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suite", choices=["formulas", "networks", "generated", "command"])
+    parser.add_argument("suite", choices=["formulas", "networks", "generated", "wide", "command"])
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--limit", type=float, default=10, help="seconds for one count")
     options = parser.parse_args()
@@ -152,6 +169,8 @@ def main():
         return beside_ganak(((name, make()) for name, make in FAMILIES.items()), options.limit)
     if options.folder is None:
         parser.error("name the folder that holds expected.json")
+    if options.suite == "wide":
+        return wide_networks(options.folder)
     instances = {
         options.folder / i["file"]: i for i in json.loads((options.folder / "expected.json").read_text())["instances"]
     }

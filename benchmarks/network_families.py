@@ -116,3 +116,13 @@ def ising(side, coupling, seed=0):
             table = np.exp(random.uniform(-coupling, coupling) * np.array([[1, -1], [-1, 1]]))
             factors.append(([(row, column), (row + down, column + right)], table))
     return Network(dict.fromkeys(cells, BINARY), factors, bayesian=False), {}
+
+
+WIDE = {
+    "grid 30, 75% certain": lambda: certain_grid(30, 0.75),
+    "grid 50, 90% certain": lambda: certain_grid(50, 0.9),
+    "pedigree of 30, 5 loci": lambda: pedigree(30, 5),
+    "pedigree of 60, 3 loci": lambda: pedigree(60, 3, 5, 0.5),
+    "diagnosis, 200 diseases": lambda: diagnosis(200, 100, 8),
+    "colouring 40": lambda: colouring(40, 140, 4),
+}

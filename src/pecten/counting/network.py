@@ -169,23 +169,21 @@ class Network:
     def _product(self, likelihoods: Array, every_variable: bool) -> TableProduct:
         """Unless `every_variable` is asked about, it has only the indicators and tables that the total needs."""
         space, starts = self._space, self._space.starts
+        is_possible, is_plain = likelihoods > 0, likelihoods == 1
+        possible, plain = np.add.reduceat(np.array([is_possible, is_plain], np.int64), space.firsts, axis=1)
+        (observed,), (rows,) = (possible == 1).nonzero(), is_possible.nonzero()
+        states = rows[possible.cumsum()[observed] - 1] - space.firsts[observed]
         indicators = np.arange(FIRST_LEAF, FIRST_LEAF + space.rows, dtype=np.int32)
-        if not every_variable:
-            indicators[likelihoods == 1] = TRUE
-        is_possible = likelihoods > 0
         indicators[~is_possible] = FALSE
-        is_observed = np.add.reduceat(is_possible, starts[:-1], dtype=np.int64) == 1
-        rows = np.flatnonzero(is_observed.repeat(space.sizes) & is_possible).tolist()
-        observed = {v: row - starts[v] for v, row in zip(np.flatnonzero(is_observed).tolist(), rows)}
-        if every_variable or not self.bayesian:
-            tables, indicated = self._tables, list(range(len(space.sizes)))
-        else:
-            tables = self._ancestral(np.flatnonzero(np.logical_or.reduceat(likelihoods != 1, starts[:-1])).tolist())
-            is_weighted = np.logical_or.reduceat(indicators > TRUE, starts[:-1])
-            is_narrowed = np.logical_or.reduceat(~is_possible, starts[:-1]) & ~is_observed
-            indicated = np.flatnonzero(is_weighted | is_narrowed).tolist()
+        tables, indicated = self._tables, list(range(len(space.sizes)))
+        if not every_variable:
+            indicators[is_plain] = TRUE
+        if not every_variable and self.bayesian:
+            (informed,) = (plain < space.sizes).nonzero()
+            tables = self._ancestral(informed.tolist())
+            indicated = informed[(possible * plain)[informed] != 1].tolist()  # A plainly observed one weighs 1.
         tables = tables + [([v], indicators[starts[v] : starts[v + 1]]) for v in indicated]
-        return TableProduct.of(space.sizes, tables, observed)
+        return TableProduct.of(space.sizes, tables, dict(zip(observed.tolist(), states.tolist())))
 
     def _ancestral(self, variables: Iterable[int]) -> list[SlotTable]:
         """The tables of some variables and their ancestors. The others sum to 1."""

@@ -63,7 +63,8 @@ class CompiledNetwork:
         if not any(batch):
             return self.likelihoods[:, None].repeat(len(batch), axis=1)
         indicators = self.space.indicators(batch)
-        indicators *= self.likelihoods[:, None]
+        if (self.likelihoods != 1).any():
+            indicators *= self.likelihoods[:, None]
         return indicators
 
     def _evaluate(self, batch: Sequence[Findings], gradient: bool) -> tuple[Wide, Array]:

@@ -20,7 +20,8 @@ class StateSpace:
     def __init__(self, states: dict[str, list[str]]) -> None:
         self.states = states
         self.starts = list(accumulate(map(len, states.values()), initial=0))
-        self.sizes = np.diff(self.starts)
+        self.firsts, self.sizes = np.array(self.starts[:-1], np.int64), np.diff(self.starts)
+        self._owners = np.arange(len(states)).repeat(self.sizes)  # The variable of each row.
         self.numbers = {name: number for number, name in enumerate(states)}
         self._rows = {
             name: {state: begin + place for place, state in enumerate(own)}
@@ -45,13 +46,13 @@ class StateSpace:
         known = self._rows
         try:
             rows = [known[variable][state] for evidence in batch for variable, state in evidence.items()]
-            columns, weights = np.repeat(np.arange(len(batch)), [len(evidence) for evidence in batch]), 1.0
+            columns, weights = np.arange(len(batch)).repeat([len(evidence) for evidence in batch]), 1.0
         except (KeyError, TypeError):
             rows, columns, weights = self._entries(batch)
         chosen = np.array(rows, np.int64)
         unobserved = np.ones((len(self.sizes), len(batch)))
-        unobserved[np.repeat(np.arange(len(self.sizes)), self.sizes)[chosen], columns] = 0
-        matrix = np.repeat(unobserved, self.sizes, axis=0)
+        unobserved[self._owners[chosen], columns] = 0
+        matrix = unobserved.repeat(self.sizes, axis=0)
         matrix[chosen, columns] = weights
         return matrix
 
