@@ -1,6 +1,7 @@
 import itertools
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,6 +149,12 @@ def test_evidence_far_below_the_range_of_floats(compiler):
     answers = network.compile().query([{}, evidence])
     assert answers.log_probabilities == pytest.approx([0, -2000 * math.log(10)], abs=1e-9)
     np.testing.assert_allclose(answers.posteriors["cause"], [[0.3, 0.7]] * 2)
+
+
+def test_a_circuit_of_format_version_2_opens():
+    compiled = load(Path(__file__).with_name("version-2.circuit"))
+    assert float(compiled.count()) == pytest.approx(0.41 * 2 + 0.59 * 0.5)
+    assert compiled.posteriors({"b": "y"})["a"]["y"] == pytest.approx(27 / 41)
 
 
 def test_samples_follow_the_posterior(compiler):

@@ -110,7 +110,7 @@ def compile_program(path):
 
 def count(path):
     loaded = counting.load(path)
-    if (loaded.row_starts[-1] if isinstance(loaded, counting.Network) else loaded.variables) < 1000:
+    if (sum(map(len, loaded.states.values())) if hasattr(loaded, "states") else loaded.variables) < 1000:
         str(loaded.count())
 
 
@@ -156,7 +156,7 @@ TARGETS = {
     "language": (".scl", programs, compile_program),
     "dimacs": (".cnf", lambda: DIMACS, count),
     "circuits": (".nnf", lambda: CIRCUITS, count),
-    "saved": (".circuit", lambda: [(TESTS / "counting/version-1.circuit").read_bytes()], count),
+    "saved": (".circuit", lambda: [path.read_bytes() for path in sorted(TESTS.glob("counting/*.circuit"))], count),
     "bif": (".bif", lambda: [BIF], count),
     "uai": (".uai", lambda: UAI, count),
     "evidence": (".evid", lambda: ["2 0 1 3 0\n", "1\n1 0 1\n"], counting.load_evidence),

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import pecten
-from pecten.errors import CompileError, DataError, PectenWarning
+from pecten.errors import CompileError, DataError, PectenError, PectenWarning
 
 NAN = math.nan
 PROGRAM = """
@@ -230,6 +230,30 @@ def test_impossible_observations_are_named(provenance, observations, named):
 def test_bad_observations(observations, cause):
     with pytest.raises((DataError, CompileError), match=cause):
         lawn()(observations=observations, **chances(2))
+
+
+def test_constants_of_every_type():
+    facts = ['s"x"', '"y"', "1.5", "'a'", "true", 't"2020-01-01"', 'd"3h"', "GREEN", "TERM", "18446744073709551615"]
+    program = "type Colour = RED | GREEN  type Term = Leaf(i32)  const TERM = Leaf(1)  type r9(u64)\n"
+    program += "".join(f"rel 0.5::r{number}({value})\n" for number, value in enumerate(facts))
+    atoms = [f"r{number}({value})" for number, value in enumerate(facts)]
+    layer = pecten.Module(program=program)
+    assert layer.log_likelihood([atoms, atoms[:2]]).exp().tolist() == pytest.approx([2**-10, 0.25])
+    for atom in atoms:
+        with pytest.raises(DataError, match=f"`{atom[:3]}.*`, `not {atom[:3]}".replace("(", r"\(")):
+            layer(observations=[[atom, f"not {atom}"]], output_relations="r0")
+
+
+def test_a_failed_call_leaves_no_atoms_behind():
+    program = (
+        "rel 0.5::a()  type twice(bound n: i32, m: i32)  rel twice(n, 2 * n) = a()  rel n(0) = a()  rel n(x + 1) = n(x)"
+    )
+    layer = pecten.Module(program=program)
+    layer.ctx.set_limits(derivations=1000)
+    for atom, cause in [("twice(_, 6)", "not bound"), ("twice(99999999999, 1)", "i32"), ("n(3)", "derivations")]:
+        with pytest.raises(PectenError, match=cause):
+            layer.log_likelihood([[atom]])
+        assert layer.log_likelihood([["twice(3, 6)"]]).exp().item() == pytest.approx(0.5)
 
 
 def test_a_provenance_that_cannot_condition():

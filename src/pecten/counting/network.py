@@ -149,8 +149,9 @@ class Network:
         likelihoods = space.indicators([evidence or {}])[:, 0]
         product = self._product(likelihoods, every_variable=True)
         estimator = self._estimator(product, likelihoods, epsilon, delta, seed, Budget(seconds).started())
-        found = (likelihoods[:, None] > 0).repeat(3, axis=1).astype(np.float64)  # Right for what is observed.
+        found = np.ones((space.rows, 3))  # An observed variable is not in the product.
         found[np.isin(np.arange(len(space.sizes)), product.originals).repeat(space.sizes)] = estimator.posteriors()
+        found[likelihoods == 0] = 0
         return space.by_name(map(Estimate._make, found.tolist()))
 
     def _estimator(self, product: TableProduct, likelihoods: Array, *settings: Any) -> "NetworkEstimator":

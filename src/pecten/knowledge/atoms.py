@@ -10,6 +10,8 @@ from pecten.engine.database import Observation
 from pecten.errors import Source, compile_error, data_error, suggest
 from pecten.syntax import nodes as n
 from pecten.syntax.parser import parse_atom
+from pecten.values import types as t
+from pecten.values.entities import Entities
 
 
 def check_text(atom: Any) -> None:
@@ -24,23 +26,27 @@ def observation_in(text: str, holds: bool = True) -> Observation:
     return Observation(text[negation.end() if negation else 0 :].strip(), bool(holds) != bool(negation))
 
 
-def pattern_of(program: Program, observation: Observation) -> tuple[str, dict[int, Any]]:
-    """The relation of an atom whose arguments are constants or `_`, and the constant in each column that has one."""
+def pattern_of(program: Program, observation: Observation, entities: Entities) -> tuple[str, dict[int, int]]:
+    """The relation of an atom whose arguments are constants or `_`, and the word in each column that has a constant."""
     atom = _parsed(observation)
     _check_ground(program, atom)
-    kinds, values = program.kinds_of(atom.name), {}
+    kinds, words = program.kinds_of(atom.name), {}
     if len(kinds) != len(atom.args):
         check_atom(program, observation)
     for column, (argument, kind) in enumerate(zip(atom.args, kinds)):
-        if isinstance(argument, n.Wildcard):
+        if isinstance(argument, n.Wildcard) and column not in program.symbols.demands.get(atom.name, ()):
             continue
         literal = program.symbols.literal_of(argument)
-        if literal is None or not literal.types & kind.bit:
-            check_atom(program, observation)
-            message = "a sample's observation takes only constants and `_`"
+        if literal is None or not _fits(literal, kind):
+            check_atom(program, observation)  # It knows most causes better.
+            message = "a sample's observation takes only constants, and `_` in columns that are not bound"
             raise compile_error("bad-observation", message, argument.span, "write the value itself")
-        values[column] = literal.value
-    return atom.name, values
+        words[column] = entities.build(literal.value) if kind is t.ENTITY else entities.pool.word(literal.value, kind)
+    return atom.name, words
+
+
+def _fits(literal: n.Literal, kind: t.Type) -> bool:
+    return bool(literal.types & kind.bit) and (not kind.bit & t.INTEGER or kind.low <= literal.value <= kind.high)
 
 
 def with_atoms(program: Program, atoms: Mapping[str, Observation]) -> Program:

@@ -115,11 +115,12 @@ class JaxModule:
     def _evaluate(self, observations: Any, inputs: dict[str, Any], is_likelihood: bool) -> Any:
         knowledge, provenance = self.ctx.knowledge, self.ctx.provenance_with(self.ctx.train_k, for_layer=True)
         arrays = {name: self._checked(name, given) for name, given in inputs.items()}
-        program = form = None
+        observed = program = form = None
         if observations is not None or is_likelihood:
             if self._reader is None or self._reader.knowledge is not knowledge:
                 self._reader = ObservationReader(knowledge, provenance, self._observation_mappings)
-            program, pieces, form = self._reader.read(observations, _converted)
+            observed = self._reader.read(observations, _converted)
+            program, pieces, form, _ = observed
             dtype = jnp.result_type(float, *arrays.values())
             arrays[INDICATORS] = jnp.concatenate([jnp.asarray(piece, dtype) for piece in pieces], axis=1)
             knowledge = program.measured if is_likelihood else program.conditioned
@@ -132,7 +133,10 @@ class JaxModule:
             grounder = Grounder(knowledge, provenance, batch._replace(shared=()), outputs, Counts(), log)
             function = _JaxFunction(grounder, batch.names, log, program)
         self._functions[key] = function
-        return function.by_output(function(*arrays.values()))
+        result = function.by_output(function(*arrays.values()))
+        if observed and self._reader:
+            self._reader.keep(observed)
+        return result
 
     def _outputs(self) -> tuple[Output, ...]:
         wanted = {name: rows[0] if scalar else list(rows) for name, (rows, scalar) in self._mappings.items()}

@@ -239,7 +239,7 @@ class Module(torch.nn.Module):
         knowledge = self._current_knowledge()
         observations = split_keyword(knowledge, inputs) if KEYWORD in inputs else None
         _make_dense(inputs)
-        observed = None if observations is None else self._add_indicators(knowledge, observations, inputs)
+        observed = None if observations is None else self._add_indicators(observations, inputs)
         if observed:
             knowledge = observed.program.conditioned
         batch, outputs = read_batch(knowledge, inputs, disjunctions, torch.Tensor), self._outputs
@@ -252,6 +252,7 @@ class Module(torch.nn.Module):
         if observed:
             with naming_culprits(observed.program, grounder, batch, request.draws):
                 result = self._evaluated(grounder, batch, request)
+            self._observation_reader().keep(observed)
         else:
             result = self._evaluated(grounder, batch, request)
         shaped = [_shaped(grounder.provenance, result, *each) for each in zip(outputs, result.columns)]
@@ -261,12 +262,13 @@ class Module(torch.nn.Module):
     @timed("forward")
     def _log_likelihood(self, observations: Any, inputs: dict[str, Any], disjunctions: Any) -> Any:
         _make_dense(inputs)
-        observed = self._add_indicators(self._current_knowledge(), observations, inputs)
+        observed = self._add_indicators(observations, inputs)
         knowledge, outputs = observed.program.measured, (LIKELIHOOD,)
         batch = read_batch(knowledge, inputs, disjunctions, torch.Tensor)
         grounder = self._grounder(knowledge, batch, outputs, True, observed)
         request = self._request(knowledge, outputs, log=True)
         result = self._evaluated(grounder, batch, request)
+        self._observation_reader().keep(observed)
         warn_if_impossible(observed.program, grounder, batch, request.draws, result.evaluations)
         return result.values
 
@@ -277,12 +279,15 @@ class Module(torch.nn.Module):
             vars(self).update(_knowledge=knowledge, _grounders={}, _reader=None)
         return knowledge
 
-    def _add_indicators(self, knowledge: Knowledge, observations: Any, inputs: dict[str, Any]) -> Observed:
-        reader = self._reader
+    def _observation_reader(self) -> ObservationReader:
+        knowledge, reader = self._current_knowledge(), self._reader
         if reader is None:
             provenance = self.ctx.provenance_with(None, for_layer=True)
             reader = self._reader = ObservationReader(knowledge, provenance, self._observation_mappings)
-        observed = reader.read(observations, converted)
+        return reader
+
+    def _add_indicators(self, observations: Any, inputs: dict[str, Any]) -> Observed:
+        observed = self._observation_reader().read(observations, converted)
         inputs[INDICATORS] = indicator_tensor(observed, observations, inputs)
         return observed
 

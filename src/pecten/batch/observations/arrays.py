@@ -33,7 +33,7 @@ def checked_mappings(knowledge: Knowledge, given: Any) -> dict[str, InputMapping
 class MappedObservations:
     """Each entry of a mapping is a slot; but if the mapping is disjunctive, each of its groups is."""
 
-    def __init__(self, relation: str, mapping: InputMapping) -> None:
+    def __init__(self, knowledge: Knowledge, relation: str, mapping: InputMapping) -> None:
         self._relation, self._shape = relation, mapping.shape
         self._order = np.arange(len(mapping.tuples))  # The entries, slot by slot.
         self._index_shape: tuple[int, ...] | None = None
@@ -43,7 +43,8 @@ class MappedObservations:
             self._order, self._index_shape, width = grouped.ravel(), grouped.shape[:-1], grouped.shape[-1]
         elif mapping.disjunctive and mapping.shape:
             self._index_shape, width = (), len(self._order)
-        rows = [mapping.tuples[entry] for entry in self._order.tolist()]
+        words = knowledge.mapped_block(relation, mapping.tuples, "observation mapping").columns
+        rows = list(map(tuple, words.T[self._order].tolist()))
         self.observable = Observable(relation, tuple(range(len(rows[0]))), rows, width)
 
     def indicators(self, given: Any, xp: Any, on_host: Array | None) -> Any:

@@ -15,10 +15,13 @@ The evidence is that every slot fits. An indicator is an ordinary uncertain fact
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from pecten.batch.outputs import Output
 from pecten.engine.database import Observation
+from pecten.engine.facts import FactBlock
 from pecten.errors import Source
 from pecten.knowledge.knowledge import Knowledge
 from pecten.knowledge.mappings import InputMapping
@@ -45,7 +48,7 @@ class Observable(NamedTuple):
 
     relation: str
     columns: tuple[int, ...]  # The others may have any value.
-    rows: Sequence[tuple[Any, ...]]
+    rows: Sequence[tuple[int, ...]]  # As words.
     width: int = 1
 
     @property
@@ -69,7 +72,7 @@ class ObservedProgram:
             knowledge = knowledge.pinned(each.relation)
         text = _RULES + "".join(_rule(knowledge, number, each) for number, each in enumerate(observables))
         knowledge = replace(knowledge, program=knowledge.program.extended(parse(Source("<observations>", text))))
-        slots = list[tuple[Any, ...]]()
+        slots = list[tuple[int, ...]]()
         for number, (observable, first) in enumerate(zip(observables, self.firsts)):
             step = observable.width + 1
             places = (divmod(place, observable.width) for place in range(len(observable.rows)))
@@ -95,9 +98,11 @@ class ObservedProgram:
                 found.append(Slot(slice(start, start + width + 1), atoms[slot * width : (slot + 1) * width]))
         return found
 
-    def _atom(self, observable: Observable, row: tuple[Any, ...]) -> str:
-        values, kinds = dict(zip(observable.columns, row)), self.measured.program.kinds_of(observable.relation)
-        texts = (printed(values[column], kind) if column in values else "_" for column, kind in enumerate(kinds))
+    def _atom(self, observable: Observable, row: tuple[int, ...]) -> str:
+        kinds = self.measured.program.kinds_of(observable.relation)
+        texts = ["_"] * len(kinds)
+        for column, word in zip(observable.columns, row):
+            texts[column] = printed(self.measured.pool.value(word, kinds[column]), kinds[column])
         return f"{observable.relation}({', '.join(texts)})"
 
 
@@ -109,5 +114,7 @@ def _rule(knowledge: Knowledge, number: int, observable: Observable) -> str:
     return f"rel observed__holds(slot__, cell__) = {body}\n"
 
 
-def _with_facts(knowledge: Knowledge, relation: str, rows: list[Any]) -> Knowledge:
-    return knowledge.with_block(knowledge.mapped_block(relation, rows, "observations")) if rows else knowledge
+def _with_facts(knowledge: Knowledge, relation: str, rows: list[tuple[int, ...]]) -> Knowledge:
+    if not rows:
+        return knowledge
+    return knowledge.with_block(FactBlock(relation, knowledge.program.kinds_of(relation), np.array(rows).T.copy()))

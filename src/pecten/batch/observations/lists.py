@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from pecten.batch.observations.indicators import Observable, ObservedProgram
 from pecten.errors import data_error
 from pecten.knowledge.atoms import observation_in, pattern_of
 from pecten.knowledge.knowledge import Knowledge
-from pecten.knowledge.mappings import InputMapping
 from pecten.runtime.jit import Array
 
 # Where the rows so far fill this share of the table of their values, the rest will follow, so it is taken at once.
@@ -23,13 +22,13 @@ _Family = tuple[str, tuple[int, ...]]  # A relation, and the columns that are no
 class Vocabulary:
     """The atoms that a layer has been given so far, each as a slot. It is a value: growing gives a new one."""
 
-    def __init__(self, program: ObservedProgram, mappings: Mapping[str, InputMapping], cells: dict[str, int]) -> None:
-        self.program, self._mappings = program, mappings
+    def __init__(self, program: ObservedProgram, mapped: Sequence[Observable], cells: dict[str, int]) -> None:
+        self.program, self._mapped = program, mapped
         self._cells = cells  # For the text of an observation, the indicator that it makes false.
 
     @classmethod
-    def empty(cls, knowledge: Knowledge, mappings: Mapping[str, InputMapping]) -> "Vocabulary":
-        return cls(ObservedProgram(knowledge, []), mappings, {})
+    def empty(cls, knowledge: Knowledge, mapped: Sequence[Observable]) -> "Vocabulary":
+        return cls(ObservedProgram(knowledge, []), mapped, {})
 
     def indicators(self, samples: Sequence[Collection[str]]) -> Array | None:
         """[samples, cells], or None if some text is new."""
@@ -43,11 +42,11 @@ class Vocabulary:
 
     def including(self, samples: Sequence[Collection[str]]) -> "Vocabulary":
         """It has the same program unless a text names a tuple that has no slot yet."""
-        knowledge, named = self.program.original, dict[str, tuple[_Family, tuple[Any, ...], bool]]()
+        knowledge, named = self.program.original, dict[str, tuple[_Family, tuple[int, ...], bool]]()
         for text in itertools.chain.from_iterable(samples):
             if not isinstance(text, str) or (text not in self._cells and text not in named):
                 observation = observation_in(text)
-                relation, values = pattern_of(knowledge.program, observation)
+                relation, values = pattern_of(knowledge.program, observation, knowledge.entities())
                 named[text] = (relation, tuple(values)), tuple(values.values()), observation.holds
         rows = {(each.relation, each.columns): dict.fromkeys(each.rows) for each in self.program.observables}
         new = [(family, row) for family, row, _ in named.values() if row not in rows.get(family, ())]
@@ -62,20 +61,19 @@ class Vocabulary:
         moved = {old: slots[key] for key, old in _slots_of(self.program).items()}
         cells = {text: moved[cell - cell % 2] + cell % 2 for text, cell in self._cells.items()}
         cells |= {text: slots[family, row] + holds for text, (family, row, holds) in named.items()}
-        return Vocabulary(program, self._mappings, cells)
+        return Vocabulary(program, self._mapped, cells)
 
-    def _expected(self, family: _Family, rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    def _expected(self, family: _Family, rows: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
         """The rows that later batches are likely to name, so that they need no new graph."""
-        relation, columns = family
-        mapping = self._mappings.get(relation)
-        if mapping is not None and len(columns) == len(mapping.tuples[0]):
-            return mapping.tuples
+        for observable in self._mapped:
+            if (observable.relation, observable.columns) == family:
+                return list(observable.rows)
         values = [dict.fromkeys(column) for column in zip(*rows)]
-        is_dense = len(rows) > len(columns) ** 2 and len(rows) >= DENSE_SHARE * math.prod(map(len, values))
+        is_dense = len(rows) > len(values) ** 2 and len(rows) >= DENSE_SHARE * math.prod(map(len, values))
         return list(itertools.product(*values)) if is_dense else []
 
 
-def _slots_of(program: ObservedProgram) -> dict[tuple[_Family, tuple[Any, ...]], int]:
+def _slots_of(program: ObservedProgram) -> dict[tuple[_Family, tuple[int, ...]], int]:
     """The first of each slot's two indicators."""
     return {
         ((observable.relation, observable.columns), row): first + 2 * place

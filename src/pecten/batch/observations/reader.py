@@ -1,6 +1,7 @@
 """From a call's `observations`, in either form, to the program that takes them and its indicators."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class Observed(NamedTuple):
     program: ObservedProgram
     pieces: list[Any]
     form: tuple[str, ...] | None  # The relations that came as arrays, or None for lists.
+    vocabulary: Vocabulary | None = None
 
 
 class ObservationReader:
@@ -34,22 +36,28 @@ class ObservationReader:
     def __init__(self, knowledge: Knowledge, provenance: Provenance, mappings: Mapping[str, InputMapping]) -> None:
         if not provenance.takes_evidence:
             raise provenance.evidence_error()
-        self.knowledge, self._mappings = knowledge, mappings
-        self._mapped = {relation: MappedObservations(relation, mapping) for relation, mapping in mappings.items()}
+        self.knowledge = knowledge
+        self._own = replace(knowledge, pool=knowledge.pool.fork())  # Observed values stay out of the context.
+        self._mapped = {relation: MappedObservations(self._own, relation, each) for relation, each in mappings.items()}
         self._programs: dict[tuple[str, ...], ObservedProgram] = {}
         self._vocabulary: Vocabulary | None = None
 
     def read(self, given: Any, convert: Converter) -> Observed:
         return self._read_arrays(given, convert) if isinstance(given, Mapping) else self._read_lists(given)
 
+    def keep(self, observed: Observed) -> None:
+        """Once a call has succeeded. The atoms of one that failed are forgotten, or later calls would fail too."""
+        self._vocabulary = observed.vocabulary or self._vocabulary
+
     def _read_lists(self, samples: Any) -> Observed:
         check_lists(samples)
-        vocabulary = self._vocabulary or Vocabulary.empty(self.knowledge, self._mappings)
+        vocabulary = self._vocabulary or Vocabulary.empty(
+            self._own, [each.observable for each in self._mapped.values()]
+        )
         if (indicators := vocabulary.indicators(samples)) is None:
             vocabulary = vocabulary.including(samples)
             indicators = vocabulary.indicators(samples)
-        self._vocabulary = vocabulary
-        return Observed(vocabulary.program, [indicators], None)
+        return Observed(vocabulary.program, [indicators], None, vocabulary)
 
     def _read_arrays(self, given: Mapping[str, Any], convert: Converter) -> Observed:
         if not given:
@@ -68,7 +76,7 @@ class ObservationReader:
         if program is None:
             if len(self._programs) >= MOST_PROGRAMS:
                 self._programs.clear()
-            program = ObservedProgram(self.knowledge, [self._mapped[relation].observable for relation in form])
+            program = ObservedProgram(self._own, [self._mapped[relation].observable for relation in form])
             self._programs[form] = program
         return Observed(program, pieces, form)
 
