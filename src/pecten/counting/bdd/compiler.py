@@ -91,9 +91,9 @@ class _Attempts:
         return with_linear_regions(self.graph)
 
     def run(self) -> Diagrams:
-        if self.cyclic and not self.patient and self.budget > SHORT_BUDGET and self._is_far_too_wide():
-            self.budget = min(self.budget, SHORT_BUDGET + LINEAR_WORK * self.graph.size)
-        for attempt in self._attempts():
+        for number, attempt in enumerate(self._attempts()):
+            if number == 1 and self.cyclic and not self.patient and self._is_far_too_wide():
+                self.budget = min(self.budget, SHORT_BUDGET + LINEAR_WORK * self.graph.size)
             # Roots are separated a few at a time, and more while that works.
             terms = min(attempt.limit // 2, MOST_COPIED) * attempt.separate
             while not self.spent and not self.result.finished.all() and self._try(attempt, terms) and terms:
@@ -103,6 +103,8 @@ class _Attempts:
         return self.result
 
     def _is_far_too_wide(self) -> bool:
+        if self.budget <= SHORT_BUDGET:
+            return False
         states = orders.estimated_states(cones(self.graph, self.graph.roots))
         variables = int(np.count_nonzero(self.graph.kinds >= 0))
         return min(math.log2(max(states, 1)), variables) > math.log2(self.budget) + HOPEFUL_BITS

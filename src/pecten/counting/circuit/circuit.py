@@ -1,5 +1,6 @@
 """The one circuit format: sums of binary products over a vector of weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +79,21 @@ class Circuit:
         values, gradient = self._sweep(Wide.of(weights).pack(), Wide.of(seeds).pack(), Wide.of(fixed).pack())
         return Wide.unpack(values), Wide.unpack(gradient)
 
+    def logs(self, weights: Array, seeds: Array | None = None) -> tuple[Array, Array]:
+        """The roots' logarithms, which never underflow, and with `seeds` the gradient of their weighted sum."""
+        weights, results = np.ascontiguousarray(weights), np.empty((len(self.roots), weights.shape[1]))
+        given, gradient = (
+            (results, results) if seeds is None else (np.ascontiguousarray(seeds), np.empty(weights.shape))
+        )
+
+        def work(samples: range, stop: Array) -> None:
+            scratch = np.empty(self.slots, np.complex128), np.empty(0 if seeds is None else self.slots, np.complex128)
+            structure = self.starts, self.left, self.right, self.roots
+            sweeps.log_sweep(structure, weights, given, results, gradient, *scratch, samples.start, samples.stop, stop)
+
+        self._share_out(work, weights.shape[1])
+        return results, gradient
+
     def value_and_log_gradient(
         self, weights: Array, bounded: bool, fixed: Array = NONE_FIXED, gradient: bool = True
     ) -> tuple[Wide, Array]:
@@ -147,10 +163,12 @@ class Circuit:
                 own = slopes[FIRST_LEAF + leaves : FIRST_LEAF + self.leaves]
                 by_fixed.append(np.einsum("ij->i", own) if row else own)
 
-        tiles = -(-batch // lanes)
-        cost = tiles * len(self.left)
-        if cost < THREADED_WORK:
-            work(range(tiles), NEVER_STOP)
-        else:
-            in_threads(work, split(tiles, thread_count()), "Evaluating the circuit", brief=cost < BRIEF_WORK)
+        self._share_out(work, -(-batch // lanes))
         return results, gradient
+
+    def _share_out(self, work: Callable[[range, Array], None], passes: int) -> None:
+        cost = passes * len(self.left)
+        if cost < THREADED_WORK:
+            work(range(passes), NEVER_STOP)
+        else:
+            in_threads(work, split(passes, thread_count()), "Evaluating the circuit", brief=cost < BRIEF_WORK)

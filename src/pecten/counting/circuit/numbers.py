@@ -4,6 +4,7 @@ An array of slots decides the kind: float64[slots] holds one sample, float64[slo
 that travel as one vector, and complex128[slots] holds one sample of wide numbers.
 """
 
+import math
 from typing import Any
 
 from numba import types
@@ -16,6 +17,7 @@ from pecten.runtime.pointers import reals
 
 LANES = 8
 WIDE_ZERO = complex(0.0, ZERO_STEPS)
+_LARGEST = 1e305
 _UP, _DOWN = 2.0**STEP, 2.0**-STEP
 _LARGE, _SMALL = 2.0 ** (STEP // 2), 2.0 ** -(STEP // 2)
 
@@ -50,6 +52,20 @@ def _normalised(mantissa: float, steps: float) -> complex:
     if abs(mantissa) < _SMALL:
         return complex(mantissa * _UP, steps - 1) if mantissa != 0 else WIDE_ZERO
     return complex(mantissa, steps)
+
+
+@inline
+def widened(number: float) -> complex:
+    once = _normalised(number, 0.0)
+    return _normalised(once.real, once.imag)
+
+
+@inline
+def narrowed(number: complex) -> float:
+    """The nearest float, but small enough that the difference of two is a number."""
+    if number.imag == 0:
+        return number.real
+    return min(max(math.ldexp(number.real, STEP * int(min(max(number.imag, -4), 4))), -_LARGEST), _LARGEST)
 
 
 @inline

@@ -1,14 +1,27 @@
 """The kernels that run over a circuit. `circuit.py` describes the arrays; each sweep is O(edges)."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from pecten.counting.circuit.numbers import WIDE_ZERO, add_product, load, store, wide_above, wide_product, wide_sum
+from pecten.counting.circuit.numbers import (
+    WIDE_ZERO,
+    add_product,
+    load,
+    narrowed,
+    store,
+    wide_above,
+    wide_product,
+    wide_sum,
+    widened,
+)
+from pecten.counting.circuit.wide import STEP
 from pecten.runtime.jit import Array, inline, kernel, lean_kernel
 from pecten.runtime.pointers import i32_pointer, is_set
 
 FALSE, TRUE, FIRST_LEAF = 0, 1, 2
+_LOG_STEP = STEP * math.log(2)
 
 
 @inline
@@ -91,6 +104,40 @@ def sweep(
                 for lane in range(used):
                     gradient[leaf, column + lane] = flat_slopes[(FIRST_LEAF + leaf) * lanes + lane]
                 store(slopes, FIRST_LEAF + leaf, load(values, FALSE))
+
+
+@lean_kernel
+def log_sweep(
+    circuit: tuple[Array, ...],
+    weights: Array,
+    seeds: Array,
+    results: Array,
+    gradient: Array,
+    values: Array,
+    slopes: Array,
+    begin: int,
+    end: int,
+    stop: Array,
+) -> None:
+    """As `sweep`, for the logarithms of the roots. Only `values` and `slopes` hold wide numbers."""
+    starts, left, right, roots = circuit
+    values[FALSE], values[TRUE], slopes[:] = WIDE_ZERO, 1, WIDE_ZERO
+    for column in range(begin, end):
+        if is_set(stop):
+            return
+        for leaf in range(len(weights)):
+            values[FIRST_LEAF + leaf] = widened(weights[leaf, column])
+        _up(starts, left, right, values)
+        for root in range(len(roots)):
+            value = values[roots[root]]
+            results[root, column] = math.log(value.real) + value.imag * _LOG_STEP if value.real > 0 else -math.inf
+            if len(slopes) and value.real > 0:
+                inverse = complex(1 / value.real, -value.imag)
+                slopes[roots[root]] = add_product(slopes[roots[root]], widened(seeds[root, column]), inverse)
+        if len(slopes):
+            _down(starts, left, right, values, slopes)
+            for leaf in range(len(weights)):
+                gradient[leaf, column], slopes[FIRST_LEAF + leaf] = narrowed(slopes[FIRST_LEAF + leaf]), WIDE_ZERO
 
 
 @kernel

@@ -14,7 +14,8 @@ from pecten.graph.modules import find_modules, with_variables_for
 from pecten.runtime.jit import Array
 
 MOST_FAILURES = 2  # Of single answers. Those after them are larger, and are given up.
-SHARE_FOR_AN_ANSWER = 4  # Where an estimate can stand in, one answer may take this part of the budget.
+# Where an estimate can stand in, an answer may take this part of the budget, or so many fair shares.
+SHARE_FOR_AN_ANSWER = 4
 # Once a layer has to sample a part, more answers cost it nothing, so it keeps only small circuits beside.
 SHARE_BESIDE_SAMPLING = 16
 
@@ -39,7 +40,8 @@ def compiled_parts(
     if len(whole.finished) == 1 or graph.is_cyclic:  # Diagrams have tried the answers of a cycle one by one already.
         return found, work
     failures, most_work = 0, np.inf if allowed.patient else whole.work + allowed.budget
-    for_one = allowed if allowed.patient else allowed._replace(budget=allowed.budget // SHARE_FOR_AN_ANSWER)
+    share = 1 if allowed.patient else max(SHARE_FOR_AN_ANSWER, len(waiting) // SHARE_FOR_AN_ANSWER)
+    for_one = allowed._replace(budget=allowed.budget // share)
     for query in waiting[np.argsort(graph.roots[waiting], kind="stable")].tolist():
         own = _with_modules(alone(graph, query), complete, for_one)
         work += own.work + graph.size // 4

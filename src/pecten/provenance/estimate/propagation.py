@@ -107,8 +107,7 @@ class Propagation:
         gradient /= totals
         logs = np.log(totals)
         if not is_safe.all():
-            wide, gradient[:, ~is_safe] = self.circuit.value_and_log_gradient(leaves[:, ~is_safe], bounded=False)
-            logs[~is_safe] = wide.log()
+            (logs[~is_safe],), gradient[:, ~is_safe] = self.circuit.logs(leaves[:, ~is_safe], ones[:, ~is_safe])
         return logs, gradient
 
     def posterior_gradient(self, weights: Array, found: Beliefs, seeds: Array, patience: Patience) -> Array:
