@@ -30,9 +30,9 @@ def only(rung):
 
     by_structure = _Compilation._by_structure
 
-    def constants_by_structure(compilation):
+    def constants_by_structure(compilation, _):
         with mock.patch("pecten.provenance.exact.compilation.Structure.solves", lambda _, nodes: np.less(nodes, 2)):
-            by_structure(compilation)
+            by_structure(compilation, None)
 
     with (
         mock.patch.object(_Choice, "_try_all", try_all),

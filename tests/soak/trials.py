@@ -34,6 +34,7 @@ LOWERED = {
     "pecten.engine.plan.assembler.HOST_CHUNK": 16,
     "pecten.engine.plan.planner.WORTH_A_SEARCH": 0,
     "pecten.engine.fixpoint.FIRST_CHECK_ROUNDS": 1,
+    "pecten.provenance.exact.compilation.LARGE_GRAPH": 0,
     "pecten.compiler.lowering.branches.FEW_BRANCHES": 1,
 }
 

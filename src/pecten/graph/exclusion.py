@@ -45,7 +45,7 @@ class Lists(NamedTuple):
 
 
 def families(terms: Terms) -> Families:
-    return Families(*_find_families(terms, Lists.over(terms), _draws(terms)))
+    return Families(*_find_families(terms, Lists.over(terms), _draws(terms), int(terms.groups.max()) + 1))
 
 
 @kernel
@@ -150,10 +150,10 @@ def _by_level(terms: Terms) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _find_families(terms: Terms, lists: Lists, draws: Array) -> tuple[Array, Array, Array]:
+def _find_families(terms: Terms, lists: Lists, draws: Array, group_count: int) -> tuple[Array, Array, Array]:
     size = len(terms.groups)
     leaders, exclusive = np.arange(size).astype(np.int32), np.zeros(size, np.bool_)
-    group_leaders = np.zeros(terms.groups.max() + 1, np.int32)
+    group_leaders = np.zeros(group_count, np.int32)
     for node in range(size - 1, TRUE, -1):
         if terms.groups[node] >= 0:
             group_leaders[terms.groups[node]] = node

@@ -125,6 +125,7 @@ class Provenance:
     gives_proofs: bool = False
     takes_evidence: bool = False
     gives_intervals: bool = False
+    proves_independence: bool = False  # Whether it is fastest where the terms of each sum share no fact.
     shares_work: bool = True  # Whether a root's tag is as good when other roots are evaluated with it.
     draws: bool = False  # Whether its tags may depend on random numbers.
     zero: float = 0.0  # A layer's output for a tuple that is not derived.

@@ -88,6 +88,8 @@ def _exact(name: str, k: int, beyond: Beyond, usual_budget: int, **options: Any)
     return Exact(
         name,
         gives_intervals=True,
+        proves_independence=True,
+        independent=NAND_MULT.provenance(name, discards=False),
         beyond=beyond,
         proofs=proofs,
         cache=CircuitCache() if differentiable else None,

@@ -31,7 +31,8 @@ class Events(NamedTuple):
     def of(cls, problem: Problem, ranks: Array) -> "Events":
         """`ranks` orders the groups of inputs."""
         terms = problem.terms
-        keys, sources, effects = _unordered(terms, problem.required, problem.queries, ranks)
+        is_one_goal = bool(not len(problem.queries) and problem.required.sum() == 1)
+        keys, sources, effects = _unordered(terms, problem.required, problem.queries, ranks, is_one_goal)
         order = np.argsort(keys, kind="stable")
         firsts, steps, triggers, last_steps = _laid_out(terms, sources[order], problem.leaves.leader, ranks)
         numbers = np.where(triggers > 0, len(order), np.arange(len(order)))
@@ -42,13 +43,12 @@ class Events(NamedTuple):
 
 
 @kernel
-def _unordered(terms: Terms, required: Array, queries: Array, ranks: Array) -> tuple[Array, Array, Array]:
+def _unordered(terms: Terms, required: Array, queries: Array, ranks: Array, is_one_goal: bool) -> tuple[Array, ...]:
     """For each event: its place in time, its term or else the complement of its one literal, and its effect."""
     size = len(terms.groups)
     room = len(terms.firsts) + 2 * size + len(queries)
     keys, sources, effects = np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room, np.int32)
     stages, count = np.zeros(size, np.int64), 0
-    is_one_goal = not len(queries) and required.sum() == 1
     for node in range(size):
         if node > TRUE and not terms.needed[node]:
             continue

@@ -10,7 +10,7 @@ from pecten.counting.circuit.choices import ChoiceCircuit, Leaves
 from pecten.graph.exclusion import Families, families
 from pecten.graph.graph import Graph
 from pecten.graph.independence import independence
-from pecten.graph.nodes import FALSE, TRUE
+from pecten.graph.nodes import FALSE, NOT, TRUE
 from pecten.graph.terms import Terms
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, words
@@ -33,6 +33,8 @@ class Structure:
         within, between = independence(graph, self.terms)
         gates = self.terms.needed & (self.terms.groups < 0) & ~self.terms.opaque
         exclusive = between if (between | ~gates).all() else self.families.exclusive
+        # A negation does not count, since 1 less a probability would lose small digits.
+        self.is_all_independent = exclusive is between and not (graph.kinds == NOT).any()
         # Factoring may untangle these.
         self.tangled = gates & ~((exclusive & (np.diff(graph.starts) > 1)) | (between & within))
         if assumes_independence:

@@ -43,6 +43,7 @@ from pecten.values import types as t
 
 WORTH_A_SEARCH = 200_000  # Past this many expected rows, each atom is tried as the first.
 MOST_STARTS = 8
+WORTH_OF_SAFETY = 4  # A plan that is not safe leaves a graph that has to be factored.
 SHORT_RANGE = 1024
 LEAST_TO_INTERSECT = (1000, 3.0)  # Below this many rows, or matches, another index is not worth it.
 CALL_MATCHES = 8.0  # The guess for a foreign predicate, or for a range whose ends are not constant.
@@ -78,8 +79,10 @@ def pipeline(facts: DataStatistics, clause: ir.Clause, parts: Mapping[ir.FlatAto
     best = _Planner(facts, clause, parts, next((atom for atom, part in parts.items() if part == b.NEW_ROWS), None))
     if not parts and best.work > WORTH_A_SEARCH:
         starts = [literal for literal in clause.body if isinstance(literal, ir.FlatAtom)][:MOST_STARTS]
-        rival = min((_Planner(facts, clause, parts, atom) for atom in starts), key=lambda each: each.work, default=best)
-        best = rival if 2 * rival.work < best.work else best
+        rivals = sorted((_Planner(facts, clause, parts, atom) for atom in starts), key=lambda each: each.work)
+        best = rivals[0] if rivals and 2 * rivals[0].work < best.work else best
+        if facts.provenance.proves_independence and not best.is_safe:
+            best = next((each for each in rivals if each.is_safe and each.work < WORTH_OF_SAFETY * best.work), best)
     return best.steps
 
 
@@ -94,6 +97,8 @@ class _Planner:
         self.work, self._rows = 0.0, 1.0  # The rows expected over all joins, and after the latest.
         self.bound: set[int] = set()
         self.tags: list[int] = []
+        self.is_safe = True  # Whether no sum so far has a tag in several of its terms.
+        self._factors: list[ir.Terms] = []  # The variables that tell each of the atoms' `tags` apart.
         self._temporaries = count(-1, -1)
         self._tosses: list[tuple[Any, ir.Terms]] = []
         self._done: list[ir.FlatAtom] = []
@@ -150,6 +155,7 @@ class _Planner:
             self.tags.append(next(self._temporaries))
             self.steps.append(HostStep(literal, inputs, self.tags[-1]))
         head = self.clause.head
+        self._sum_over(self._enumerated.difference(head.terms))
         kind = SUM if ir.is_partial_sum(head.relation) else OR
         distinct = self.facts.has_one_source(head.relation) and self._enumerated.issubset(head.terms)
         folding = self._folds_certainty(kind)
@@ -238,8 +244,16 @@ class _Planner:
                 if isinstance(literal, ir.Compute) and self._can_wait(literal):
                     later.append(literal)
                 else:
+                    self._merge_for_safety(literal)
                     self._take(literal)
         self._assignments.extend(step for step in later if step in self._pending)
+
+    def _merge_for_safety(self, test: Any) -> None:
+        """Sum over what has fallen out of use before a tag joins that would be the same in every term."""
+        is_large = self.work > WORTH_A_SEARCH and not self.parts
+        is_weighed = isinstance(test, ir.FlatAtom) and self._weighs(test)
+        if is_large and is_weighed and self.facts.provenance.proves_independence:
+            self._merge_rows()
 
     def _can_wait(self, step: ir.Compute) -> bool:
         if self._known(step.out) or not any(each in self._pending for each in self._generators):
@@ -336,7 +350,11 @@ class _Planner:
         self.steps.append(
             Insert(Scratch(len(live), tagged), live, tuple(self.tags), SUM, self._folds_certainty(SUM), node)
         )
-        self.tags, self._enumerated = [node] * tagged, set(live)
+        self._sum_over(self._enumerated.difference(live))
+        self.tags, self._factors, self._enumerated = [node] * tagged, [live] * tagged, set(live)
+
+    def _sum_over(self, variables: set[int]) -> None:
+        self.is_safe &= all(variables.issubset(factor) for factor in self._factors)
 
     def _take(self, literal: Any) -> None:
         exists = self._only_tests(literal)
@@ -349,6 +367,7 @@ class _Planner:
                 self._negation(literal)
             case ir.FlatAtom():
                 self._done.append(literal)
+                self._factors += [literal.terms] * self._weighs(literal)
                 part = b.ALL_ROWS if exists else self.parts.get(literal, b.ALL_ROWS)
                 self._match(literal.relation, literal.terms, literal, part, self._weighs(literal), exists)
             case ir.Call(terms=(low, high, member)) if literal.predicate in _RANGES and self._known(member):

@@ -7,6 +7,7 @@ import hashlib
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +24,14 @@ from pecten.graph.graph import Graph
 from pecten.graph.nodes import FALSE, OR, STORED, TRUE
 from pecten.graph.recording import Extension
 from pecten.graph.simplification import simplified, with_true_stored
-from pecten.provenance.base import Evaluator
+from pecten.provenance.base import EXACT, FIXED, Draws, Evaluation, Evaluator
 from pecten.provenance.exact.circuits import CircuitEvaluator
 from pecten.provenance.exact.evidence import Posterior, Queries
 from pecten.provenance.exact.pieces import Piece
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
+LARGE_GRAPH = 100_000  # From here on, it pays not to write a circuit, which has several times the graph's size.
 MANY_ANSWERS = 8
 MOST_OVERLAP = 3  # Answers are compiled apart at once if their copies are at most so many times the graph.
 WASTED_BUDGETS = 3  # After failures of so much work, a sample's remaining parts, which are larger, are given up.
@@ -73,9 +75,13 @@ def compile_queries(
     allowance: Callable[[int], Allowance],
     known_weights: Array | None = None,
     cache: CircuitCache | None = None,
+    independent: Callable[[Graph], Evaluator] | None = None,
 ) -> Compiled:
-    """`allowance` is for a part of some size. With `known_weights`, the circuits need be right only for those."""
-    return _Compilation(queries, allowance, known_weights, cache or CircuitCache()).run()
+    """`allowance` is for a part of some size. With `known_weights`, the circuits need be right only for those.
+
+    `independent` evaluates a graph as if nothing in it shared a fact.
+    """
+    return _Compilation(queries, allowance, known_weights, cache or CircuitCache()).run(independent)
 
 
 class _Compilation:
@@ -94,8 +100,8 @@ class _Compilation:
         self.pieces: list[Piece] = []
         self.waiting = np.arange(self.count)
 
-    def run(self) -> Compiled:
-        self._by_structure()
+    def run(self, independent: Callable[[Graph], Evaluator] | None) -> Compiled:
+        self._by_structure(independent)
         if len(self.waiting) > MANY_ANSWERS:
             self._by_small_diagrams(self.waiting, MOST_OVERLAP * self.graph.size)
         if len(self.waiting):
@@ -122,7 +128,7 @@ class _Compilation:
         )
         self.waiting = self.waiting[~finished]
 
-    def _by_structure(self) -> None:
+    def _by_structure(self, independent: Callable[[Graph], Evaluator] | None) -> None:
         subtracts = self.allowance(0).subtracts
         structure = Structure(self.graph, subtracts)
         solved: Any = structure.solves(self._needed(self.waiting)).all(0)
@@ -130,7 +136,11 @@ class _Compilation:
             if not solved.all() and (simpler := simplify(structure)) is not self.graph:
                 self.graph, structure = simpler, Structure(simpler, subtracts)
                 solved = structure.solves(self._needed(self.waiting)).all(0)
-        if solved.any() or not self.count:
+        is_large = self.graph.size > LARGE_GRAPH and not self.has_evidence
+        if independent and is_large and solved.all() and structure.is_all_independent:
+            self.pieces.append(Piece(_AsExact(independent(self.graph), self.graph.roots != FALSE), self.waiting[None]))
+            self.waiting = self.waiting[:0]
+        elif solved.any() or not self.count:
             self._add(structure.circuit(structure.terms.literals[self._needed(self.waiting[solved]).ravel()]), solved)
 
     def _by_small_diagrams(self, labels: Array, most: int | None = None) -> None:
@@ -200,6 +210,16 @@ class _Compilation:
         roots = np.append(joints, condition.repeat(len(joints))) if self.has_evidence else joints
         evaluator = CircuitEvaluator(choices.with_roots(roots))
         return Posterior(evaluator) if self.has_evidence else evaluator
+
+
+@dataclass(frozen=True)
+class _AsExact:
+    evaluator: Evaluator
+    possible: Array
+
+    def __call__(self, weights: Array, gradient: bool = False, log: bool = False, draws: Draws = FIXED) -> Evaluation:
+        found = self.evaluator(weights, gradient, log, draws)
+        return replace(found, kept=found.kept & self.possible, method=EXACT)
 
 
 def _complete_groups(graph: Graph, weights: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import enum
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from pecten.provenance.exact.compilation import CircuitCache, compile_queries
 from pecten.provenance.exact.evidence import Conditioned, Queries, Question
 from pecten.provenance.exact.pieces import Piece, joined
 from pecten.provenance.proofs.top_k import TopK
+from pecten.provenance.semiring.semiring import NumberEvaluator, NumberProvenance
 from pecten.runtime.jit import Array
 
 RAISE_BUDGET = "raise the budget with `set_budget` or `--budget`"
@@ -41,6 +43,7 @@ class Beyond(enum.Enum):
 class Exact(Provenance):
     beyond: Beyond
     proofs: TopK  # What bounds start from.
+    independent: NumberProvenance  # What is exact where everything is independent.
     usual_budget: int  # On top of work in proportion to the part that is compiled.
     effort: Effort = field(default_factory=Effort)
     cache: CircuitCache | None = field(default=None, compare=False)
@@ -86,8 +89,9 @@ class Exact(Provenance):
         question = None if evidence is None else Question.of(graph, samples, evidence)
         queries = Queries(graph, samples=samples) if question is None else question.queries
         known_weights = None if self.differentiable else inputs.weights
+        by_semiring = None if self.differentiable else partial(NumberEvaluator, self.independent)
         pieces, unfinished, simpler = compile_queries(
-            queries, lambda size: self._allowance(size, queries.has_evidence), known_weights, self.cache
+            queries, lambda size: self._allowance(size, queries.has_evidence), known_weights, self.cache, by_semiring
         )
         if question is not None:  # Observations that bear on no query need not be checked at any price.
             unfinished = unfinished[unfinished < question.asked]
