@@ -69,6 +69,19 @@ def network(maker):
         )
 
 
+def functions(maker):
+    """Variables that are functions of others, several of them of the same ones."""
+    random, variables = maker.random, [maker.group(3), maker.group(3)]
+    for _ in range(4):
+        parents = [variables[each] for each in set(random.integers(len(variables), size=2))]
+        for _ in range(2):
+            terms = {}
+            for values in itertools.product(*parents):
+                terms.setdefault(random.integers(3), []).append(list(values))
+            variables.append([maker.any_of(own) for own in terms.values()])
+    maker.any_of([[state, *maker.group()] for state in variables[-1]] + [[variables[-2][0], variables[-3][0]]])
+
+
 def hierarchy(maker):
     """The terms of a safe query, written out. Now and then one of them is not safe."""
 
@@ -106,7 +119,7 @@ def cycle(maker):
     maker.any_of([[maker.pick(members.tolist(), 0.5), maker.pick(maker.made)] for _ in range(2)])
 
 
-ACYCLIC = [chain, network, hierarchy, tangle]
+ACYCLIC = [chain, network, functions, hierarchy, tangle]
 
 
 def random_graph(family, seed, queries=4):

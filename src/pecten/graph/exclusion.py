@@ -19,6 +19,7 @@ from pecten.runtime.unions import leader_of, unite
 
 END = -1  # Of a list of terms.
 NO_KEY = -1
+LONGEST_RUN = 32  # A run takes quadratic time.
 # The ways to guess which nodes of one level form a family, from the widest guess on. A *draw* is an input that only
 # one term reads, such as an entry of a table of probabilities.
 SHARING_ANYTHING, SHARING_INPUTS, SHARING_DRAWS, READING_THE_SAME, GUESSES = range(5)
@@ -126,6 +127,19 @@ def _exclude_each_other(terms: Terms, leaders: Array, lists: Lists, node: int, n
     return True
 
 
+@routine
+def _split_into_runs(terms: Terms, leaders: Array, lists: Lists, node: int, next_node: Array, exclusive: Array) -> None:
+    """Make families of neighbours in a list. Two functions of the same variables tend to come one after the other."""
+    first, previous, length = node, node, 0
+    while node != END:
+        following, next_node[node], next_node[previous] = int64(next_node[node]), END, END if length == 0 else node
+        if 0 < length < LONGEST_RUN and _exclude_each_other(terms, leaders, lists, first, next_node):
+            leaders[node], exclusive[node], exclusive[first], length = first, True, True, length + 1
+        else:
+            first, length = node, 1
+        previous, node = node, following
+
+
 @inline
 def _meet(guesses: Pointer, readers: Array, stamps: Array, key: int, stamp: int, node: int) -> None:
     """Guess that a node belongs with the others that met the same key."""
@@ -199,8 +213,11 @@ def _find_families(terms: Terms, lists: Lists, draws: Array, group_count: int) -
                     waiting[left], left = node, left + 1
             count = left
         for node in waiting[:count]:
+            if guesses[node] == node:
+                _split_into_runs(terms, leaders, lists, int64(node), next_node, exclusive)
+        for node in waiting[:count]:
             next_node[node] = END
-            exclusive[node] = _exclude_each_other(terms, leaders, lists, int64(node), next_node)
+            exclusive[node] = exclusive[node] or _exclude_each_other(terms, leaders, lists, int64(node), next_node)
         level += 1
     guess_array[0] = 0  # Numba would free it after the last use that it can see.
     return leaders, exclusive, levels

@@ -8,12 +8,14 @@ from pecten.graph.nodes import TRUE
 from pecten.runtime.jit import Array, kernel
 
 
-@kernel
 def find_modules(graph: Graph, eligible: Array) -> Array:
-    """The outermost `eligible` modules. It finds all of them if the nodes are in depth-first order.
+    """The outermost `eligible` modules. It finds all of them if the nodes are in depth-first order."""
+    return np.flatnonzero(_are_modules(graph, eligible))
 
-    A gate is a module if every node from its lowest input up to it is used only within that span.
-    """
+
+@kernel
+def _are_modules(graph: Graph, eligible: Array) -> Array:
+    """A gate is a module if every node from its lowest input up to it is used only within that span."""
     size = len(graph.kinds)
     lowest, last_user = np.arange(size).astype(np.int32), np.zeros(size, np.int32)
     for node in range(size):
@@ -45,7 +47,7 @@ def find_modules(graph: Graph, eligible: Array) -> Array:
             is_module[node] = False
         elif is_module[node]:
             inside = lowest[node]
-    return np.flatnonzero(is_module)
+    return is_module
 
 
 def with_variables_for(graph: Graph, modules: Array) -> Graph:
