@@ -45,5 +45,5 @@ def as_if_large():
 @contextmanager
 def as_if_demand_paid():
     """Each relation that can be derived on demand is."""
-    with patch.object(demand, "LEAST_GAIN", 0), patch.object(demand, "LEAST_SCALE", 0):
+    with patch.multiple(demand, LEAST_GAIN=0, LEAST_SCALE=0, LEAST_FACTS=0):
         yield

@@ -58,7 +58,7 @@ class Effects:
 
 def _effects_of(plan: Plan, stratum: Stratum) -> Effect:
     found = Effect.NONE
-    from_files = set(map(plan.fact_table, plan.symbols.input_files))
+    from_files = [plan.fact_table(name) for name in plan.symbols.input_files]
     for name in stratum.relations:
         if name in from_files:
             found |= Effect.FILES

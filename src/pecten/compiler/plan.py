@@ -47,6 +47,8 @@ class Plan:
 
     def input_order(self) -> dict[Stratum, int]:
         """A rank for each stratum, by which its inputs are numbered. No rewriting changes it, so none breaks a tie."""
+        if not self.written_places:
+            return {stratum: rank for rank, stratum in enumerate(self.strata)}
         places = self.written_places | {table: self.written_places[name] for name, table in self.fact_tables.items()}
         ordered = sorted(self.strata, key=lambda stratum: max(places.get(name, -1) for name in stratum.relations))
         return {stratum: rank for rank, stratum in enumerate(ordered)}

@@ -154,7 +154,7 @@ class Knowledge:
         outputs.update(map(observation_table, range(len(self.options.observations))))
         workload = None
         # A user's own algebra could show the order in which derivations are found.
-        if not provenance.takes_objects and not outputs.issuperset(plan.kinds):
+        if not provenance.takes_objects and any(name not in outputs for name in plan.kinds if not ir.is_internal(name)):
             workload = Workload(outputs, self.fact_counts() + Counter(inputs), varying)
         laws = Laws(distributive, provenance.idempotent, absorptive)
         return rewritten(plan, laws, workload, self.options.switched_off)

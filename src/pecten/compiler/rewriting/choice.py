@@ -3,7 +3,6 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from pecten.compiler.effects import VOLATILE, Effect, Effects
 from pecten.compiler.plan import Plan
 from pecten.compiler.rewriting.closure import linearized
 from pecten.compiler.rewriting.demand import Workload, on_demand
@@ -29,9 +28,7 @@ def rewritten(plan: Plan, laws: Laws, workload: Workload | None, switched_off: C
     if regroups and CLOSURE not in switched_off:
         plan = linearized(plan, laws.absorptive)
     if workload and DEMAND not in switched_off:
-        effects = Effects(plan)
-        if not effects.anywhere & (VOLATILE | Effect.ENTITIES):  # A second run must be able to give the rest.
-            plan = on_demand(plan, effects, workload, regroups)
-    if laws.distributive and SUMS not in switched_off and any(stratum.recursive for stratum in plan.strata):
-        plan = summed_early(plan, Effects(plan))
+        plan = on_demand(plan, workload, regroups)
+    if laws.distributive and SUMS not in switched_off:
+        plan = summed_early(plan)
     return plan

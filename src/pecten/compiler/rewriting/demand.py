@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pecten.compiler import ir
-from pecten.compiler.effects import Effects
+from pecten.compiler.effects import VOLATILE, Effect, Effects
 from pecten.compiler.passes.samples import reached_from
 from pecten.compiler.passes.strata import Stratum
 from pecten.compiler.plan import Plan
@@ -25,6 +25,7 @@ from pecten.compiler.rewriting.seeds import Seed, Use, passed_on, seeds_of, uses
 from pecten.compiler.rewriting.sizes import Sizes
 
 LEAST_GAIN = 4  # What the relation is made from must have this many rows for each value that is asked.
+LEAST_FACTS = 40
 LEAST_SCALE = 2000  # With fewer such rows, only a recursion is worth restricting.
 # What one asked value costs, by how a recursion takes it: unchanged, from the other end, or through joins.
 UNCHANGED, REVERSED, JOINED = 1, 2, 8
@@ -50,8 +51,13 @@ class _Restriction(NamedTuple):
     asking: list[ir.Clause]
 
 
-def on_demand(plan: Plan, effects: Effects, workload: Workload, may_reverse: bool) -> Plan:
+def on_demand(plan: Plan, workload: Workload, may_reverse: bool) -> Plan:
     """The plan with the restrictions that seem to pay. It names the relations that are no longer whole."""
+    if _is_tiny(plan, workload):
+        return replace(plan, assumed_facts=workload.facts)
+    effects = Effects(plan)
+    if effects.anywhere & (VOLATILE | Effect.ENTITIES):  # A second run must be able to complete a relation.
+        return plan
     open_strata = [each for each in plan.strata if _can_be_restricted(each, effects, workload.outputs)]
     if not open_strata:
         return plan
@@ -62,6 +68,12 @@ def on_demand(plan: Plan, effects: Effects, workload: Workload, may_reverse: boo
         if scale >= LEAST_SCALE or stratum.relations[0] in above_recursion:
             rewriter.restrict(stratum, scale)
     return replace(rewriter.result(), assumed_facts=workload.facts)
+
+
+def _is_tiny(plan: Plan, workload: Workload) -> bool:
+    """Whether it would take longer to look for demand than to evaluate everything."""
+    makes_values = any(isinstance(each, ir.Call | ir.Compute) for clause in plan.clauses for each in clause.body)
+    return not makes_values and sum(workload.facts.values()) < LEAST_FACTS
 
 
 def _can_be_restricted(stratum: Stratum, effects: Effects, outputs: Collection[str]) -> bool:

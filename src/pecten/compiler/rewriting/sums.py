@@ -14,10 +14,10 @@ from itertools import combinations, count
 from typing import NamedTuple
 
 from pecten.compiler import ir
-from pecten.compiler.effects import Effects
 from pecten.compiler.lowering.binding import inputs_of
 from pecten.compiler.plan import Plan
 from pecten.compiler.rewriting.editing import atoms_of, evaluable, variables_of, with_clauses
+from pecten.values import types as t
 
 MOST_ATOMS = 12  # The search is cubic in them.
 
@@ -28,13 +28,13 @@ class _Part(NamedTuple):
     recursive_atoms: int
 
 
-def summed_early(plan: Plan, effects: Effects) -> Plan:
+def summed_early(plan: Plan) -> Plan:
     """Split the rules with several recursive atoms wherever that lowers the number of variables in a join."""
     clauses, numbers = list[ir.Clause](), count()
     for stratum in plan.strata:
         growing = set(stratum.relations)
         for clause in stratum.clauses:
-            while stratum.recursive and not effects.of(stratum) and (part := _best_part(plan, clause, growing)):
+            while stratum.recursive and (part := _best_part(plan, clause, growing)):
                 atom = ir.FlatAtom(f"#part {next(numbers)}", part.live, clause.span)
                 growing.add(atom.relation)
                 clauses.append(ir.Clause(atom, part.literals, clause.span))
@@ -48,7 +48,7 @@ def _best_part(plan: Plan, clause: ir.Clause, growing: Container[str]) -> _Part 
     atoms = [each for each in clause.body if isinstance(each, ir.FlatAtom)]
     if not 3 <= len(atoms) <= MOST_ATOMS or len(atoms_of(clause, growing)) < 2:
         return None
-    if ir.is_always_certain(clause.head.relation) or any(isinstance(each, ir.Coin | ir.Call) for each in clause.body):
+    if ir.is_always_certain(clause.head.relation) or not all(_is_plain(plan, each) for each in clause.body):
         return None
     parts = [
         _part(plan, clause, pair, computes_ahead, growing)
@@ -57,6 +57,13 @@ def _best_part(plan: Plan, clause: ir.Clause, growing: Container[str]) -> _Part 
         if any(atom.relation in growing for atom in pair)
     ]
     return min(filter(None, parts), key=lambda part: (len(part.live), part.recursive_atoms), default=None)
+
+
+def _is_plain(plan: Plan, literal: ir.Literal) -> bool:
+    """Whether it does no harm to evaluate a literal for more rows, or once for several derivations."""
+    if isinstance(literal, ir.Compute):
+        return not plan.is_external(literal) and plan.types[literal.out] not in (t.ENTITY, t.TENSOR)
+    return ir.atom_of(literal) is not None
 
 
 def _part(

@@ -10,6 +10,7 @@ through an ordered index.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count, islice
 from typing import Any, Protocol
 
@@ -396,7 +397,9 @@ class _Planner:
         else:
             out = next(self._temporaries) if testing else step.out
             opcode = None if external else text_opcode(step.operator, kinds, self.types[step.out])
-            if opcode is None:
+            if step.operator == "$hash" and step.args and not external:
+                self._hash(step, out)
+            elif opcode is None:
                 self.steps.append(HostStep(step, (*step.args, step.guard), out))
             else:
                 self.steps.append(Text(step, opcode, [self._spelt(arg, step, opcode) for arg in step.args], out))
@@ -404,6 +407,18 @@ class _Planner:
                 self._test("==", out, step.out, step, ir.TRUE)
         if not testing:
             self._bind(step.out)
+
+    def _hash(self, step: ir.Compute, out: int) -> None:
+        """The machine mixes words. An interned value's word depends on the run, so Python hashes each such value."""
+        so_far = ir.TRUE
+        for place, word in enumerate(step.args, 1):
+            if self.types[word].interned:
+                alone, word = replace(step, args=(word,)), next(self._temporaries)
+                self.steps.append(HostStep(alone, (*alone.args, step.guard), word))
+            mixture = out if place == len(step.args) else next(self._temporaries)
+            mixing = replace(step, operator="mix", args=(so_far, word), out=mixture)
+            self.steps.append(Evaluate(mixing, b.WRITE, (step.out, step.out)))
+            so_far = mixture
 
     def _spelt(self, variable: int, step: ir.Compute, opcode: int) -> tuple[int, int]:
         """An operand of a string function. Python writes the values that the machine cannot."""

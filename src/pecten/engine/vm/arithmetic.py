@@ -9,20 +9,21 @@ from numba.extending import intrinsic
 
 from pecten.runtime.jit import inline, int64, routine, uint64
 from pecten.runtime.pointers import real_of, word_of
+from pecten.runtime.slots import mixed
 from pecten.values import types as t
 
 OK, FAILED, OVERFLOW = range(3)
 SIGNED, UNSIGNED, SINGLE, DOUBLE = range(4)  # How to read a word. SIGNED also serves narrower unsigned types.
 
 _NAMES = (
-    *("==", "!=", "<", "<=", "&&", "||", "if", "as"),
+    *("==", "!=", "<", "<=", "&&", "||", "if", "mix", "as"),
     *("+", "-", "exact -", "*", "/", "%", "negate", "$abs", "$sign", "$min", "$max", "$floor", "$ceil", "$pow"),
     *("$exp", "$exp2", "$log", "$log2", "$sin", "$cos", "$tan", "$asin", "$acos", "$atan", "$atan2", "$powf"),
 )
 OPCODES = {name: code for code, name in enumerate(_NAMES)} | {"as tag": _NAMES.index("as")}
-EQUAL, UNEQUAL, LESS, AT_MOST, BOTH, EITHER, SELECT, CAST = range(8)
-ADD, SUBTRACT, EXACT_SUBTRACT, MULTIPLY, DIVIDE, REMAINDER, NEGATE, ABS, SIGN, MIN, MAX, FLOOR, CEIL, POW = range(8, 22)
-EXP, EXP2, LOG, LOG2, SIN, COS, TAN, ASIN, ACOS, ATAN, ATAN2, POWF = range(22, 34)
+EQUAL, UNEQUAL, LESS, AT_MOST, BOTH, EITHER, SELECT, MIX, CAST = range(9)
+ADD, SUBTRACT, EXACT_SUBTRACT, MULTIPLY, DIVIDE, REMAINDER, NEGATE, ABS, SIGN, MIN, MAX, FLOOR, CEIL, POW = range(9, 23)
+EXP, EXP2, LOG, LOG2, SIN, COS, TAN, ASIN, ACOS, ATAN, ATAN2, POWF = range(23, 35)
 _INT64_MIN = -(2**63)
 
 
@@ -176,6 +177,9 @@ def apply(op: int, a: int, b: int, c: int, read: int, write: int, low: int, high
         return compare(op, a, b, read), OK
     if op <= SELECT:
         return (a & b if op == BOTH else a | b if op == EITHER else a if c else b), OK
+    if op == MIX:
+        hashed = uint64(mixed(mixed(1, a), b))
+        return int64(hashed ^ hashed >> uint64(32)), OK
     if op == CAST:
         return _cast(a, read, write, low, high)
     if op == MIN or op == MAX:
