@@ -69,7 +69,7 @@ class Fixpoint:
     def _table(self, store: Store) -> Table:
         if isinstance(store, str):
             return self.database.tables[store]
-        return Table(store.arity, store.tagged, self.database.budget.charge, narrow=True)
+        return Table(store.arity, store.tagged, self.database.budget.charge, store.narrow)
 
     def _resource(self, resource: Resource) -> Table | Index | OrderedIndex:
         table = self.stores[resource.store]

@@ -99,6 +99,13 @@ real_of = _reinterpret(types.int64, types.float64, ir.DoubleType())
 word_of = _reinterpret(types.float64, types.int64, ir.IntType(64))
 
 
+def aligned_words(count: int) -> Array:
+    """Uninitialised int64s that start a cache line, so that no vector lies across two."""
+    room = np.empty(count + 8, np.int64)
+    first = -address_of(room) % 64 // 8
+    return room[first : first + count]
+
+
 def empty_words(count: int) -> Array:
     """Uninitialised int64s. Many start on a huge page, which Linux then maps in a tenth of the time of small ones."""
     if count < _HUGE_PAGE_WORDS // 4:

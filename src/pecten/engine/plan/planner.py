@@ -347,10 +347,9 @@ class _Planner:
         if tagged and not self.facts.may_factor(self._done, rest, bool(self.parts)):
             return
         live = tuple(sorted(variable for variable in self.bound if self._wanted[variable]))
+        store = Scratch(len(live), tagged, narrow=not any(self.types[variable].bit & t.FLOAT for variable in live))
         node = next(self._temporaries)
-        self.steps.append(
-            Insert(Scratch(len(live), tagged), live, tuple(self.tags), SUM, self._folds_certainty(SUM), node)
-        )
+        self.steps.append(Insert(store, live, tuple(self.tags), SUM, self._folds_certainty(SUM), node))
         self._sum_over(self._enumerated.difference(live))
         self.tags, self._factors, self._enumerated = [node] * tagged, [live] * tagged, set(live)
 

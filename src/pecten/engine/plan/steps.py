@@ -13,6 +13,7 @@ class Scratch:
 
     arity: int
     tagged: bool
+    narrow: bool = False  # Whether its values are likely to fit int32.
 
 
 Store: TypeAlias = str | Scratch

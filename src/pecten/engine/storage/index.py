@@ -74,12 +74,14 @@ class Slotted:
 class Index(Slotted):
     """The rows of a table by their values in some columns. If it is `counted`, it knows how many have each key."""
 
-    def __init__(self, table: Slotted, keys: Sequence[int], counted: bool, charge: Charge | None) -> None:
+    def __init__(
+        self, table: Slotted, keys: Sequence[int], counted: bool, charge: Charge | None, room: int = 0
+    ) -> None:
         super().__init__(keys, charge)
         self.header[h.COUNTED] = counted
         self._table = table.header
         self._links = self._notes = NO_SLOTS
-        self.reserve(0, 0)
+        self.reserve(room, room)
 
     @property
     def links(self) -> Array:

@@ -76,7 +76,7 @@ class Table(Slotted):
     def index(self, keys: tuple[int, ...], counted: bool = False) -> Index:
         """Its index by these columns, which may be behind."""
         if (keys, counted) not in self._indexes:
-            self._indexes[keys, counted] = Index(self, keys, counted, self._charge)
+            self._indexes[keys, counted] = Index(self, keys, counted, self._charge, min(len(self), threads.ROWS_A_PART))
         return self._indexes[keys, counted]
 
     def ordered(self, ordering: Ordering) -> OrderedIndex:

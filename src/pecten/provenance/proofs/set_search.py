@@ -3,8 +3,6 @@
 from operator import ge
 from typing import NamedTuple
 
-import numpy as np
-
 from pecten.errors import limit_error
 from pecten.graph.cycles import uses_within_cycles
 from pecten.graph.graph import Graph
@@ -15,7 +13,7 @@ from pecten.provenance.proofs.search import SCRATCH_NODES, SearchLayout, SearchR
 from pecten.provenance.proofs.store import NODE_WORDS, PROOF_WORDS, positioned
 from pecten.runtime.jit import Array
 from pecten.runtime.memory import available_memory
-from pecten.runtime.pointers import address_of
+from pecten.runtime.pointers import aligned_words
 
 REUSED_BYTES = 128 << 20
 
@@ -88,13 +86,7 @@ def _workspace(sizes: tuple[int, ...]) -> Workspace:
     try:
         idle = _idle_memory.pop()
     except IndexError:
-        return Workspace(*map(_aligned, sizes))
+        return Workspace(*map(aligned_words, sizes))
     if all(map(ge, map(len, idle), sizes)):
         return idle
-    return Workspace(*[part if len(part) >= size else _aligned(size) for part, size in zip(idle, sizes)])
-
-
-def _aligned(size: int) -> Array:
-    """Words that start a cache line, so that no set of a proof lies across two."""
-    words = np.empty(size + 8, np.int64)
-    return words[-address_of(words) % 64 // 8 :][:size]
+    return Workspace(*[part if len(part) >= size else aligned_words(size) for part, size in zip(idle, sizes)])

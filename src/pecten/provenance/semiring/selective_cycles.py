@@ -8,6 +8,7 @@ from pecten.runtime.jit import Kernel, inline
 from pecten.runtime.pointers import Pointer, is_set
 
 MAX_CHANGES = 10_000  # Of one tag on a cycle, beyond one for each member.
+IN_RING, IMPROVED = 1, 2  # The bits of a member's mark.
 
 
 @cache
@@ -27,7 +28,7 @@ def settling(operations: Operations, lanes: int) -> Kernel:
 
     @inline
     def settle(cycle: Cycle, use_starts: Pointer, uses: Pointer, queue: Pointer) -> int:
-        """`queue` has a ring with a place to spare, and then a mark for each member that is in the ring."""
+        """`queue` has a ring with a place to spare, and then a mark for each member."""
         _, starts, left, right = cycle.gates
         members = cycle.end - cycle.first
         marks = members + 1 - cycle.first
@@ -40,7 +41,7 @@ def settling(operations: Operations, lanes: int) -> Kernel:
                 if left[d] < cycle.first and right[d] < cycle.first:
                     changed |= improve(cycle, member, d)
             queue[back] = member
-            queue[marks + member] = changed
+            queue[marks + member] = IN_RING * changed
             back += changed
         for _ in range(members * (MAX_CHANGES + members)):
             if front == back or is_set(cycle.stop):
@@ -48,12 +49,15 @@ def settling(operations: Operations, lanes: int) -> Kernel:
             member = queue[front]
             queue[marks + member] = 0
             front = front + 1 if front < members else 0
+            # The place in the ring depends on the arithmetic, which would wait for it if the loops were one.
             for use in range(use_starts[member], use_starts[member + 1]):
                 head = uses[2 * use + 1]
-                # Whether the head joins the ring cannot be predicted, so it is not a branch.
-                joins = improve(cycle, head, uses[2 * use]) & (queue[marks + head] == 0)
+                queue[marks + head] |= IMPROVED * improve(cycle, head, uses[2 * use])
+            for use in range(use_starts[member], use_starts[member + 1]):
+                head = uses[2 * use + 1]
+                joins = queue[marks + head] == IMPROVED  # It cannot be predicted, so it is not a branch.
+                queue[marks + head] = IN_RING * (queue[marks + head] != 0)
                 queue[back] = head
-                queue[marks + head] |= joins
                 back = 0 if back + joins > members else back + joins
         return UNSETTLED
 

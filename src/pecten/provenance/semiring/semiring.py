@@ -1,5 +1,6 @@
 """Provenances whose tag is one number."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -21,10 +22,12 @@ from pecten.provenance.semiring.kernels import Blocks, Worklist, backward_kernel
 from pecten.provenance.semiring.operations import CLAMPED, NOTES, UNSETTLED, Operations
 from pecten.runtime.intrinsics.lanes import operation
 from pecten.runtime.jit import Array
+from pecten.runtime.pointers import aligned_words
 from pecten.runtime.threads import in_threads, split, thread_count
 
 LANES = 16  # Samples that go through the graph side by side.
 WORTH_THREADS = 4_000_000  # Derivations times samples: about a millisecond.
+WORTH_ALIGNING = 20_000
 WORTH_WATCHING = 50_000_000
 WORTH_WATCHING_CYCLE = 2000  # Nodes.
 
@@ -165,8 +168,8 @@ class NumberEvaluator:
             kept_blocks = len(part) if gradient else 1
             has_winners = self._selects and self._largest_cycle > 0
             has_notes = not self._selects and self._largest_cycle > 0
-            tags = np.empty((kept_blocks, len(graph.kinds), lanes))
-            winners = np.empty((kept_blocks, len(graph.kinds) if has_winners else 0, lanes))
+            tags = _vectors(kept_blocks, len(graph.kinds), lanes)
+            winners = _vectors(kept_blocks, len(graph.kinds) if has_winners else 0, lanes)
             notes = np.empty((NOTES * self._largest_cycle + 1 if has_notes else 0, lanes))
             share = Blocks(weights, part.start, part.stop, tags, winners, notes, stop)
             worklist = Worklist(self._uses[0], self._uses[1], np.empty(2 * self._largest_cycle + 1, np.int32))
@@ -181,13 +184,19 @@ class NumberEvaluator:
             gradients, kernel = np.zeros(weights.shape), backward_kernel(semiring.operations, lanes)
 
             def pull(share: Blocks, stop: Array) -> None:
-                kernel(graph, share._replace(stop=stop), np.empty((self._room, lanes)), seeds, gradients)
+                kernel(graph, share._replace(stop=stop), _vectors(self._room, lanes), seeds, gradients)
 
             in_threads(pull, [share for share, _ in evaluated], "Computing gradients", brief)
             return gradients
 
         kept = values != semiring.zero if discards else np.ones(values.shape, np.bool_)
         return Evaluation(values, kept, backward if gradient else None)
+
+
+def _vectors(*shape: int) -> Array:
+    """Uninitialised floats. Aligning a few costs more than it saves."""
+    size = math.prod(shape)
+    return aligned_words(size).view(np.float64).reshape(shape) if size > WORTH_ALIGNING else np.empty(shape)
 
 
 def _report(outcome: int, semiring: Semiring) -> None:
