@@ -23,7 +23,7 @@ OTHERS = {
     "i128": [-(2**100), -1, 0, 1, 2**100, 2**100 + 1],
     "char": list("abcxyzé"),
 }
-COMPARED = ["a <= x, x < b", "x > a", "a < y, x <= b", "x <= a, a <= y", "a <= x, x < b, k == j"]
+COMPARED = ["a <= x, x < b", "x > a", "a < y, x <= b", "x <= a, a <= y", "a <= x, x < b, k == j", "a < x, x < y, y < b"]
 COMPUTED = ["a < x, x - a <= 2", "$abs(x - a) < 3", "x - a >= 1, b - x > 1", "a <= x + 1, x + 2 < b + 1"]
 
 

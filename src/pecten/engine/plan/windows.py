@@ -17,6 +17,7 @@ from pecten.values import types as t
 Sum = list[tuple[int, int]]  # Pairs of a variable and its factor.
 
 _DEEPEST = 3  # How far expressions are looked into.
+_MOST_PAIRS = 50
 _SIGNS = {"+": (1, 1), "-": (1, -1), "exact -": (1, -1), "negate": (-1,)}
 _RANKED = (t.STRING, t.DATETIME, t.I128, t.U128)  # The interned types that Python orders as the language does.
 
@@ -47,6 +48,13 @@ class Comparisons:
                     self._ordered.append(literal.args)
                 elif literal.operator in _SIGNS or literal.operator == "$abs":
                     self._definitions[literal.out] = literal
+        for (
+            smaller,
+            middle,
+        ) in self._ordered:  # It grows by what follows: `a < m, m < b` bounds `b` before `m` is known.
+            if len(self._ordered) < _MOST_PAIRS and middle not in self._constants:
+                implied = [(smaller, larger) for other, larger in self._ordered if other == middle]
+                self._ordered += [pair for pair in implied if pair not in self._ordered]
 
     def __bool__(self) -> bool:
         return bool(self._ordered)
