@@ -10,22 +10,22 @@ from pecten.provenance.exact.compilation import _Compilation
 
 BUDGET = 10**7
 RUNGS = {
-    "sweep": lambda choice: choice._by_sweep(BUDGET, is_short=True),
-    "elimination": lambda choice: choice._elimination.entries < BUDGET and choice._by_elimination(),
-    "search": lambda choice: choice._by_search(BUDGET),
-    "diagrams": lambda choice: choice._by_diagrams(BUDGET),
+    "sweep": lambda choice, budget: choice._by_sweep(budget, is_short=True),
+    "elimination": lambda choice, budget: choice._elimination.entries < budget and choice._by_elimination(),
+    "search": lambda choice, budget: choice._by_search(max(budget, BUDGET)),
+    "diagrams": lambda choice, budget: choice._by_diagrams(budget),
 }
 
 
 @contextlib.contextmanager
-def only(rung):
+def only(rung, budget=BUDGET, falls_back=True):
     """Every part without a cycle goes to one compiler first. Yields a list of whether it finished each."""
     finished, usual = [], _Choice._try_all
 
     def try_all(choice):
-        RUNGS[rung](choice)
+        RUNGS[rung](choice, budget)
         finished.append(choice._best.finished.all())
-        if not finished[-1]:
+        if falls_back and not finished[-1]:
             usual(choice)
 
     by_structure = _Compilation._by_structure

@@ -28,16 +28,16 @@ def _out_of_time(*_):
         raise Hang
 
 
-def _fault_of(trial):
+def fault_of(trial, seconds=CPU_SECONDS):
     """(kind, details), or None."""
     signal.signal(signal.SIGPROF, _out_of_time)
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS, CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, seconds, seconds)
     try:
         return trial.run()
     except Undecidable:
         raise
     except Hang:
-        return "hang", f"no result in {CPU_SECONDS} seconds, at\n{traceback.format_exc(-4)}"
+        return "hang", f"no result in {seconds} seconds, at\n{traceback.format_exc(-4)}"
     except Fault as fault:
         return fault.args
     except Exception as error:
@@ -86,7 +86,7 @@ def shrunk(trial, fault):
         for program in _smaller(replace(trial.program, queries=())):
             candidate = Trial(trial.seed, trial.family, program)
             try:
-                found = _fault_of(candidate)
+                found = fault_of(candidate)
             except Undecidable:
                 continue
             if found and found[0] == fault[0]:
@@ -103,7 +103,7 @@ def search(seeds, shrink=True):
     for seed in seeds:
         for attempt in itertools.count():
             try:
-                fault = _fault_of(trial := Trial.of(seed, attempt))
+                fault = fault_of(trial := Trial.of(seed, attempt))
                 break
             except Undecidable as reason:
                 counts[f"replaced: {reason}"] += 1
