@@ -8,6 +8,7 @@ from tests.exact.helpers import context, tags
 from tests.exact.rungs import RUNGS, only
 from tests.exact.test_generated import cases, observations, posterior
 from tests.oracles.running import assert_same
+from tests.soak.medium.ways import Way
 
 
 def test_every_state_of_a_long_hidden_markov_model_is_exact():
@@ -51,3 +52,12 @@ def test_a_rung_names_impossible_evidence(rung):
         assert context(text, observe=["not die(3)"]).relation("die").tags == pytest.approx([1 / 3, 2 / 3, 0, 0])
         with pytest.raises(pecten.PectenError, match=r"observation `not die\(_\)` has"):
             context(text, observe=["rain()", "not die(_)"]).relation("rain")
+
+
+@pytest.mark.parametrize("rung", RUNGS)
+def test_an_answer_that_is_compiled_alone_may_read_only_part_of_a_group(rung):
+    text = """rel die = {0.5::(0, 1); 0.25::(0, 2); 0.25::(0, 3)}  rel die = {0.5::(1, 1); 0.25::(1, 2); 0.25::(1, 3)}
+    rel r(1) = (die(0, 1) and not die(1, 1)) or (die(1, 1) and not die(0, 1))
+    rel r(2) = die(0, a), die(1, b), a + b > 3"""
+    with Way(rung, proves=False, answer_by_answer=True).taken():
+        assert tags(context(text), "r") == pytest.approx({(1,): 0.5, (2,): 0.5})

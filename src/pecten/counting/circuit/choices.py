@@ -67,7 +67,8 @@ class Leaves(NamedTuple):
     def of(cls, graph: Graph, negated: Array, branched: Array, complete: Array | None = None) -> "Leaves":
         """Only the `negated` nodes get `fails`, and only the groups with a `branched` node get `none`.
 
-        `complete` marks the variables whose groups are known to sum to 1.
+        `complete` marks the variables whose groups are known to sum to 1. That helps only where the graph has a node
+        for every member.
         """
         marks = np.zeros(len(graph.groups), np.bool_) if complete is None else complete
         *arrays, rests = _assign(graph, negated, branched, marks)
@@ -84,9 +85,13 @@ def _assign(graph: Graph, negated: Array, branched: Array, complete: Array) -> t
     holds, fails, none = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.int32)
     next_member, leader = np.zeros(size, np.int32), np.zeros(size, np.int32)
     latest, wanted = np.zeros(len(graph.groups), np.int32), np.zeros(size, np.bool_)
+    without_node = np.zeros(len(graph.groups), np.int32)  # For each group, how many of its members have none.
+    for group in graph.groups:
+        without_node[group] += 1
     for node in range(size):
         if graph.kinds[node] >= 0:
             group = graph.groups[graph.kinds[node]]
+            without_node[group] -= 1
             holds[node], leader[node] = FIRST_LEAF + graph.kinds[node], leader[latest[group]] if latest[group] else node
             next_member[latest[group]] = node
             latest[group] = node
@@ -101,7 +106,7 @@ def _assign(graph: Graph, negated: Array, branched: Array, complete: Array) -> t
         if negated[node] or starts_chain:
             rests[count, 0], rests[count, 1], fails[node] = variable, -1, first_rest + count
             count += 1
-        if starts_chain and not complete[variable]:
+        if starts_chain and (without_node[graph.groups[variable]] or not complete[variable]):
             member = next_member[node]
             while member:
                 rests[count, 0], rests[count, 1] = graph.kinds[member], count - 1
