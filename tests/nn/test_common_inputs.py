@@ -1,5 +1,7 @@
 """Inputs that all samples share are held once. Copying them for each sample is the oracle."""
 
+import math
+
 import pytest
 import torch
 
@@ -60,6 +62,21 @@ def test_results_equal_those_with_copies(steps, scale, log, observed, threaded, 
     [(kept, _)] = layer._grounders.values()
     assert isinstance(vars(kept)["_without_copies"], CommonGrounded)
     torch.testing.assert_close(*found, rtol=1e-6, atol=1e-6)
+
+
+def test_a_lone_output_that_underflows_has_its_logarithm_and_a_gradient_by_a_common_input(monkeypatch):
+    monkeypatch.setattr(grounder, "FEW_COPIES", 0)
+    layer = pecten.Module(
+        program="rel all() = a(0), a(1), b()",
+        input_mappings={"a": range(2), "b": ()},
+        output_mappings={"all": ()},
+        log_prob=True,
+    )
+    common = torch.tensor(0.5, dtype=torch.float64, requires_grad=True)
+    found = layer(a=torch.full((3, 2), 1e-200, dtype=torch.float64), b=common)
+    found.sum().backward()
+    assert found.tolist() == pytest.approx([math.log(0.5) - 400 * math.log(10)] * 3)
+    assert common.grad.item() == pytest.approx(6)
 
 
 def test_faults_name_their_sample(monkeypatch):

@@ -81,6 +81,8 @@ class Circuit:
 
     def logs(self, weights: Array, seeds: Array | None = None) -> tuple[Array, Array]:
         """The roots' logarithms, which never underflow, and with `seeds` the gradient of their weighted sum."""
+        if len(weights) != self.leaves or (seeds is not None and seeds.shape != (len(self.roots), weights.shape[1])):
+            raise ValueError(f"this circuit takes {self.leaves} weights and {len(self.roots)} seeds for each sample")
         weights, results = np.ascontiguousarray(weights), np.empty((len(self.roots), weights.shape[1]))
         given, gradient = (
             (results, results) if seeds is None else (np.ascontiguousarray(seeds), np.empty(weights.shape))

@@ -30,10 +30,10 @@ class CircuitEvaluator:
         return Evaluation(values.T, self._kept(weights), backward if gradient else None, EXACT)
 
     def _in_logarithms(self, weights: Array, leaves: Array, gradient: bool) -> Evaluation:
-        """These passes are dear, so a lone root gets its gradient at once."""
+        """These passes are dear, so a lone root gets its gradient at once, unless some leaves are fixed."""
         choices, circuit = self.choices, self.choices.circuit
         np.maximum(leaves[choices.variables : -1], 0.0, out=leaves[choices.variables : -1])
-        is_at_once = gradient and len(circuit.roots) == 1
+        is_at_once = gradient and len(circuit.roots) == 1 and len(leaves) == circuit.leaves
         logs, by_leaves = circuit.logs(leaves, np.ones((1, len(weights))) if is_at_once else None)
         by_weights = choices.pull_back(weights, by_leaves) if is_at_once else None
 

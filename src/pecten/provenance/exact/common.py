@@ -11,12 +11,13 @@ import numpy as np
 
 from pecten.counting.circuit import FIRST_LEAF, Circuit
 from pecten.counting.circuit.choices import ChoiceCircuit
-from pecten.counting.circuit.wide import Wide
 from pecten.provenance.base import FIXED, Draws, Evaluation, Evaluator
 from pecten.provenance.exact.circuits import CircuitEvaluator
 from pecten.provenance.exact.evidence import Conditioned, ImpossibleEvidence, Posterior
 from pecten.provenance.exact.pieces import Pieces
 from pecten.runtime.jit import Array
+
+LARGEST = 1e300  # So that sums and differences of derivatives are numbers.
 
 
 class CommonWeights(NamedTuple):
@@ -126,13 +127,17 @@ class _PartlyFixed(Circuit):
     def _sweep(
         self, weights: Array, seeds: Array | None, fixed: Array, by_fixed: list[Array] | None = None
     ) -> tuple[Array, Array]:
-        is_wide, found = weights.dtype.kind == "c", list[Array]()
-        fixed = Wide.of(self.fixed.clip(0)).pack() if is_wide else self.fixed
-        swept = Circuit._sweep(self, weights, seeds, fixed, found)
+        found = list[Array]()
+        swept = Circuit._sweep(self, weights, seeds, self.fixed, found)
         if seeds is not None:
-            parts = [Wide.unpack(each).floats().clip(-_LARGEST, _LARGEST) for each in found] if is_wide else found
-            self.add_gradient(sum(parts, np.zeros(len(fixed))))
+            self.add_gradient(sum(found, np.zeros(len(self.fixed))))
         return swept
 
-
-_LARGEST = 1e300  # So that sums and differences of derivatives are numbers.
+    def logs(self, weights: Array, seeds: Array | None = None) -> tuple[Array, Array]:
+        """These passes take one sample at a time, so copies of the fixed weights add little to them."""
+        copies = self.fixed.clip(0)[:, None].repeat(weights.shape[1], axis=1)
+        logs, gradient = Circuit.logs(self, np.vstack([weights, copies]), seeds)
+        if seeds is None:
+            return logs, gradient
+        self.add_gradient(gradient[len(weights) :].clip(-LARGEST, LARGEST).sum(1))
+        return logs, gradient[: len(weights)]
