@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN = .venv/bin
 
-.PHONY: demo test lint bench fuzz soak
+.PHONY: demo test lint bench devices fuzz soak
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -26,6 +26,10 @@ test: lint
 bench: .venv/installed
 	$(BIN)/python benchmarks/bench.py --against benchmarks/scallop-0.2.5.json discrete probabilistic differentiable
 	$(BIN)/python benchmarks/bench.py shapes training_shapes
+
+devices: .venv/installed
+	$(BIN)/python -m pytest tests/nn/device
+	$(BIN)/python benchmarks/devices.py --batch 64 --batch 1024
 
 fuzz: .venv/installed
 	$(BIN)/python -m tests.fuzzing.run

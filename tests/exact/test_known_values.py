@@ -252,7 +252,8 @@ def test_auto_says_which_it_is():
     assert ctx.relation("goal").method == "exact" and np.ptp(ctx.relation("goal").intervals) == 0
     ctx.set_budget(2e4)
     ctx.run()
-    relation = ctx.relation("goal")
+    with pytest.warns(pecten.PectenWarning, match="estimates"):
+        relation = ctx.relation("goal")
     [(tag, _)], [(lower, upper)] = relation, relation.intervals
     assert relation.method == "estimate" and lower < problems.GRID[8] < upper < lower + 0.02 and lower < tag < upper
     assert list(ctx.relation("goal")) == list(relation)

@@ -392,7 +392,7 @@ class ScallopContext(Inference, Settings, Debugging):
             queried = self._results is not None and self._knowledge.program.symbols.queries
             hint = f"no query needs it; add `query {relation}` and call `run()`" if queried else "call `run()` first"
             raise data_error("not-computed", f"`{relation}` has not been computed", hint)
-        return Relation(self._store_with_all_of(relation), relation)
+        return Relation(self._store_with_all_of(relation), relation).reported()
 
     def _store_with_all_of(self, relation: str) -> TagStore:
         """The run derived some relations only as far as its outputs needed. Each is completed when it is first read."""

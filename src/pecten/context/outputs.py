@@ -11,7 +11,7 @@ from pecten.context.results.relation import Relation
 from pecten.engine.database import Database
 from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.io.writing import write_table
-from pecten.provenance.base import Tracking
+from pecten.provenance.base import ESTIMATE, EXACT, Tracking
 from pecten.runtime.files import check_outputs
 from pecten.runtime.jit import Array
 
@@ -74,7 +74,7 @@ def _is_uncertain(relation: Relation) -> bool:
 
 
 def _report_method(relation: Relation) -> None:
-    if relation.method not in (None, "exact") and len(relation):
+    if relation.method not in (None, EXACT, ESTIMATE) and len(relation):
         message = f"the tags of `{relation.name}` are approximate ({relation.method})"
         warn(Diagnostic("approximate", message, None, "the provenance `exact` gives exact values or an error"))
 

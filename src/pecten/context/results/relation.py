@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from pecten.context.results.tags import Tags, TagStore
+from pecten.errors import Diagnostic, warn
 from pecten.io.results import arrow_column, numpy_column
 from pecten.provenance.base import ESTIMATE, Tracking
-from pecten.provenance.registry import UNIT
+from pecten.provenance.registry import DEFAULT_DIFFERENTIABLE, DEFAULT_PROBABILISTIC, UNIT
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.values import types as t
@@ -41,6 +42,14 @@ class Relation:
     def method(self) -> str | None:
         """How the tags were found, where the provenance has more than one way."""
         return None if self._tags is None else self._tags.method
+
+    def reported(self) -> "Relation":
+        """Itself, after a warning if the tags are estimates that the user has not asked for by name."""
+        if self.method == ESTIMATE and self.provenance.name in (DEFAULT_PROBABILISTIC, DEFAULT_DIFFERENTIABLE):
+            message = f"exact inference would cost too much, so some tags of `{self.name}` are estimates"
+            hint = "their intervals say how close they are; a larger budget may make them exact"
+            warn(Diagnostic("approximate", message, None, hint))
+        return self
 
     @property
     def intervals(self) -> Any:

@@ -56,12 +56,17 @@ def device_wins(derivations: int, values: int, samples: int, levels: float) -> b
     return host_seconds(derivations, values, samples) > CLEAR_WIN * device_seconds(derivations, levels, samples)
 
 
+def sizes_of(grounded: Grounded, tensors: Sequence[torch.Tensor]) -> tuple[int, int, int]:
+    """The derivations, the inputs and outputs, and the samples of a call."""
+    return work_of(grounded.prepared.evaluator), len(grounded.inputs) + len(grounded.prepared.derived), len(tensors[0])
+
+
 def on_device(backend: str, grounded: Grounded, tensors: Sequence[torch.Tensor]) -> DeviceGrounded | None:
     """None stands for the kernels. A graph that serves only one batch never repays being cut into levels."""
     device = device_for(backend, tensors)
     if device is None or not grounded.reusable or not len(tensors[0]):
         return None
-    sizes = work_of(grounded.prepared.evaluator), len(grounded.inputs) + len(grounded.prepared.derived), len(tensors[0])
+    sizes = sizes_of(grounded, tensors)
     if backend == "auto" and not device_wins(*sizes, levels=1):
         return None
     prepared = _PREPARED.setdefault(grounded, {})
