@@ -14,7 +14,7 @@ from pecten.compiler.plan import Plan
 from pecten.compiler.symbols import RelationSchema
 from pecten.engine.costs import Costs
 from pecten.engine.facts import FactBlock, exclusion_only
-from pecten.engine.limits import Budget, Limits
+from pecten.engine.limits import Limits, RunBudget
 from pecten.engine.storage.table import Table
 from pecten.errors import Diagnostic, Span, warn
 from pecten.graph.graph import Graph
@@ -99,7 +99,7 @@ class Database:
         self.reused: Collection[str] = ()  # The relations that an earlier run evaluated.
         self.derivations: dict[str, int] = {}  # How many each stratum recorded, by its first relation.
         self.costs: Costs | None = None  # Only if the run is profiled.
-        self.budget = Budget(options.limits)
+        self.budget = RunBudget(options.limits)
         self.variables: dict[FactBlock, Array] = {}  # For each fact of a block, its input variable or -1.
         self.weighted_draws: list[WeightedDraws] = []
         self.unfinished: list[str] = []  # The relations that the iteration limit cut short.

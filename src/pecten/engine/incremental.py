@@ -13,9 +13,9 @@ from pecten.compiler.passes.strata import Stratum
 from pecten.engine.facts import FactBlock
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
-from pecten.engine.plan.assembler import Pipeline, assemble
-from pecten.engine.plan.planner import pipeline
-from pecten.engine.plan.steps import Insert
+from pecten.engine.plan.assembler import assemble
+from pecten.engine.plan.planner import pipeline, semi_naive_pipelines
+from pecten.engine.plan.steps import Insert, Pipeline
 from pecten.engine.run import Run
 from pecten.engine.storage import hashing as h
 from pecten.engine.vm import bytecode as b
@@ -83,16 +83,17 @@ def _needed_whole(stratum: Stratum) -> list[str]:
 
 
 def _extend(run: Run, stratum: Stratum, blocks: list[FactBlock], grown: set[str], progress: Progress) -> None:
-    endless = run.enter(stratum)
+    run.database.budget.start(stratum)
+    statistics, endless = run.statistics(stratum), stratum in run.engine.endless
     for block in blocks:
         run.tables[run.plan.fact_table(block.relation)].add(block.columns)
     once = [
-        Pipeline(clause, pipeline(run, clause, {atom: b.NEW_ROWS}))
+        Pipeline(clause, pipeline(statistics, clause, {atom: b.NEW_ROWS}))
         for clause in stratum.clauses
         for atom in clause.body
         if isinstance(atom, ir.FlatAtom) and atom.relation in grown
     ]
-    repeated = run.pipelines(stratum)[1] if stratum.recursive else []
+    repeated = semi_naive_pipelines(statistics)[1] if stratum.recursive else []
     for _, steps in once:
         assert isinstance(steps[-1], Insert)
         steps[-1].distinct = False  # The table has rows already.

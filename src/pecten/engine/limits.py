@@ -22,7 +22,7 @@ class Limits:
     derivations: float = 2**30  # The most that the graph can number.
 
 
-class Budget:
+class RunBudget:
     """Charges a run's allocations to the stratum that is being evaluated."""
 
     def __init__(self, limits: Limits) -> None:

@@ -1,7 +1,6 @@
 """Takes a plan's strata in order."""
 
 from collections.abc import Container, Iterable, Iterator
-from itertools import product
 
 import numpy as np
 
@@ -16,19 +15,19 @@ from pecten.engine.facts import FactBlock, by_table, with_entity_blocks
 from pecten.engine.feedback import Feedback
 from pecten.engine.fixpoint import Fixpoint
 from pecten.engine.host import Host
-from pecten.engine.plan.assembler import Pipeline, Routine, assemble
-from pecten.engine.plan.planner import pipeline
-from pecten.engine.snapshot import Report, Snapshot, is_reusable
-from pecten.engine.storage.table import Table, distinct, stacked
-from pecten.engine.vm import bytecode as b
-from pecten.provenance.base import Draws, Factoring, Provenance, Tracking
+from pecten.engine.plan.assembler import Routine, assemble
+from pecten.engine.plan.planner import semi_naive_pipelines
+from pecten.engine.plan.statistics import DataStatistics
+from pecten.engine.plan.steps import Pipeline
+from pecten.engine.snapshot import Snapshot, StratumReport, is_reusable
+from pecten.engine.storage.table import Table
+from pecten.provenance.base import Draws, Provenance, Tracking
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 from pecten.runtime.threads import thread_count
 from pecten.values import types as t
 from pecten.values.pool import Pool
 
-SAMPLED_ROWS = 512
 MOST_RESERVED = 1 << 20
 WORTH_FREEING = 1 << 22  # Rows. A smaller table keeps its slots and indexes for later runs.
 REPLAN_GROWTH = 16  # A routine is planned again once a relation that it reads is this many times larger.
@@ -78,11 +77,9 @@ class Engine:
     def pipelines(self, pool: Pool) -> Iterator[tuple[Stratum, list[Pipeline], list[Pipeline]]]:
         """What each stratum would run once and in each round, if all relations were of one size."""
         run = self.start((), pool)
-        run.least_size = 1000
         for stratum in self.plan.strata:
-            run.enter(stratum)
             run.load(stratum)
-            yield stratum, *run.pipelines(stratum)
+            yield stratum, *semi_naive_pipelines(run.statistics(stratum, least_size=1000))
 
 
 def _last_joins(plan: Plan) -> dict[Stratum, list[str]]:
@@ -106,7 +103,7 @@ def _copied_relation(clause: ir.Clause) -> str | None:
 
 
 class Run:
-    """One evaluation. It also answers the planner's questions about the data."""
+    """One evaluation."""
 
     def __init__(self, engine: Engine, database: Database, facts: Iterable[FactBlock]) -> None:
         self.engine, self.database, self.plan, self.provenance = engine, database, engine.plan, engine.provenance
@@ -116,11 +113,7 @@ class Run:
             self.blocks[ir.SAMPLES].append(FactBlock(ir.SAMPLES, (), np.empty((0, 1), np.int64)))
         self.sources: dict[str, frozenset[object]] = {}  # Whose inputs each tagged relation depends on.
         self.plain_inputs: set[str] = set()
-        self.reports: dict[Stratum, Report] = {}  # For the strata that have something to report.
-        self._assumed: dict[tuple[str, int], bool] = {}
-        self._matches: dict[tuple[str, tuple[int, ...]], float] = {}
-        self._current = Stratum([], [], None, [], False)
-        self.least_size = 1
+        self.reports: dict[Stratum, StratumReport] = {}  # For the strata that have something to report.
 
     def finish(self) -> Database:
         """Evaluate each stratum that has no tables yet."""
@@ -170,14 +163,13 @@ class Run:
                 tables.update((name, self.tables[name]) for name in stratum.relations)
         return Snapshot.of(self.database, tables, self.blocks, self.sources, self.plain_inputs, self.reports)
 
-    def enter(self, stratum: Stratum) -> bool:
-        """Plan for this stratum, and charge it, from now on. Returns whether it might never end."""
-        self._current, self._matches, endless = stratum, {}, stratum in self.engine.endless
-        self.database.budget.start(stratum)
-        return endless
+    def statistics(self, stratum: Stratum, least_size: int = 1) -> DataStatistics:
+        """What the planner may know when it plans this stratum."""
+        return DataStatistics(self.database, stratum, self.sources, self.plain_inputs, least_size)
 
     def evaluate_stratum(self, stratum: Stratum, progress: Progress) -> None:
-        database, before = self.database, Report.so_far(self.database)
+        """Make its tables anew, from its facts and the tables that it reads."""
+        database, before = self.database, StratumReport.so_far(self.database)
         database.read_weights = False
         if self.provenance.tracking is Tracking.NOTHING:
             self._derive(stratum, progress)
@@ -187,12 +179,13 @@ class Run:
             recorded = len(recording.derivations)
             self._derive(stratum, progress)
             database.derivations[stratum.relations[0]] = len(recording.derivations) - recorded
-        if report := Report.so_far(database).since(before):
+        if report := StratumReport.so_far(database).since(before):
             self.reports[stratum] = report
         database.read_weights |= before.read_weights
 
     def _derive(self, stratum: Stratum, progress: Progress) -> None:
-        endless, costs = self.enter(stratum), self.database.costs
+        costs = self.database.costs
+        self.database.budget.start(stratum)
         try:
             self.load(stratum)
             if costs:
@@ -204,6 +197,7 @@ class Run:
                         aggregation.span, len(self.tables[aggregation.result]), len(self.tables[aggregation.rows])
                     )
             elif stratum.clauses:
+                endless = stratum in self.engine.endless
                 Fixpoint(self.database, self.host, stratum, self._routine(stratum), endless).run(progress)
         except MemoryError:
             raise self.database.budget.memory_error() from None
@@ -242,12 +236,15 @@ class Run:
                 self.sources[name] = sources
             if self.blocks[name]:
                 self._add_facts(name, table, uncertain, bool(stratum.clauses))
-        for name in filter(self.plan.fact_tables.__contains__, stratum.relations) if tagged else ():
-            # A fact is listed even if its tag is discarded, so it needs its place among the first rows.
-            facts, table = self.tables[self.plan.fact_table(name)], self.tables[name]
-            table.add(facts.columns[:, : facts.given])
-            table.given = len(table)
-            table.nodes[:] = database.recording.nodes(len(table))
+        for name in stratum.relations:
+            if tagged and name in self.plan.fact_tables:
+                self._list_facts(self.tables[name], self.tables[self.plan.fact_tables[name]])
+
+    def _list_facts(self, table: Table, facts: Table) -> None:
+        """A fact is listed even if its tag is discarded, so it needs a place among its relation's first rows."""
+        table.add(facts.rows[: facts.given, : facts.arity].T)
+        table.given = len(table)
+        table.nodes[:] = self.database.recording.nodes(len(table))
 
     def _expected_rows(self, stratum: Stratum, relation: str) -> int:
         """Room for these from the start saves growing, during which a table is in memory twice."""
@@ -264,7 +261,9 @@ class Run:
         if stratum.aggregation and result_is_tagged(stratum.aggregation, self.database):
             found.update([stratum.aggregation.result], *(self.sources.get(name, ()) for name in stratum.reads))
         for clause in stratum.clauses:
-            for literal in () if ir.is_always_certain(clause.head.relation) else clause.body:
+            if ir.is_always_certain(clause.head.relation):
+                continue
+            for literal in clause.body:
                 inner = literal.atom if isinstance(literal, ir.Not) else literal
                 if isinstance(inner, ir.FlatAtom) and not inner.weightless and inner.relation in self.sources:
                     found.update(self.sources[inner.relation] or [inner.relation])
@@ -304,96 +303,12 @@ class Run:
         names = stratum.relations + stratum.reads
         key = (stratum, len(self.tables[names[0]]) > 0, *[self.sources.get(name) for name in names])
         sizes = [len(self.tables[name]) for name in stratum.reads]
+        statistics = self.statistics(stratum)
         if key in self.engine.routines:
             routine, planned_for, assumed = self.engine.routines[key]
             fits = all(size <= REPLAN_GROWTH * (before + 1) for size, before in zip(sizes, planned_for))
-            if fits and all(self._separates_groups(*question) == answer for question, answer in assumed.items()):
+            if fits and all(statistics.separates_groups(*question) == answer for question, answer in assumed.items()):
                 return routine
-        self._assumed = {}
-        routine = assemble(self.plan, stratum, *self.pipelines(stratum), self.engine.in_any_order)
-        self.engine.routines[key] = routine, sizes, self._assumed
+        routine = assemble(self.plan, stratum, *semi_naive_pipelines(statistics), self.engine.in_any_order)
+        self.engine.routines[key] = routine, sizes, statistics.assumed
         return routine
-
-    def pipelines(self, stratum: Stratum) -> tuple[list[Pipeline], list[Pipeline]]:
-        once: list[Pipeline] = []
-        repeated: list[Pipeline] = []
-        for clause in stratum.clauses:
-            atoms = [
-                each for each in clause.body if isinstance(each, ir.FlatAtom) and each.relation in stratum.relations
-            ]
-            if not atoms:
-                once.append(Pipeline(clause, pipeline(self, clause, {})))
-            for new in range(len(atoms)):
-                # Each combination of tuples is met once: in the round of its newest, at the last such atom.
-                parts = {
-                    atom: b.ALL_ROWS if i < new else b.NEW_ROWS if i == new else b.OLD_ROWS
-                    for i, atom in enumerate(atoms)
-                }
-                repeated.append(Pipeline(clause, pipeline(self, clause, parts)))
-        return once, repeated
-
-    def size(self, relation: str) -> float:
-        if relation not in self._current.relations:
-            return max(len(self.tables[relation]), self.least_size)
-        # It is still to be derived. Recursive relations tend to outgrow what they are made from.
-        return 4.0 * max([4, *(len(self.tables[name]) for name in self._current.reads), len(self.tables[relation])])
-
-    def matches(self, relation: str, columns: tuple[int, ...]) -> float | None:
-        """For a large, complete relation: how many rows share a row's values in `columns`, judged from a sample."""
-        table = self.tables[relation]
-        if len(table) < 4 * SAMPLED_ROWS or not columns or relation in self._current.relations:
-            return None
-        if (relation, columns) not in self._matches:
-            # Evenly spread rows would not do: where equal keys lie together, no two of them would share one.
-            rows = np.unique(np.random.default_rng(0).integers(len(table), size=SAMPLED_ROWS))
-            repeats = np.bincount(distinct(table.rows[rows].T[list(columns)])[1])
-            sharing = (repeats * (repeats - 1)).sum() / (len(rows) * (len(rows) - 1))
-            self._matches[relation, columns] = 1 + len(table) * sharing
-        return self._matches[relation, columns]
-
-    def allows(self, rewriting: str) -> bool:
-        return rewriting not in self.engine.options.switched_off
-
-    def is_growing(self, relation: str) -> bool:
-        return relation in self._current.relations
-
-    def is_recursive(self) -> bool:
-        return self._current.recursive
-
-    def is_tagged(self, relation: str) -> bool:
-        return self.tables[relation].tagged
-
-    def has_one_source(self, relation: str) -> bool:
-        """Whether all of a relation's rows will come from a single pass of one clause."""
-        alone = len(self._current.clauses) == 1 and not self._current.recursive
-        return alone and not len(self.tables[relation]) and self.tables[relation].slots is None
-
-    def may_factor(self, done: list[ir.FlatAtom], rest: list[ir.FlatAtom], recursive: bool) -> bool:
-        factoring = self.provenance.factoring
-        if factoring is Factoring.INDEPENDENT:
-            return not recursive and all(self._independent(*pair) for pair in product(done, rest))
-        return factoring is Factoring.ALWAYS
-
-    def _independent(self, one: ir.FlatAtom, other: ir.FlatAtom) -> bool:
-        """Whether two atoms can share no fact or group: they come from other inputs, or other constants part them."""
-        if self.sources.get(one.relation, frozenset()).isdisjoint(self.sources.get(other.relation, ())):
-            return True
-        constants = self.plan.symbols.constants
-        for column, (x, y) in enumerate(zip(one.terms, other.terms) if one.relation == other.relation else ()):
-            exact = x in constants and y in constants and not self.plan.types[x].bit & (t.FLOAT | t.ENTITY.bit)
-            if exact and constants[x].value != constants[y].value:
-                self._assumed[one.relation, column] = self._separates_groups(one.relation, column)
-                if self._assumed[one.relation, column]:
-                    return True
-        return False
-
-    def _separates_groups(self, relation: str, column: int) -> bool:
-        """Whether a relation is all facts, and the members of each of its groups agree in `column`."""
-        for block in self.blocks[relation]:
-            if block.groups is not None:
-                grouped = block.groups >= 0
-                values = block.columns[column - (relation in self.plan.keyed)][grouped]
-                pairs, _ = distinct(stacked([block.groups[grouped], values], len(values)))
-                if pairs.shape[1] > len(np.unique(pairs[0])):
-                    return False
-        return relation in self.plain_inputs

@@ -19,7 +19,7 @@ from pecten.values.pool import Pool
 Blocks = Mapping[str, Sequence[FactBlock]]  # By relation.
 
 
-class Report(NamedTuple):
+class StratumReport(NamedTuple):
     """What a run has to say beside its tuples. A run that reuses a stratum says it again."""
 
     failures: Counter[Span]
@@ -28,18 +28,18 @@ class Report(NamedTuple):
     read_weights: bool
 
     @classmethod
-    def so_far(cls, database: Database) -> "Report":
+    def so_far(cls, database: Database) -> "StratumReport":
         if not (database.failures or database.warnings or database.unfinished or database.read_weights):
             return _NOTHING
         return cls(database.failures.copy(), dict(database.warnings), [*database.unfinished], database.read_weights)
 
-    def since(self, earlier: "Report") -> "Report | None":
+    def since(self, earlier: "StratumReport") -> "StratumReport | None":
         """None if nothing is new. `read_weights` stays as it is."""
         if self is _NOTHING:
             return None
         warnings = {span: each for span, each in self.warnings.items() if span not in earlier.warnings}
         unfinished = self.unfinished[len(earlier.unfinished) :]
-        report = Report(self.failures - earlier.failures, warnings, unfinished, self.read_weights)
+        report = StratumReport(self.failures - earlier.failures, warnings, unfinished, self.read_weights)
         return report if any(report) else None
 
     def withdraw(self, database: Database) -> None:
@@ -49,7 +49,7 @@ class Report(NamedTuple):
         database.unfinished = [name for name in database.unfinished if name not in self.unfinished]
 
 
-_NOTHING = Report(Counter(), {}, [], False)
+_NOTHING = StratumReport(Counter(), {}, [], False)
 
 
 def is_reusable(stratum: Stratum, effects: Effects, hazards: Effect, database: Database, kept: Container[str]) -> bool:
@@ -80,7 +80,7 @@ class Snapshot:
     variables: dict[str, list[Array | None]]  # For each block of a relation, the input variables of its facts.
     sources: dict[str, frozenset[object]]
     plain_inputs: frozenset[str]
-    reports: dict[Stratum, Report]
+    reports: dict[Stratum, StratumReport]
 
     @classmethod
     def of(
@@ -90,7 +90,7 @@ class Snapshot:
         blocks: Blocks,
         sources: dict[str, frozenset[object]],
         plain_inputs: Collection[str],
-        reports: dict[Stratum, Report],
+        reports: dict[Stratum, StratumReport],
     ) -> "Snapshot":
         variables = {name: [database.variables.get(block) for block in blocks.get(name, ())] for name in sources}
         recording = database.recording if sources else None

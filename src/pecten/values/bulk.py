@@ -167,17 +167,18 @@ def _write(rows: int, known_array: Array, plan: Array, first: int, texts: Array)
     for i in range(api.list_size(rows)):
         row = api.new_tuple(len(plan))
         fine = row != 0
-        for column in range(len(plan) if fine else 0):
-            made, word = plan[column, 1], words_at(plan[column, 3] + (first + i) * plan[column, 4], 1)[0]
-            value = api.list_item(made, word - plan[column, 2]) if made else known[_NONE]
-            if value == known[_NONE]:
-                value = _new_value(plan[column, 0], word, words(texts), known)
-                if made and value:
-                    api.set_list_item(made, word - plan[column, 2], value)
-            if made:
-                api.hold(value)
-            api.set_tuple_item(row, int64(column), value)
-            fine &= value != 0
+        if fine:
+            for column in range(len(plan)):
+                made, word = plan[column, 1], words_at(plan[column, 3] + (first + i) * plan[column, 4], 1)[0]
+                value = api.list_item(made, word - plan[column, 2]) if made else known[_NONE]
+                if value == known[_NONE]:
+                    value = _new_value(plan[column, 0], word, words(texts), known)
+                    if made and value:
+                        api.set_list_item(made, word - plan[column, 2], value)
+                if made:
+                    api.hold(value)
+                api.set_tuple_item(row, int64(column), value)
+                fine &= value != 0
         if row:
             api.untrack(row)  # It holds no container, so the collector need never visit it.
             api.set_list_item(rows, i, row)

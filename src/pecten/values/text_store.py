@@ -54,8 +54,9 @@ def _hash(address: int, size: int) -> int:
     state, last, text = size, 0, bytes_at(address, size)
     for place in range(0, size - 8, 8):
         state = mixed(state, word_in(address + place))
-    for place in range(size if size < 8 else 0):
-        last = last << 8 | text[place]
+    if size < 8:
+        for place in range(size):
+            last = last << 8 | text[place]
     return mixed(mixed(state, 0), last if size < 8 else word_in(address + size - 8))
 
 

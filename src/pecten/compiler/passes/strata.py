@@ -24,7 +24,9 @@ class Stratum:
     @property
     def creates_values(self) -> bool:
         """Whether it might never end: recursion whose heads hold values that no atom supplied."""
-        for clause in self.clauses if self.recursive else ():
+        if not self.recursive:
+            return False
+        for clause in self.clauses:
             found = {term for literal in clause.body if isinstance(literal, ir.FlatAtom) for term in literal.terms}
             made = {v for each in clause.body if isinstance(each, ir.Compute | ir.Call) for v in ir.variables(each)}
             if any(term in made and term not in found for term in clause.head.terms):

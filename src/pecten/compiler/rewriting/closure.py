@@ -52,7 +52,9 @@ def linearized(plan: Plan, absorptive: bool) -> Plan:
     """If the provenance is `absorptive`, t ⊕ (t ⊗ u) = t, so a chain that visits a value twice adds nothing."""
     clauses, changed = plan.clauses, False
     for stratum in plan.strata:
-        for name in stratum.relations if stratum.recursive else ():
+        if not stratum.recursive:
+            continue
+        for name in stratum.relations:
             own = [clause for clause in stratum.clauses if clause.head.relation == name]
             rewritten = {} if ir.is_internal(name) else _rewritten(plan, own, absorptive)
             if rewritten:

@@ -71,7 +71,9 @@ def _columns_within(plan: Plan, use: Use, known: set[int]) -> frozenset[int]:
 def _usable(plan: Plan, use: Use, barred: Container[str]) -> list[ir.Literal]:
     """The literals that can be evaluated a second time, and early, without anyone seeing it."""
     found: list[ir.Literal] = []
-    for literal in use.clause.body if len(use.clause.body) <= LONGEST_BODY else ():
+    if len(use.clause.body) > LONGEST_BODY:
+        return found
+    for literal in use.clause.body:
         if isinstance(literal, ir.FlatAtom) and literal.relation not in barred:
             found.append(replace(literal))
         elif isinstance(literal, ir.Compute) and literal.guard == ir.TRUE and not plan.is_external(literal):

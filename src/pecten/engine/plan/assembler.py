@@ -14,12 +14,13 @@ from pecten.engine.plan.steps import (
     HostStep,
     Insert,
     Intersect,
+    Pipeline,
     Probe,
     Rank,
-    Search,
     Step,
     Store,
     Text,
+    WindowSearch,
     reads,
 )
 from pecten.engine.storage.ordering import Ordering
@@ -56,13 +57,6 @@ class Resource(NamedTuple):
     store: Store
     by: tuple[int, ...] | Ordering | None = None
     counted: bool = False
-
-
-class Pipeline(NamedTuple):
-    """The steps of a clause. A recursive clause has a pipeline for each atom that can bring the new tuple."""
-
-    clause: ir.Clause
-    steps: list[Step]
 
 
 @dataclass(slots=True, eq=False)
@@ -170,7 +164,7 @@ class _Assembler:
                     self._intersect(step)
                 case Probe():
                     self._probe(step)
-                case Search():
+                case WindowSearch():
                     self._search(step)
                 case Text():
                     self._text(step, clause)
@@ -212,7 +206,7 @@ class _Assembler:
         known = b.NONE if step.known is None else self._register(step.known)
         self.emit(b.PROBE, *b.ProbeOperands(table, index, step.part, step.use, self._allocate(step.out), known), *keys)
 
-    def _search(self, step: Search) -> None:
+    def _search(self, step: WindowSearch) -> None:
         listed = [self._register(key) for key in step.keys]
         for variable, factor, read in step.floor + step.ceiling:
             listed += b.Summand(self._register(variable), factor, read)

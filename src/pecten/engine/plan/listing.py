@@ -4,7 +4,7 @@ from pecten.compiler import ir
 from pecten.compiler.listing import Lister
 from pecten.compiler.plan import Plan
 from pecten.engine.database import Options
-from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Intersect, Probe, Rank, Search, Step, Store, Text
+from pecten.engine.plan.steps import Evaluate, Expand, HostStep, Intersect, Probe, Rank, Step, Store, Text, WindowSearch
 from pecten.engine.run import Engine
 from pecten.engine.vm import bytecode as b
 from pecten.provenance.base import Provenance
@@ -43,7 +43,7 @@ def _step_text(lister: Lister, step: Step) -> str:
         case Probe():
             keys = pairs(list(zip(step.columns, step.keys))) or "a row"
             return f"{_PROBES[step.use]} {keys} in {_PARTS[step.part]}{_name(step.store)}"
-        case Search():
+        case WindowSearch():
             bounds = [
                 ("[{}] at least", step.ordering.above, step.floor),
                 ("[{}] at most", step.ordering.below, step.ceiling),

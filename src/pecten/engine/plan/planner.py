@@ -12,25 +12,26 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count, islice
-from typing import Any, Protocol
+from typing import Any
 
 from pecten.compiler import ir
 from pecten.compiler.lowering.binding import SOLVABLE, inputs_of, solved
-from pecten.compiler.plan import Plan
 from pecten.compiler.rewriting.choice import RANGES, SUMS
+from pecten.engine.plan.statistics import DataStatistics
 from pecten.engine.plan.steps import (
     Evaluate,
     Expand,
     HostStep,
     Insert,
     Intersect,
+    Pipeline,
     Probe,
     Rank,
-    Scratch,
-    Search,
+    ScratchTable,
     Step,
     Store,
     Text,
+    WindowSearch,
 )
 from pecten.engine.plan.windows import Comparisons, Sum, Window
 from pecten.engine.storage.ordering import Ordering
@@ -39,7 +40,7 @@ from pecten.engine.vm.arithmetic import DOUBLE, is_native, reading
 from pecten.engine.vm.text_functions import AS_TEXT, FORMAT, spelling, text_opcode
 from pecten.foreign.builtin.predicates import INCLUSIVE_RANGE, RANGE
 from pecten.graph.nodes import OR, SUM
-from pecten.provenance.base import Factoring, Provenance, Tracking
+from pecten.provenance.base import Factoring, Tracking
 from pecten.values import types as t
 
 WORTH_A_SEARCH = 200_000  # Past this many expected rows, each atom is tried as the first.
@@ -52,27 +53,19 @@ LEAST_TO_ORDER = 16  # Fewer matches are simply compared.
 _RANGES = {RANGE: "<", INCLUSIVE_RANGE: "<="}  # How a member compares with the upper end.
 
 
-class DataStatistics(Protocol):
-    """What the planner may know of the data."""
-
-    plan: Plan
-    provenance: Provenance
-
-    def size(self, relation: str) -> float: ...
-
-    def matches(self, relation: str, columns: tuple[int, ...]) -> float | None: ...
-
-    def allows(self, rewriting: str) -> bool: ...
-
-    def is_growing(self, relation: str) -> bool: ...
-
-    def is_recursive(self) -> bool: ...
-
-    def is_tagged(self, relation: str) -> bool: ...
-
-    def has_one_source(self, relation: str) -> bool: ...
-
-    def may_factor(self, done: list[ir.FlatAtom], rest: list[ir.FlatAtom], recursive: bool) -> bool: ...
+def semi_naive_pipelines(facts: DataStatistics) -> tuple[list[Pipeline], list[Pipeline]]:
+    """Those that a stratum runs once, and those that it runs in each round, in which some tuple must be new."""
+    once, repeated = list[Pipeline](), list[Pipeline]()
+    for clause in facts.stratum.clauses:
+        atoms = [each for each in clause.body if isinstance(each, ir.FlatAtom) and facts.is_growing(each.relation)]
+        if not atoms:
+            once.append(Pipeline(clause, pipeline(facts, clause, {})))
+        for place, new in enumerate(atoms):
+            # Each combination of tuples is met once: in the round of its newest, at the last such atom.
+            parts = dict.fromkeys(atoms[:place], b.ALL_ROWS) | {new: b.NEW_ROWS}
+            parts |= dict.fromkeys(atoms[place + 1 :], b.OLD_ROWS)
+            repeated.append(Pipeline(clause, pipeline(facts, clause, parts)))
+    return once, repeated
 
 
 def pipeline(facts: DataStatistics, clause: ir.Clause, parts: Mapping[ir.FlatAtom, int]) -> list[Step]:
@@ -149,18 +142,22 @@ class _Planner:
                 assert best is not None
                 self._merge_rows()
                 self._join(best)
-        body_tags = tuple(self.tags)
-        for literal, inputs in self._tosses if self.recording else ():
-            if isinstance(literal, ir.Choice) and literal.weights:
-                inputs += body_tags  # Worlds need to know when the draw is made.
-            self.tags.append(next(self._temporaries))
-            self.steps.append(HostStep(literal, inputs, self.tags[-1]))
+        if self.recording:
+            self._make_inputs()
         head = self.clause.head
         self._sum_over(self._enumerated.difference(head.terms))
         kind = SUM if ir.is_partial_sum(head.relation) else OR
         distinct = self.facts.has_one_source(head.relation) and self._enumerated.issubset(head.terms)
         folding = self._folds_certainty(kind)
         self.steps.append(Insert(head.relation, head.terms, tuple(self.tags), kind, folding, distinct=distinct))
+
+    def _make_inputs(self) -> None:
+        body_tags = tuple(self.tags)
+        for literal, inputs in self._tosses:
+            if isinstance(literal, ir.Choice) and literal.weights:
+                inputs += body_tags  # Worlds need to know when the draw is made.
+            self.tags.append(next(self._temporaries))
+            self.steps.append(HostStep(literal, inputs, self.tags[-1]))
 
     def _folds_certainty(self, kind: int) -> bool:
         """Whether 1 ⊕ t = 1 here, for values and gradients, whatever the order in which derivations arrive."""
@@ -169,7 +166,7 @@ class _Planner:
             return False
         # A clamped sum keeps the gradient of the unclamped one, which users can see in their own relations.
         unseen = not provenance.differentiable or ir.is_internal(self.clause.head.relation)
-        return provenance.idempotent or (kind == OR and unseen and not self.facts.is_recursive())
+        return provenance.idempotent or (kind == OR and unseen and not self.facts.stratum.recursive)
 
     def _join(self, literal: ir.FlatAtom | ir.Call) -> None:
         matches = self._cost(literal)[2]
@@ -347,7 +344,7 @@ class _Planner:
         if tagged and not self.facts.may_factor(self._done, rest, bool(self.parts)):
             return
         live = tuple(sorted(variable for variable in self.bound if self._wanted[variable]))
-        store = Scratch(len(live), tagged, narrow=not any(self.types[variable].bit & t.FLOAT for variable in live))
+        store = ScratchTable(len(live), tagged, narrow=not any(self.types[variable].bit & t.FLOAT for variable in live))
         node = next(self._temporaries)
         self.steps.append(Insert(store, live, tuple(self.tags), SUM, self._folds_certainty(SUM), node))
         self._sum_over(self._enumerated.difference(live))
@@ -442,8 +439,8 @@ class _Planner:
         self._enumerated.add(member)
         self._bind(member)
 
-    def _answers(self, call: ir.Call, tag_columns: int, tagged: bool) -> Scratch:
-        store = Scratch(len(call.terms) + tag_columns, tagged)
+    def _answers(self, call: ir.Call, tag_columns: int, tagged: bool) -> ScratchTable:
+        store = ScratchTable(len(call.terms) + tag_columns, tagged)
         self.steps.append(HostStep(call, call.inputs, None, store))
         return store
 
@@ -511,5 +508,5 @@ class _Planner:
 
         floor, ceiling = summands(window.floor), summands(window.ceiling)
         keys, found = tuple(atom.terms[column] for column in columns), tuple(islice(self._temporaries, 3))
-        self.steps.append(Search(atom.relation, ordering, keys, floor, ceiling, found))
+        self.steps.append(WindowSearch(atom.relation, ordering, keys, floor, ceiling, found))
         return Expand(b.WINDOW, atom.relation, ordering, part, found, [])

@@ -1,14 +1,14 @@
 """The steps of a pipeline: what the planner decides, before registers are assigned."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from pecten.compiler import ir
 from pecten.engine.storage.ordering import Ordering
 
 
 @dataclass(slots=True, eq=False)
-class Scratch:
+class ScratchTable:
     """A table that belongs to one pipeline: partial results, or the answers of a foreign predicate."""
 
     arity: int
@@ -16,7 +16,7 @@ class Scratch:
     narrow: bool = False  # Whether its values are likely to fit int32.
 
 
-Store: TypeAlias = str | Scratch
+Store: TypeAlias = str | ScratchTable
 
 
 @dataclass(slots=True, eq=False)
@@ -32,7 +32,7 @@ class Probe:
 
 
 @dataclass(slots=True, eq=False)
-class Search:
+class WindowSearch:
     """Find the window between two sums of (variable, factor, reading), for the `Expand` that follows."""
 
     store: str
@@ -96,7 +96,7 @@ class HostStep:
     literal: ir.Compute | ir.Call | ir.Coin | ir.Choice
     inputs: ir.Terms
     out: int | None
-    store: Scratch | None = None
+    store: ScratchTable | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -112,14 +112,21 @@ class Insert:
     distinct: bool = False  # No row can come twice, so none is looked for.
 
 
-Step: TypeAlias = Probe | Search | Rank | Expand | Intersect | Text | Evaluate | HostStep | Insert
+Step: TypeAlias = Probe | WindowSearch | Rank | Expand | Intersect | Text | Evaluate | HostStep | Insert
+
+
+class Pipeline(NamedTuple):
+    """The steps of a clause. A recursive clause has a pipeline for each atom that can bring the new tuple."""
+
+    clause: ir.Clause
+    steps: list[Step]
 
 
 def reads(step: Step) -> ir.Terms:
     match step:
         case Probe():
             return step.keys if step.known is None else (*step.keys, step.known)
-        case Search():
+        case WindowSearch():
             return (*step.keys, *(variable for variable, _, _ in step.floor + step.ceiling))
         case Rank():
             return (step.variable,)

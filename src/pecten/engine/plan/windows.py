@@ -100,8 +100,9 @@ class Comparisons:
         elif step is None or depth == _DEEPEST or kind.interned:
             return
         elif step.operator == "$abs":
-            for inner_sign in (1, -1) if sign > 0 else ():
-                yield from self._lower(step.args[0], inner_sign, is_leaf, depth + 1)
+            if sign > 0:
+                yield from self._lower(step.args[0], 1, is_leaf, depth + 1)
+                yield from self._lower(step.args[0], -1, is_leaf, depth + 1)
         elif sign > 0 or step.operator != "-" or not kind.bit & t.UNSIGNED:  # That one stops at 0.
             terms = [(arg, sign * inner_sign) for arg, inner_sign in zip(step.args, _SIGNS[step.operator])]
             yield from self._forms(terms, is_leaf, depth + 1)

@@ -39,7 +39,7 @@ class Keys(NamedTuple):
     scratch: int  # Of room for SCRATCH_COLUMNS more columns.
 
 
-class Cells(NamedTuple):
+class TableCells(NamedTuple):
     """The rows of a table."""
 
     width: int
@@ -54,19 +54,19 @@ def header_at(address: int) -> Pointer:
 
 
 @inline
-def cells_of(table: Pointer) -> Cells:
+def cells_of(table: Pointer) -> TableCells:
     size = table[CAPACITY] * table[WIDTH]
-    return Cells(table[WIDTH], table[NARROW] != 0, i32_pointer_at(table[ROWS], size), words_at(table[ROWS], size))
+    return TableCells(table[WIDTH], table[NARROW] != 0, i32_pointer_at(table[ROWS], size), words_at(table[ROWS], size))
 
 
 @inline
-def cell(cells: Cells, row: int, column: int) -> int:
+def cell(cells: TableCells, row: int, column: int) -> int:
     place = row * cells.width + column
     return int64(cells.narrow[place]) if cells.is_narrow else cells.wide[place]
 
 
 @inline
-def set_cell(cells: Cells, row: int, column: int, value: int) -> None:
+def set_cell(cells: TableCells, row: int, column: int, value: int) -> None:
     if cells.is_narrow:
         cells.narrow[row * cells.width + column] = value
     else:
@@ -74,7 +74,7 @@ def set_cell(cells: Cells, row: int, column: int, value: int) -> None:
 
 
 @inline
-def node_of(cells: Cells, row: int) -> int:
+def node_of(cells: TableCells, row: int) -> int:
     return cell(cells, row, cells.width - 1)
 
 
@@ -163,7 +163,7 @@ def find(table: Pointer, index: Pointer, keys: Keys, out: int) -> None:
 
 
 @inline
-def _has_key(cells: Cells, row: int, arity: int, keys: Keys, i: int) -> bool:
+def _has_key(cells: TableCells, row: int, arity: int, keys: Keys, i: int) -> bool:
     c = 0
     while c < arity and cell(cells, row, c) == keys.data[keys.columns[keys.first + c] + i]:
         c += 1
@@ -259,7 +259,7 @@ def _hash_rows(table: Pointer, index: Pointer, rows: Pointer, count: int, hashes
 
 
 @inline
-def _share_a_key(cells: Cells, index: Pointer, row: int, other: int) -> bool:
+def _share_a_key(cells: TableCells, index: Pointer, row: int, other: int) -> bool:
     c = 0
     while c < index[KEY_COUNT] and cell(cells, row, index[KEYS + c]) == cell(cells, other, index[KEYS + c]):
         c += 1

@@ -10,7 +10,7 @@ from pecten.runtime import threads
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of, empty_words
 
-Charge = Callable[..., None]  # As `Budget.charge`.
+Charge = Callable[..., None]  # As `RunBudget.charge`.
 
 MOST_ROWS = (1 << 31) - 1  # Links are int32.
 LEAST_BITS = 7

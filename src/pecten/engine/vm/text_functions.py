@@ -92,8 +92,9 @@ def _search(address: int, size: int, start: int, pattern: int, pattern_size: int
     """The first place from `start` on at which a pattern stands, or _FAILED. A rolling hash keeps it linear."""
     text, wanted = bytes_at(address, size), bytes_at(pattern, pattern_size)
     window, target, shift = uint64(0), uint64(0), uint64(1)
-    for i in range(pattern_size if start + pattern_size <= size else 0):
-        window, target, shift = window * _BASE + text[start + i], target * _BASE + wanted[i], shift * _BASE
+    if start + pattern_size <= size:
+        for i in range(pattern_size):
+            window, target, shift = window * _BASE + text[start + i], target * _BASE + wanted[i], shift * _BASE
     for place in range(start, size - pattern_size + 1):
         is_whole = window == target and (place == size or s.starts_code_point(text[place]))
         if is_whole and s.common_prefix(address + place, pattern, pattern_size) == pattern_size:
@@ -142,8 +143,9 @@ def _trimmed(address: int, size: int) -> tuple[int, int]:
 @routine
 def _write_bytes(texts: Pointer, at: int, address: int, size: int) -> int:
     store, source = bytes_at(texts[s.BYTES], texts[s.ROOM]), bytes_at(address, size)
-    for place in range(size if at + size <= texts[s.ROOM] else 0):
-        store[at + place] = source[place]
+    if at + size <= texts[s.ROOM]:
+        for place in range(size):
+            store[at + place] = source[place]
     return at + size
 
 

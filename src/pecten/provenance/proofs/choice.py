@@ -123,10 +123,11 @@ def drain(
         if nodes[NODE_WORDS * node + COUNT] < limit:
             proof = ps.accept(space, node, ps.union_cost(space, a, b) if store[RANDOM] else cost, a, b)
             open_nodes -= (nodes[NODE_WORDS * node + COUNT] == limit) & (roles[node] & GOAL if aims else 1)
-            for use in range(use_starts[node], use_starts[node + 1]) if cyclic and proof else range(0):
-                d, head = uses[2 * use], uses[2 * use + 1]
-                if nodes[NODE_WORDS * head + COUNT] < (wide if kinds[head] == PRODUCT else k):
-                    _push_unions(space, int64(head), proof, left[d] + right[d] - node)
+            if cyclic and proof:
+                for use in range(use_starts[node], use_starts[node + 1]):
+                    d, head = uses[2 * use], uses[2 * use + 1]
+                    if nodes[NODE_WORDS * head + COUNT] < (wide if kinds[head] == PRODUCT else k):
+                        _push_unions(space, int64(head), proof, left[d] + right[d] - node)
     store[HEAP_SIZE] = 0
 
 

@@ -74,7 +74,7 @@ def count_few(
     literals overlap without contradicting each other.
     """
     ints, floats, written = words(scratch), reals(scratch), words(out)
-    factors, slopes, patterns = variables, variables + SUBSETS, variables + 2 * SUBSETS
+    factors, gradients, patterns = variables, variables + SUBSETS, variables + 2 * SUBSETS
     clashes, entries = variables + 4 * SUBSETS, variables + 4 * SUBSETS + FEW
     end, proofs, simple = entries, 0, True
     # An entry is (literal, the proofs that hold it, the previous entry of its group).
@@ -109,7 +109,7 @@ def count_few(
         weight = weights[(literal & CODE) >> 1]
         weight = max(1.0 - weight if literal & 1 else weight, 0.0)
         if floats[factors + pattern] < 0:
-            ints[patterns + distinct], floats[factors + pattern], floats[slopes + pattern] = pattern, 1.0, 0.0
+            ints[patterns + distinct], floats[factors + pattern], floats[gradients + pattern] = pattern, 1.0, 0.0
             distinct += 1
         floats[factors + pattern] *= weight
         floats[entry + 2] = weight
@@ -125,13 +125,13 @@ def count_few(
         for i in range(distinct):
             term *= floats[factors + ints[patterns + i]] if ints[patterns + i] & subset else 1.0
         for i in range(distinct):
-            floats[slopes + ints[patterns + i]] += term if ints[patterns + i] & subset else 0.0
+            floats[gradients + ints[patterns + i]] += term if ints[patterns + i] & subset else 0.0
         total += term
     count, derivatives = 0, reals(out)
     for entry in range(entries, end, 3):
-        slope = floats[slopes + ints[entry + 1]] / floats[entry + 2]
+        gradient = floats[gradients + ints[entry + 1]] / floats[entry + 2]
         written[3 * count], written[3 * count + 1] = slot, (ints[entry] & CODE) >> 1
-        derivatives[3 * count + 2] = -slope if ints[entry] & 1 else slope
+        derivatives[3 * count + 2] = -gradient if ints[entry] & 1 else gradient
         count += 1
     return min(max(total, 0.0), 1.0), count
 
@@ -239,8 +239,9 @@ def count_many(
             outcome_of[variable] += none
             chances[outcome_of[variable]] = weights[variable]
             chances[none] -= weights[variable]
-        for outcome in range(len(chances) if log else 0):
-            chances[outcome] = math.log(chances[outcome]) if chances[outcome] > 0 else zero
+        if log:
+            for outcome in range(len(chances)):
+                chances[outcome] = math.log(chances[outcome]) if chances[outcome] > 0 else zero
         place = body
         for proof in range(0 if certain else proofs):
             last = 0
@@ -256,7 +257,7 @@ def count_many(
         edges, states = _diagram(width, offsets, dead, finished, stop)
         if states < 0:
             return -1
-        reach, rest, slopes = np.empty(states + 1), np.empty(states + 1), np.zeros(len(chances))
+        reach, rest, gradients = np.empty(states + 1), np.empty(states + 1), np.zeros(len(chances))
         reach[:], rest[:] = zero, zero
         reach[0] = rest[_ACCEPT] = one
         for e in range(0, len(edges), 3):
@@ -266,12 +267,12 @@ def count_many(
         for e in range(len(edges) - 3, -1, -3):
             a, b, c = reach[edges[e]], chances[edges[e + 2]], rest[edges[e + 1]]
             rest[edges[e]] = _plus(rest[edges[e]], b + c if log else b * c, log)
-            slopes[edges[e + 2]] += a * c if not log else math.exp(a + c - total) if total > zero else 0.0
+            gradients[edges[e + 2]] += a * c if not log else math.exp(a + c - total) if total > zero else 0.0
         values[slot // roots, slot % roots] = min(max(total, zero), one)
         for literal in mentioned[:count]:
             variable = (literal & CODE) >> 1
             out[written], out[written + 1] = slot, variable
-            reals(out)[written + 2] = slopes[outcome_of[variable]] - slopes[offsets[choice_of[literal >> 32]]]
+            reals(out)[written + 2] = gradients[outcome_of[variable]] - gradients[offsets[choice_of[literal >> 32]]]
             written += 3
         for literal in mentioned[:count]:
             choice_of[literal >> 32] = outcome_of[(literal & CODE) >> 1] = -1

@@ -70,8 +70,9 @@ def _regions(
         for member in range(node, end):
             units[member] = node
             negated[node] |= negated[member]
-        for d in range(starts[node], starts[end] if negated[node] else 0):
-            negated[left[d]] = negated[right[d]] = True
+        if negated[node]:
+            for d in range(starts[node], starts[end]):
+                negated[left[d]] = negated[right[d]] = True
     for node in range(size):
         leaders[node] = units[node] if cycle_ends[units[node]] and not negated[units[node]] else 0
     for node in range(size):
@@ -110,8 +111,9 @@ def _steps(
     steps, supports = np.empty((2 * len(left), 3), np.int32), np.zeros((size, ps.SET_WORDS), np.int64)
     for node in range(size):
         unit, roles[node] = units[node], GOAL if node < first else 0
-        for word in range(ps.SET_WORDS if kinds[node] >= 0 else 0):
-            supports[node, word] = positions[position_of[kinds[node]], ps.DECIDED + word]
+        if kinds[node] >= 0:
+            for word in range(ps.SET_WORDS):
+                supports[node, word] = positions[position_of[kinds[node]], ps.DECIDED + word]
         for d in range(starts[node], starts[node + 1]):
             roles[node] |= SEEDED if max(left[d], right[d]) < first else 0
             for child, other in ((left[d], right[d]), (right[d], left[d])):

@@ -40,7 +40,7 @@ class SearchRequest(NamedTuple):
     proof_room: int  # The words of the store that are for proofs. Lists have the rest.
 
 
-class Workspace(NamedTuple):
+class SearchWorkspace(NamedTuple):
     """The words behind a `Space`, then the scratch of the counting, and its results."""
 
     store: Array
@@ -78,7 +78,7 @@ def export(store: Pointer, proof: int, slot: int, exported: Pointer, used: int, 
 
 @lean_kernel
 def search(
-    layout: SearchLayout, request: SearchRequest, memory: Workspace, values: Array, kept: Array, stop: Array
+    layout: SearchLayout, request: SearchRequest, memory: SearchWorkspace, values: Array, kept: Array, stop: Array
 ) -> tuple[int, int]:
     """Find the proofs of each root and count those that are few and simple into `values`.
 
@@ -166,7 +166,9 @@ def search(
                         offer_all(space, node, lefts, rights, first, last)
                         drain(space, graph, limit, end + 1, end > 0, aims, stop)
             node = max(node + 1, end)
-        for r in range(len(roots) if node == size else 0):
+        if node < size:  # It has run out of room, or is to stop.
+            return -store[FULL], 0
+        for r in range(len(roots)):
             proof, slot = nodes[NODE_WORDS * roots[r] + FIRST], sample * len(roots) + r
             kept[sample, r], values[sample, r] = proof != 0, 0.0
             if proof == 0:

@@ -9,7 +9,7 @@ from pecten.graph.graph import Graph
 from pecten.provenance.proofs.choice import SHORT_LIST, SHORT_LIST_WORDS
 from pecten.provenance.proofs.count import counting_words
 from pecten.provenance.proofs.goals import NO_AIM, aimed
-from pecten.provenance.proofs.search import SCRATCH_NODES, SearchLayout, SearchRequest, Workspace, search
+from pecten.provenance.proofs.search import SCRATCH_NODES, SearchLayout, SearchRequest, SearchWorkspace, search
 from pecten.provenance.proofs.store import NODE_WORDS, PROOF_WORDS, positioned
 from pecten.runtime.jit import Array
 from pecten.runtime.memory import available_memory
@@ -18,7 +18,7 @@ from pecten.runtime.pointers import aligned_words
 REUSED_BYTES = 128 << 20
 
 # Touching fresh memory costs more than a small search does, so workspaces are handed on from call to call.
-_idle_memory: list[Workspace] = []
+_idle_memory: list[SearchWorkspace] = []
 
 
 class Asked(NamedTuple):
@@ -82,11 +82,11 @@ class SetSearch:
         return proofs, (proofs + lists + 2 * used, heap, *working, output, output)
 
 
-def _workspace(sizes: tuple[int, ...]) -> Workspace:
+def _workspace(sizes: tuple[int, ...]) -> SearchWorkspace:
     try:
         idle = _idle_memory.pop()
     except IndexError:
-        return Workspace(*map(aligned_words, sizes))
+        return SearchWorkspace(*map(aligned_words, sizes))
     if all(map(ge, map(len, idle), sizes)):
         return idle
-    return Workspace(*[part if len(part) >= size else aligned_words(size) for part, size in zip(idle, sizes)])
+    return SearchWorkspace(*[part if len(part) >= size else aligned_words(size) for part, size in zip(idle, sizes)])

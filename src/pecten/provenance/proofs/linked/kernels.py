@@ -185,15 +185,17 @@ def _settle(
         if not is_cyclic and not _has_room(store, kinds, node, k):
             return
         is_wanted = not is_cyclic or kinds[node] != PRODUCT  # A partial product is needed only by heads with room.
-        for use in range(use_starts[node], use_starts[node + 1]) if not is_wanted else range(0):
-            is_wanted |= _has_room(store, kinds, int64(uses[2 * use + 1]), k)
+        if not is_wanted:
+            for use in range(use_starts[node], use_starts[node + 1]):
+                is_wanted |= _has_room(store, kinds, int64(uses[2 * use + 1]), k)
         if not is_wanted or not _has_room(store, kinds, node, k) or ls.is_absorbed(store, node, a, b):
             continue
         proof = ls.keep(store, node, a, b)
-        for use in range(use_starts[node], use_starts[node + 1]) if is_cyclic and proof != NONE else range(0):
-            d, head = uses[2 * use], int64(uses[2 * use + 1])
-            if _has_room(store, kinds, head, k):
-                _offer(store, heap, queue, head, proof, left[d] + right[d] - node)
+        if is_cyclic and proof != NONE:
+            for use in range(use_starts[node], use_starts[node + 1]):
+                d, head = uses[2 * use], int64(uses[2 * use + 1])
+                if _has_room(store, kinds, head, k):
+                    _offer(store, heap, queue, head, proof, left[d] + right[d] - node)
 
 
 @inline

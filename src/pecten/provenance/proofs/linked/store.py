@@ -95,13 +95,14 @@ def union(store: LinkedStore, a: int, b: int) -> tuple[int, int, int]:
             shared_groups += 1
     if shared_groups and not store.literal_words:
         return _walked_union(store, a, b)
-    for word in range(store.literal_words if shared_groups else 0):
-        both = _set_word(store, a, store.group_words + word) & _set_word(store, b, store.group_words + word)
-        while both:
-            leaf = FIRST_LEAF + store.literal_of_bit[64 * word + trailing_zeros(both)]
-            cost, length, hashed = cost - cost_of(store, leaf), length - 1, hashed - field(store, leaf, HASH)
-            both &= both - 1
-            shared_groups -= 1
+    if shared_groups:
+        for word in range(store.literal_words):
+            both = _set_word(store, a, store.group_words + word) & _set_word(store, b, store.group_words + word)
+            while both:
+                leaf = FIRST_LEAF + store.literal_of_bit[64 * word + trailing_zeros(both)]
+                cost, length, hashed = cost - cost_of(store, leaf), length - 1, hashed - field(store, leaf, HASH)
+                both &= both - 1
+                shared_groups -= 1
     return CONFLICT if shared_groups else cost, length, hashed & 0xFFFFFFFF
 
 
