@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import pecten
 from tests.exact.helpers import context, tags
@@ -61,3 +62,21 @@ def test_an_answer_that_is_compiled_alone_may_read_only_part_of_a_group(rung):
     rel r(2) = die(0, a), die(1, b), a + b > 3"""
     with Way(rung, proves=False, answer_by_answer=True).taken():
         assert tags(context(text), "r") == pytest.approx({(1,): 0.5, (2,): 0.5})
+
+
+@pytest.mark.parametrize("rung", RUNGS)
+def test_posteriors_of_inputs_where_the_evidence_would_be_far_likelier_without_any_member(rung):
+    steps = 80
+    layer = pecten.Module(
+        program="rel at(0)  rel at(t + 1) = at(t), move(t, _)  rel bad() = at(t), move(t, m), not fits(t, m)",
+        provenance="diffexact",
+        input_mappings={
+            "move": pecten.Map({0: range(steps), 1: range(2)}, disjunctive_dim=1),
+            "fits": {0: range(steps), 1: range(2)},
+        },
+        output_mappings={"move": [(t, 0) for t in range(steps)]},
+    )
+    layer.ctx.observe("not bad()")
+    moves, fits = (torch.tensor(each).double().expand(1, steps, 2) for each in ([0.5, 0.5], [0.125, 0.375]))
+    with only(rung):
+        assert layer(move=moves, fits=fits)[0].tolist() == pytest.approx([0.25] * steps)

@@ -32,22 +32,40 @@ def with_marginals(problem: Problem, total: Circuit, inputs: Array) -> Draft:
 
 
 def _of_inputs(problem: Problem, inputs: Array, evidence: int, size: int) -> tuple[list[Array], int, Array]:
-    """The total Z is linear in the weights w of a group. So with member m it is w[m] (Z + Z'[m] - Σ w[k] Z'[k])."""
+    """Each product of the total Z has at most one leaf of a group: a member's weight, or a rest.
+
+    With the member m, the total is its weight times the sum of: the derivative by that weight, those by the rests that
+    allow m, and the products that skip the group. Only the last is a difference, and of nothing larger than Z. A rest
+    may be 0 and have a vast derivative, so subtracting one of those would lose every digit.
+    """
     leaves, groups = problem.leaves, problem.graph.groups
-    variables, minus = np.arange(len(groups)), leaves.minus_one
-    by_weight, mean, given, joint = (2 * size + part * len(groups) + variables for part in range(4))
-    # A rest is an earlier one less a weight, so its derivative goes to both.
-    by_rest = 2 * size + 4 * len(groups) + np.arange(len(leaves.rests))
+    variables = np.arange(len(groups))
+    mentioned, by_single, by_chain, before, after, given, joint = (
+        2 * size + part * len(groups) + variables for part in range(7)
+    )
+    weights, rests = FIRST_LEAF + variables, FIRST_LEAF + len(groups) + np.arange(len(leaves.rests))
+    # A single rest allows all members but its own. Of a chain, only the last is read, which allows none of the chain.
     members, earlier = leaves.rests.T
+    is_single = earlier < 0
+    outside_chain = np.setdiff1d(variables, np.append(members[~is_single], members[earlier[~is_single]]))
+    order = np.argsort(groups, kind="stable")
+    are_fellows = groups[order[:-1]] == groups[order[1:]]
+    previous, following = order[:-1][are_fellows], order[1:][are_fellows]
     rows = [
-        rows_of(by_rest, size + FIRST_LEAF + len(groups) + np.arange(len(by_rest))),
-        rows_of(by_rest[earlier[earlier >= 0]], by_rest[earlier >= 0]),
-        rows_of(by_weight, size + FIRST_LEAF + variables),
-        rows_of(by_weight[members], by_rest, minus),
-        rows_of(mean[groups], FIRST_LEAF + variables, by_weight),
+        rows_of(mentioned[groups], weights, size + weights),
+        rows_of(mentioned[groups[members]], rests, size + rests),
+        rows_of(by_single[members[is_single]], size + rests[is_single]),
+        rows_of(by_chain[groups[members[~is_single]]], size + rests[~is_single]),
+        rows_of(before[following], before[previous]),
+        rows_of(before[following], by_single[previous]),
+        rows_of(after[previous], after[following]),
+        rows_of(after[previous], by_single[following]),
         rows_of(given, evidence),
-        rows_of(given, by_weight),
-        rows_of(given, mean[groups], minus),
-        rows_of(joint, FIRST_LEAF + variables, given),
+        rows_of(given, mentioned[groups], leaves.minus_one),
+        rows_of(given, size + weights),
+        rows_of(given, before),
+        rows_of(given, after),
+        rows_of(given[outside_chain], by_chain[groups[outside_chain]]),
+        rows_of(joint, weights, given),
     ]
-    return rows, 2 * size + 4 * len(groups) + len(by_rest), joint[inputs]
+    return rows, 2 * size + 7 * len(groups), joint[inputs]
