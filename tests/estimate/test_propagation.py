@@ -78,3 +78,19 @@ def test_a_row_does_not_depend_on_its_batch():
     for number, row in enumerate(rows):
         alone = propagation.beliefs(row[None], patience, np.zeros(1))
         assert alone.log_gradients[0] == approx(together.log_gradients[number], rel=1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("most_entries", [1, 10**7])
+def test_an_event_far_below_the_least_float(most_entries):
+    maker = Maker(0)
+    coins = [maker.group()[0] for _ in range(30)]
+    a, b, c = coins[:3]
+    event = maker.any_of([[*(maker.any_of([[one], [other]]) for one, other in ((a, b), (b, c), (c, a))), *coins[3:]]])
+    graph, _ = maker.recording.graph(np.array([a, event]), [slice(None)])
+    weights = np.array([[0.5] * 3 + [1e-100] * 27])
+    propagation = Propagation(Elimination(graph, None, 1.0), most_entries)
+    found = propagation.beliefs(weights, PATIENT, NO_CEILING)
+    assert found.log_probabilities[0] == approx(np.log(0.5) + 27 * np.log(1e-100), abs=0.1)
+    assert found.posteriors[0, 0] == approx(0.75, abs=0.15)
+    assert propagation.posterior_gradient(weights, found, np.ones((1, 1)), PATIENT)[0, 0] == approx(0.75, abs=0.3)

@@ -245,11 +245,16 @@ class ProgramTrial:
         gradient = None
         if leaves and tags.requires_grad:
             mixture = torch.tensor([zlib.crc32(repr(atom).encode()) / 2**31 - 1 for atom in atoms]).double()
-            seeds = mixture * torch.arange(1, SAMPLES + 1)[:, None] * (tags > -500)
+            floors = torch.tensor([self._floor(atom) for atom in atoms])
+            seeds = mixture * torch.arange(1, SAMPLES + 1)[:, None] * (tags > floors)
             by_leaves = torch.autograd.grad(tags, [*leaves.values()], seeds, materialize_grads=True)
             gradient = torch.cat([each.flatten() for each in by_leaves]).numpy()
         values, intervals = ([dict(zip(atoms, row)) for row in each.tolist()] for each in (tags, ends))
         return Answer(values, gradient, intervals)
+
+    def _floor(self, atom):
+        """Lower logarithms are not compared. A context gives floats, and an input's posterior holds a difference."""
+        return -15 if self.observed and atom[0] in self.program.inputs else -600
 
     def _compare(self, found, expected, log=None):
         log = self.log if log is None else log
@@ -257,8 +262,8 @@ class ProgramTrial:
         for sample, (ours, theirs) in enumerate(zip(found.values, expected.values)):
             for atom in ours.keys() | theirs.keys():
                 one, other = ours.get(atom, zero), theirs.get(atom, zero)
-                is_beyond_floats = log and max(one, other) < -600 and found.gradient is None
-                if not (math.isclose(one, other, abs_tol=1e-6 if log else 1e-10) or is_beyond_floats):
+                is_close = math.isclose(one, other, abs_tol=1e-6 if log else 1e-10)
+                if not is_close and max(one, other) > self._floor(atom):
                     raise Fault("wrong probability", f"{atom} in sample {sample} has {one}, and elsewhere {other}")
             self.counts["probabilities compared"] += len(theirs)
         if found.gradient is not None and expected.gradient is not None:
@@ -275,7 +280,7 @@ class ProgramTrial:
             for atom in intervals.keys() | truths.keys():
                 (lower, upper), truth = intervals.get(atom, (zero, zero)), truths.get(atom, zero)
                 count += lower < upper
-                if not lower - slack <= truth <= upper + slack and truth > -600 * self.log - 1:
+                if not lower - slack <= truth <= upper + slack and truth > self._floor(atom):
                     misses.append(f"{atom} in sample {sample} is {truth}, and not from {lower} to {upper}")
                     if lower == upper:
                         raise Fault("wrong interval", misses[-1])

@@ -19,6 +19,7 @@ from pecten.runtime.jit import Array, kernel
 SAFE = 1e200  # Floats will do for a total within this factor of 1.
 LEAST_SHARE = 1e-140  # Of a message, for a value that is possible. The product of two is a float.
 LEAST_FIRST_SHARE = 1e-9
+MOST_SCALE = 50.0  # The logarithm of the most by which a link's messages are scaled.
 # Under a symmetric constraint, the converged gradient gives a fresh network little reason to tell classes apart. That
 # of the second round does, as a pseudo-likelihood would, and a share of it costs little in accuracy.
 EARLY_ROUND, EARLY_SHARE = 1, 0.4
@@ -73,9 +74,10 @@ class Propagation:
             found[:, active[is_alive]] = gradient[:first_message, is_alive]
             if number <= EARLY_ROUND:
                 early = found.copy()
-            scales = np.where(is_alive, scales - totals / max(len(sizes), 1), 0.0)  # This keeps the total near 1.
+            # This keeps the total near 1, as far as floats allow.
+            scales = np.where(is_alive, scales - totals / max(len(sizes), 1), 0.0).clip(-MOST_SCALE, MOST_SCALE)
             moves = _update(self._starts, leaves[first_message:], gradient[first_message:], np.exp(scales), number > 0)
-            goes_on = is_alive & (moves > patience.tolerance) & (number + 1 < patience.rounds)
+            goes_on = is_alive & (moves > patience.tolerance) & (number + 1 < patience.rounds and len(sizes) > 0)
             if not goes_on.all():
                 final[:, active[is_alive & ~goes_on]] = leaves[first_message:, is_alive & ~goes_on]
                 active, scales, leaves = active[goes_on], scales[goes_on], leaves.compress(goes_on, axis=1)
