@@ -11,9 +11,10 @@ import numpy as np
 
 import pecten
 from pecten import counting, rules
-from pecten.rules.ranking.learned import initial_parameters
+from pecten.rules.models import QUERY_HIDDEN, QUERY_INPUTS, Calibrator, Reranker
 from pecten.rules.scoring import Fitted
 from pecten.values import dates
+from tests.rules.oracle import with_random_conditions
 
 TESTS = Path(__file__).parents[1]
 
@@ -90,13 +91,13 @@ def stores():
         choices={0: rules.Scoring()},
         confidences=np.full(len(plain), 0.5),
         clusters=np.zeros((len(plain), 2), np.int32),
-        parameters=np.tile(initial_parameters(), (5, 1)),
-        offsets=np.zeros((len(plain), 2)),
+        reranker=replace(Reranker.initial(), offsets=np.zeros((len(plain), 2))),
+        calibrator=Calibrator(*map(np.zeros, [(QUERY_INPUTS + 1, QUERY_HIDDEN), QUERY_INPUTS + QUERY_HIDDEN, 5, 2])),
         calibration=np.array([[0.0, 1.0], [0.1, 0.9]]),
     )
     with tempfile.TemporaryDirectory() as folder:
-        found = [(TESTS / "rules/data/version-1.rules").read_bytes()]
-        for each in (plain, replace(plain, fitted=fitted)):
+        found = [(TESTS / f"rules/data/version-1{kind}.rules").read_bytes() for kind in ("", "-fitted")]
+        for each in (plain, replace(plain, fitted=fitted), with_random_conditions(plain, 0, 1)):
             each.save(Path(folder, "store"))
             found.append(Path(folder, "store").read_bytes())
     return found

@@ -47,6 +47,24 @@ def test_predict_explain_show_and_export(run):
     assert "predicted_tail" in run("run rules.scl")
 
 
+def test_the_jobs_on_one_file_with_labels(run):
+    Path("labels.tsv").write_text("father\thas father\n")
+    run("rules fit rules --train train.tsv --out rules")
+    run("rules complete rules --train train.tsv --top 30 --labels labels.tsv --out new.tsv")
+    header, *rows = (line.split("\t") for line in Path("new.tsv").read_text().splitlines())
+    assert header[:5] == ["head", "relation", "tail", "score", "rule"] and len(rows) == 30
+    assert any(row[1] == "father" and row[4].startswith("has father(X,Y) <= ") for row in rows)
+    scored = [line.split("\t") for line in run("rules score rules new.tsv --train train.tsv").splitlines()[1:]]
+    assert [row[:4] for row in scored] == [row[:4] for row in rows]
+    assert len(run("rules audit rules --train train.tsv --top 4").splitlines()) == 5
+    assert "has father" in run("rules show rules --relation father --labels labels.tsv")
+    figures = run("rules eval rules --train train.tsv --by-relation --labels labels.tsv")
+    assert all(row in figures for row in ("has father", "(tails)", "(heads)", "(by frequency alone)", "held out"))
+    for job in ("complete rules", "audit rules", "score rules new.tsv"):
+        for out in ("train.tsv", "rules", "labels.tsv"):
+            assert "also an input" in run(f"rules {job} --train train.tsv --labels labels.tsv --out {out}", status=1)
+
+
 def test_rnnlogic(run):
     line = f"rules rnnlogic {SPLITS} --test test.tsv --rules 5 --max-length 2 --rounds 0 --out chains --weights w.json"
     assert json.loads(run(f"{line} --format json")).keys() >= {"mrr", "baseline", "rnnlogic"}

@@ -70,6 +70,16 @@ def test_the_sample_store_still_loads():
     assert rules.predict(loaded, ACADEMIC / "train.tsv", "erin", "affiliated")[0].tail == "cmu"
 
 
+def test_a_fitted_store_of_version_1_gives_the_scores_that_it_gave(tmp_path):
+    train, valid, test = family(couples=30)
+    rules.load(FITTED_SAMPLE).save(tmp_path / "version-2")
+    for store in (FITTED_SAMPLE, tmp_path / "version-2"):
+        found = rules.predict(store, train, "child3_0", top=4)
+        assert [each.tail for each in found] == ["child3_1", "mum24", "town6", "town1"]
+        assert [each.score for each in found] == pytest.approx([1, 0.810458, 0.456781, 0.405436], abs=1e-5)
+        assert rules.evaluate(store, train, valid, test).mrr == pytest.approx(0.97076982)
+
+
 def test_damaged_and_newer_stores(tmp_path):
     content = SAMPLE.read_bytes()
     for damaged in (content[:-30], content[:90] + bytes([content[90] ^ 1]) + content[91:]):
@@ -77,6 +87,6 @@ def test_damaged_and_newer_stores(tmp_path):
         with pytest.raises(DataError, match="not a whole rule store"):
             rules.load(tmp_path / "rules")
     with zipfile.ZipFile(tmp_path / "rules", "w") as archive:
-        archive.writestr("rules.json", json.dumps({"format": "pecten-rules", "version": 2}))
-    with pytest.raises(DataError, match="version 2"):
+        archive.writestr("rules.json", json.dumps({"format": "pecten-rules", "version": 3}))
+    with pytest.raises(DataError, match="version 3"):
         rules.load(tmp_path / "rules")

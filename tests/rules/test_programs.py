@@ -5,7 +5,7 @@ import pytest
 
 import pecten
 from pecten import rules
-from tests.rules.oracle import family, fired, random_triples
+from tests.rules.oracle import family, fired, random_triples, with_random_conditions
 
 
 @pytest.mark.parametrize("identity", [True, False])
@@ -17,6 +17,8 @@ def test_the_engine_gives_the_same_answers(identity):
     mined = mined[
         [i for kind in kinds for i in random.Random(0).sample(kind.nonzero()[0].tolist(), min(8, kind.sum()))]
     ]
+    if identity:
+        mined = with_random_conditions(with_random_conditions(mined, 0, 8), 1, 8)
     context = pecten.Context("exact")
     context.add_program(rules.to_program(mined, train))
     context.run()

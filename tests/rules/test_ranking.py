@@ -5,9 +5,19 @@ import numpy as np
 import pytest
 
 from pecten import DataError, PectenWarning, rules
-from pecten.rules.fitting import training
+from pecten.rules.evaluation.holding_out import TEST, Folds
 from pecten.rules.ranking import ranker
-from tests.rules.oracle import AGGREGATE, family, fired, groundings, random_triples, ranks, ranks_in
+from pecten.rules.tasks import CORES
+from tests.rules.oracle import (
+    AGGREGATE,
+    family,
+    fired,
+    groundings,
+    random_triples,
+    ranks,
+    ranks_in,
+    with_random_conditions,
+)
 
 
 @cache
@@ -16,6 +26,7 @@ def world(seed, identity):
     train, valid, test = triples[:-16], triples[-16:-10], triples[-10:]
     mined = rules.mine(train, work=5, object_identity=identity, max_length=4, grounded_length=2, acyclic_length=2)
     chosen = mined[sorted(random.Random(seed).sample(range(len(mined)), 150))]
+    chosen = with_random_conditions(chosen, seed, 20) if identity else chosen
     return chosen, train, valid, test, fired(chosen, train)
 
 
@@ -47,7 +58,12 @@ def test_explanations_hold_every_rule_and_grounding(seed, identity):
             assert [reason.weight for reason in explanation.reasons] == confidences.get((triple, end), [])
             for rule, _, found in explanation.reasons:
                 expected = [body for head, body in groundings(rule, train, identity) if head == triple]
-                assert sorted([(a.first, a.relation, a.second) for a in facts] for facts in found) == sorted(expected)
+                found = [[(a.first, a.relation, a.second) for a in facts] for facts in found]
+                if rule.conditions:  # Its facts alone ground the rule, apart from what it negates.
+                    positive = rule._replace(conditions=tuple(c for c in rule.conditions if not c.is_negated))
+                    assert set(found[0]) <= set(train) and triple in dict(groundings(positive, found[0]))
+                else:
+                    assert sorted(found) == sorted(expected)
 
 
 def test_pca_confidence_counts_only_subjects_that_have_the_relation():
@@ -98,47 +114,48 @@ def family_rules():
     return rules.mine(family()[0], work=20, max_length=3)
 
 
-@pytest.mark.parametrize("method", ["weights", "clusters", "aggregation"])
-def test_fitting_helps_and_is_stored(method, tmp_path):
-    train, valid, test = family()
-    misleading = rules.parse_rules(
-        "".join(f"100 90 0.9 lives(X,town0) <= {r}(X,A)\n" for r in ("mother", "father", "sibling"))
-        + "".join(f"100 30 0.3 mother(X,Y) <= lives(X,A), lives(B,A), {r}\n" for r in ("mother(B,Y)", "spouse(Y,B)"))
-        + "".join(
-            f"100 30 0.3 mother(X,Y) <= lives(X,A), lives(B,A), sibling({p}), mother(C,Y)\n" for p in ("B,C", "C,B")
-        )
-        + "100 30 0.3 mother(X,Y) <= lives(X,A), lives(Y,A)\n100 40 0.4 mother(X,Y) <= father(X,A), spouse(Y,A)\n"
-    )
-    rules.fit(misleading, train, valid, method).save(tmp_path / "fitted")
-    before, after = (rules.evaluate(each, train, valid, test) for each in (misleading, tmp_path / "fitted"))
-    assert after.by_relation()["mother"]["mrr"] > before.by_relation()["mother"]["mrr"] + 0.05
-    assert rules.evaluate(tmp_path / "fitted", train, valid, test, aggregation="discounted").mrr == before.mrr
+def test_the_values_of_a_functional_relation_exclude_each_other():
+    train = [(f"p{i}", "gender", "mf"[i % 2]) for i in range(400)]
+    train += [(name, "acts", film) for name in ("p0", "new") for film in ("western", "musical")]
+    given = rules.parse_rules("995 900 0.9 gender(X,m) <= acts(X,western)\n995 800 0.8 gender(X,f) <= acts(X,musical)")
+    open_query = {each.tail: each.score for each in rules.predict(given, train, "new", "gender")}
+    assert open_query == pytest.approx({"m": 9 / 14, "f": 4 / 14}, abs=0.03)
+    second_value = 0.8 * (0.5 / 401) / 0.05
+    assert rules.predict(given, train, "p0", "gender") == [("p0", "gender", "f", pytest.approx(second_value))]
+    assert rules.predict(given, train, None, "gender", "f")[1] == ("p0", "gender", "f", pytest.approx(second_value))
 
 
-def test_learned_ranks_are_those_of_predictions_made_without_the_test_set():
-    train, valid, test = family()
-    fitted, seen = rules.fit(family_rules(), train, valid), {entity for h, _, t in train for entity in (h, t)}
-    test, predictor = [t for t in test if {t[0], t[2]} <= seen][:25], rules.Predictor(fitted, train)
+def test_each_side_and_the_baseline_of_frequency():
+    mined, train, valid, test, _ = world(0, True)
+    result = rules.evaluate(mined, train, valid, test)
 
-    @cache
-    def scores(head, relation, tail):
-        return {each[:3]: each.score for each in predictor.predict(head, relation, tail, top=999)}
+    def frequency(triple, end):
+        return sum(each[1:] == triple[1:] if end == "tail" else each[:2] == triple[:2] for each in train)
 
-    def score(triple, end):
-        return scores(*((*triple[:2], None) if end == "tail" else (None, *triple[1:]))).get(triple, 0)
-
-    assert ranks_in(rules.evaluate(fitted, train, None, test)) == ranks(score, train, [], test)
+    assert ranks_in(result.baseline) == ranks(frequency, train, valid, test)
+    worst = rules.evaluate(mined, train, valid, test, ties="worst")
+    for side, end in enumerate(("tail", "head")):
+        assert worst.by_side()[end]["mrr"] == pytest.approx(np.mean(1 / (worst.better + worst.tied)[:, side]))
 
 
-def test_calibration(tmp_path):
-    train, valid, test = family(couples=300)
-    calibrated, reliability = rules.calibrate(rules.mine(train, work=5, max_length=2), train, valid)
-    assert reliability.error < 0.03
-    assert reliability.observed[0] < 0.1 and reliability.observed[-1] > 0.6
-    result = rules.evaluate(calibrated, train, valid, test)
-    assert result["calibration_error"] < 0.05 and "false" in result["assumption"]
-    result.reliability.plot(tmp_path / "plot.png")
-    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+def test_mining_again_gives_the_rules_with_constants_that_mining_gives():
+    triples = rules.read_triples(random_triples(0, entities=40, relations=2, count=900))
+    folds = Folds(rules.mine(triples, work=5, max_length=2), triples, CORES)
+    afresh = rules.mine(folds.rest(TEST), work=5, max_length=2)
+    assert sorted(folds.without(TEST).rules.best(kind="constant")) == sorted(afresh.best(kind="constant")) != []
+
+
+def test_a_test_set_that_is_held_out_of_train_is_not_known_to_the_rules():
+    noise = random_triples(0, entities=150, relations=2, count=1500)
+    mined = rules.mine(noise, work=5, max_length=2)
+    result = rules.evaluate(mined, noise)
+    with pytest.warns(PectenWarning, match="cannot be mined again"):
+        rules.evaluate(mined.best(kind="path"), noise)
+    assert 100 < result["triples"] < 200
+    assert result.mrr < 0.06  # Chance gives 0.04.
+    others = random_triples(1, entities=150, relations=2, count=600)
+    known, unknown = (np.mean([each.score for each in rules.score(mined, noise, some)]) for some in (noise, others))
+    assert known == pytest.approx(unknown, rel=0.25)
 
 
 def test_rankings_written_and_scored(tmp_path):
@@ -154,15 +171,3 @@ def test_unknown_names_get_a_suggestion():
         rules.predict(family_rules(), family()[0], "mmu1", "spouse")
     with pytest.raises(DataError, match="did you mean `spouse`"):
         rules.predict(family_rules(), family()[0], "mum1", "spose")
-
-
-def test_fitted_weights_do_not_depend_on_the_threads(monkeypatch):
-    train, valid, _ = family(couples=30)
-    mined, found = rules.mine(train, work=5), []
-    monkeypatch.setattr(training, "_WORTH_THREADS", 0)
-    for threads in (1, 3):
-        monkeypatch.setattr(training, "thread_count", lambda threads=threads: threads)
-        fitted = rules.fit(mined, train, valid).fitted
-        found.append([fitted.parameters, fitted.offsets])
-    assert found[0][1].any()
-    np.testing.assert_equal(*found)

@@ -12,11 +12,14 @@ from pecten.rules.formats.anyburl import parse_rules
 from pecten.rules.formats.loading import load
 from pecten.rules.formats.programs import export, to_program
 from pecten.rules.mining.miner import mine
-from pecten.rules.mining.settings import Settings
 from pecten.rules.options import extra_module
-from pecten.rules.prediction.predictor import Explanation, Prediction, Predictor, explain, predict
-from pecten.rules.ruleset import Atom, Rule, RuleSet
+from pecten.rules.prediction.explanation import Explanation
+from pecten.rules.prediction.jobs import audit, complete, explain, predict, score
+from pecten.rules.prediction.predictor import Prediction, Predictor
+from pecten.rules.prediction.results import ScoredTriple, ScoredTriples
+from pecten.rules.ruleset import Atom, Condition, Rule, RuleSet
 from pecten.rules.scoring import Scoring
+from pecten.rules.settings import Settings
 
 _NEED_TORCH = {"tune": "fitting.tuning", "RuleModule": "fitting.tuning", "train_rnnlogic": "rnnlogic.training"}
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pecten.errors import data_error, limit_error, suggest
-from pecten.rules.files.triples import Triples, read_triples
+from pecten.rules.files.triples import Triples, captions_in, read_triples
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, prefetch
 from pecten.runtime.ragged import ranges, run_starts, starts_of
@@ -218,6 +218,7 @@ class Graph:
         self.entities = _sorted_names(each[name] for each in tables for name in ("head", "tail"))
         found = _sorted_names(each["relation"] for each in tables).to_pylist()
         self.relations: list[str] = list(dict.fromkeys([*relations, *found]))
+        self.captions = {name: caption for each in tables[::-1] for name, caption in captions_in(each).items()}
         self.size, self.labels = len(self.entities), 2 * len(self.relations)
         if len(table) > MAX_TRIPLES or (self.size + 2) ** 2 * (self.labels + 1) >= 1 << 63:
             raise limit_error(
@@ -264,7 +265,7 @@ class Graph:
 
     @cached_property
     def owners(self) -> Array:
-        return np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.edges.buckets[:: self.edges.width]))
+        return np.repeat(np.arange(self.size, dtype=np.int32), self.label_counts)
 
     @cached_property
     def group_sizes(self) -> Array:
@@ -274,10 +275,36 @@ class Graph:
     def degrees(self) -> Array:
         return np.diff(self.edges.group_starts[self.edges.buckets[:: self.edges.width]])
 
+    @cached_property
+    def label_counts(self) -> Array:
+        """For each entity, the number of labels that it has."""
+        return np.diff(self.edges.buckets[:: self.edges.width])
+
+    @cached_property
+    def label_sizes(self) -> Array:
+        """The number of edges with each label."""
+        return np.bincount(self.edges.group_labels, self.group_sizes, self.labels)
+
+    @cached_property
+    def mean_fan_outs(self) -> Array:
+        """For each label, the mean number of values that its subjects have."""
+        return self.label_sizes / np.maximum(np.diff(self.edges.subject_starts), 1)
+
+    @cached_property
+    def second_value_rates(self) -> Array:
+        """For each label, the share of its subjects that have several values, by Jeffreys's prior."""
+        several = np.bincount(self.edges.group_labels[self.group_sizes > 1], minlength=self.labels)
+        return (several + 0.5) / (np.diff(self.edges.subject_starts) + 1)
+
     def directed_edges(self) -> tuple[Array, Array, Array]:
         """The entity, label and target of each triple and each inverse, in that order of sorting."""
         sizes = self.group_sizes
         return np.repeat(self.owners, sizes), np.repeat(self.edges.group_labels, sizes), self.edges.targets
+
+    @cached_property
+    def edge_keys(self) -> Array:
+        """The `key` of each triple and each inverse, sorted."""
+        return self.key(*self.directed_edges())
 
     def edges_with(self, label: int) -> tuple[Array, Array]:
         """The entity and target of each edge with `label`, in order."""
@@ -298,6 +325,11 @@ class Graph:
         chosen, counts = self.edges.group_labels == label, np.zeros(self.size, np.int32)
         counts[self.owners[chosen]] = self.group_sizes[chosen]
         return counts
+
+    def frequent_targets(self, label: int, count: int) -> Array:
+        """The `count` entities that most edges with `label` lead to, the most frequent first."""
+        targets = self.subjects(label ^ 1)
+        return targets[np.argsort(-self.fan_out(label ^ 1)[targets], kind="stable")[:count]]
 
     def subjects(self, label: int) -> Array:
         return self.edges.subjects[self.edges.subject_starts[label] : self.edges.subject_starts[label + 1]]

@@ -13,9 +13,9 @@ NONE = -1  # No constant: a variable stands in this place. It also pads chains.
 SELF = -2  # The rule's own variable again, as in h(X,X).
 UNLIMITED = 1 << 60
 
-# Scratch.state holds a stamp, the steps taken so far, and four stacks.
-_STAMP, STEPS = 0, 1
-_PATH, _CURSOR, _STOP, _BLOCKS, _STATE_SIZE = (2 + i * MAX_LENGTH for i in range(5))
+# Scratch.state holds a stamp, the steps taken so far, the hidden edge, and four stacks.
+_STAMP, STEPS, _IS_HIDING, _HIDDEN_START, _HIDDEN_LABEL, _HIDDEN_TARGET = range(6)
+_PATH, _CURSOR, _STOP, _BLOCKS, _STATE_SIZE = (6 + i * MAX_LENGTH for i in range(5))
 
 
 class Scratch(NamedTuple):
@@ -55,6 +55,48 @@ def scratch_in(memory: Array, n: int) -> Scratch:
 
 
 @inline
+def new_stamp(w: Scratch) -> int:
+    """A number that no entry of the scratch memory holds yet."""
+    w.state[_STAMP] += 1
+    return w.state[_STAMP]
+
+
+@inline
+def hide(w: Scratch, start: int, label: int, target: int) -> None:
+    """Ground rules as if this edge and its inverse were not there. A `target` of NONE hides nothing.
+
+    Under object identity, paths heed this only in their first step: they begin at `start`, or else avoid it.
+    """
+    w.state[_IS_HIDING] = target != NONE
+    w.state[_HIDDEN_START], w.state[_HIDDEN_LABEL], w.state[_HIDDEN_TARGET] = start, label, target
+
+
+@inline
+def hidden_target(w: Scratch, entity: int, label: int) -> int:
+    """The neighbour under `label` that is hidden from `entity`, or NONE."""
+    if not w.state[_IS_HIDING]:
+        return NONE
+    if entity == w.state[_HIDDEN_START] and label == w.state[_HIDDEN_LABEL]:
+        return w.state[_HIDDEN_TARGET]
+    if entity == w.state[_HIDDEN_TARGET] and label == w.state[_HIDDEN_LABEL] ^ 1:
+        return w.state[_HIDDEN_START]
+    return NONE
+
+
+@inline
+def is_visible(g: Edges, w: Scratch, entity: int, label: int, target: int) -> bool:
+    """Whether the edge is there, and not hidden."""
+    return holds(g, entity, label, target) and target != hidden_target(w, entity, label)
+
+
+@inline
+def visible_count(g: Edges, w: Scratch, entity: int, label: int) -> int:
+    """How many edges with `label` the entity has, without a hidden one."""
+    first, stop = step(g, entity, label)
+    return stop - first - (hidden_target(w, entity, label) != NONE)
+
+
+@inline
 def load_chain(chain: Pointer, chains: Array, row: int, reverse: bool) -> int:
     """Copy a padded row to `chain`, as seen from its far end if `reverse`, and return its length."""
     length = 0
@@ -66,21 +108,17 @@ def load_chain(chain: Pointer, chains: Array, row: int, reverse: bool) -> int:
 
 
 @routine
-def count_walks(
-    g: Edges, w: Scratch, start: int, chain: Pointer, length: int, hidden: tuple[int, int], limit: int, out: Pointer
-) -> int:
+def count_walks(g: Edges, w: Scratch, start: int, chain: Pointer, length: int, limit: int, out: Pointer) -> int:
     """Write the ends of the walks along `chain` to `out`, and each one's number of walks to `w.counts[end]`.
 
-    Walks may repeat entities. `hidden` is the (label, target) of an edge of `start` that neither way may be taken.
-    Returns the number of ends, or -1 rather than take more than `limit` steps.
+    Walks may repeat entities. Returns the number of ends, or -1 rather than take more than `limit` steps.
     """
     n, size, steps = g.entities, 1, 0
     source, sink = (w.frontier, out) if length & 1 else (out, w.frontier)
     old, new = (n, 0) if length & 1 else (0, n)
     source[0], w.counts[old + start] = start, 1
     for depth in range(length):
-        w.state[_STAMP] += 1
-        stamp, label, found = w.state[_STAMP], chain[depth], 0
+        stamp, label, found = new_stamp(w), chain[depth], 0
         for i in range(size):
             entity = source[i]
             first, stop = step(g, entity, label)
@@ -89,15 +127,11 @@ def count_walks(
                 w.state[STEPS] += steps
                 return -1
             steps += stop - first
-            barred = NONE
-            if entity == start and label == hidden[0]:
-                barred = hidden[1]
-            elif entity == hidden[1] and label == hidden[0] ^ 1:
-                barred = start
+            hidden = hidden_target(w, entity, label)
             walks = min(w.counts[old + entity], 1 << 31)
             for edge in range(first, stop):
                 target = g.targets[edge]
-                if target == barred:
+                if target == hidden:
                     continue
                 if w.seen[target] != stamp:
                     w.seen[target], w.counts[new + target], sink[found] = stamp, 0, target
@@ -117,8 +151,8 @@ def _simple_path_ends(
     At the last depth that is nearly always one entity, which is kept in `owed`; so three steps cost O(edges).
     """
     state, n, last = w.state, g.entities, length - 1
-    state[_STAMP] += 1
-    stamp, found, steps, blocks, depth, entity = state[_STAMP], 0, 0, 0, 0, start
+    stamp, hidden = new_stamp(w), hidden_target(w, start, chain[0])
+    found, steps, blocks, depth, entity = 0, 0, 0, 0, start
     for row in range(length):  # Row 0 marks the ends.
         w.seen[row * n + start] = stamp
         w.seen[row * n + (avoid if avoid >= 0 else start)] = stamp
@@ -132,9 +166,10 @@ def _simple_path_ends(
         steps += stop - first
         if depth == last:
             missed, owed = 0, NONE
+            barred = entity if depth else hidden  # The start is marked as seen, so it needs no bar of its own.
             for edge in range(first, stop):
                 target = g.targets[edge]
-                if w.seen[target] != stamp and target != entity:
+                if w.seen[target] != stamp and target != barred:
                     if w.on_path[target] == stamp:
                         missed, owed = missed + 1, target + 0
                     else:
@@ -158,6 +193,8 @@ def _simple_path_ends(
                 continue
             state[_CURSOR + depth - 1] = cursor + 1
             target = g.targets[cursor]
+            if depth == 1 and target == hidden:
+                continue
             if w.seen[depth * n + target] != stamp:
                 if w.on_path[target] == stamp:
                     blocks += 1
@@ -184,7 +221,7 @@ def reach(
     """
     if identity:
         return _simple_path_ends(g, w, start, chain, length, avoid, limit, out)
-    return count_walks(g, w, start, chain, length, (int64(NONE), int64(NONE)), limit, out)
+    return count_walks(g, w, start, chain, length, limit, out)
 
 
 @routine
@@ -198,11 +235,15 @@ def body_holds(
     if length == 0:
         return 1
     if length == 1 and end != NONE:
-        return int64(holds(g, entity, chain[0], entity if end == SELF else end) and not (identity and end == entity))
+        if identity and end == entity:
+            return 0
+        return int64(is_visible(g, w, entity, chain[0], entity if end == SELF else end))
     if length == 1:
         first, stop = step(g, entity, chain[0])
+        hidden = hidden_target(w, entity, chain[0])
         for edge in range(first, stop):
-            if not identity or (g.targets[edge] != entity and g.targets[edge] != constant):
+            target = g.targets[edge]
+            if target != hidden and (not identity or (target != entity and target != constant)):
                 return 1
         return 0
     found = reach(g, w, entity, chain, length, identity, constant if constant != end else NONE, limit, w.spare)

@@ -38,6 +38,7 @@ def _rank() -> None:
                 rules.evaluate(each, _TRAIN, None, _VALID)
                 rules.predict(each, _TRAIN, head="person 0")
                 rules.explain(each, _TRAIN, *_VALID[0])
+                rules.complete(each, _TRAIN, top=5)
 
 
 def _rnnlogic() -> None:

@@ -23,6 +23,7 @@ def reciprocal_ranks(better: Array, tied: Array, ties: str = "expected") -> Arra
 
 
 def hits_at(k: int, better: Array, tied: Array, ties: str = "expected") -> Array:
+    """Whether each such answer ranks among the first `k`, or its chance of that."""
     return np.clip(k - better, 0, tied) / tied if ties == "expected" else _rank(better, tied, ties) <= k
 
 
@@ -41,6 +42,7 @@ class Evaluation:
     ties: str = "expected"
     notes: dict[str, Any] = field(default_factory=dict)
     reliability: Any = None  # A `Reliability`, if the rules are calibrated.
+    baseline: "Evaluation | None" = None  # Of ranking by frequency alone.
 
     def __post_init__(self) -> None:
         choose("tie policy", self.ties, TIES)
@@ -51,12 +53,23 @@ class Evaluation:
 
     @property
     def mrr(self) -> float:
+        """The mean reciprocal rank."""
         return float(reciprocal_ranks(self.better, self.tied, self.ties).mean())
 
     def hits(self, k: int) -> float:
+        """The share of answers that rank among the first `k`."""
         return float(hits_at(k, self.better, self.tied, self.ties).mean())
 
+    def _means(self, side: int | slice = slice(None)) -> dict[str, float]:
+        means = {name: float(values[:, side].mean()) for name, values in self._values().items()}
+        return means | {"triples": len(self.better)}
+
+    def by_side(self) -> dict[str, dict[str, float]]:
+        """The figures of the queries that ask for the tail, and of those that ask for the head."""
+        return {"tail": self._means(0), "head": self._means(1)}
+
     def by_relation(self) -> dict[str, dict[str, float]]:
+        """The figures of each relation that has test triples."""
         counts = np.bincount(self.relation_numbers)
         sums = {name: np.bincount(self.relation_numbers, values.mean(1)) for name, values in self._values().items()}
         return {
@@ -66,9 +79,10 @@ class Evaluation:
         }
 
     def as_dict(self) -> dict[str, Any]:
-        means = {name: float(values.mean()) for name, values in self._values().items()}
+        """All the figures, ready for JSON."""
+        baseline = {"frequency_baseline": self.baseline._means()} if self.baseline else {}
         calibration = self.reliability.as_dict() if self.reliability else {}
-        return {**means, "triples": len(self.better), "ties": self.ties, **self.notes, **calibration}
+        return {**self._means(), "ties": self.ties, "by_side": self.by_side(), **baseline, **self.notes, **calibration}
 
     def __getitem__(self, name: str) -> Any:
         return self.as_dict()[name]

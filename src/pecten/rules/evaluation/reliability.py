@@ -1,54 +1,20 @@
-"""Turning scores into probabilities, and measuring how well that works."""
+"""How well scores agree with what turns out to be true."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pecten.errors import data_error
-from pecten.rules.grounding import NONE
-from pecten.rules.ranking.ranker import Answers, Queries
 from pecten.runtime.files import FilePath, atomic_write, suffix_of
 from pecten.runtime.jit import Array
 
 CANDIDATES = 10
 ASSUMPTION = (
-    f"Among the {CANDIDATES} best new candidates of each held-out query, any that is not a held-out triple is taken "
-    "to be false. True facts that the graph lacks count as false, so the probabilities err on the low side."
+    f"Among the {CANDIDATES} best new candidates for any entity and relation, any that is not a held-out triple is "
+    "taken to be false. True facts that the graph lacks count as false, so the probabilities err on the low side."
 )
-_BINS, _POINTS = 10, 100
-
-
-def outcomes(batches: Sequence[Queries], answers: Sequence[Answers]) -> tuple[Array, Array, Array]:
-    """For each of the best candidates: its score, whether it is held out, and its query's entity."""
-    parts = []
-    for batch, each in zip(batches, answers):
-        top = each.top[:, :CANDIDATES]
-        columns = (
-            each.scores[:, :CANDIDATES],
-            batch.is_held_out(top),
-            np.broadcast_to(batch.entities[:, None], top.shape),
-        )
-        parts.append([column[top != NONE] for column in columns])
-    scores, truths, entities = map(np.concatenate, zip(*parts))
-    return scores, truths, entities
-
-
-def isotonic(scores: Array, truths: Array) -> Array:
-    """Points of a rising curve from score to frequency of truth, by pooling adjacent violators."""
-    if not len(scores):
-        raise data_error("no-predictions", "the rules predict nothing to calibrate", "give more rules or triples")
-    cuts = np.unique(np.quantile(scores, 1 - np.linspace(0, 1, _POINTS + 1)[1:] ** 2))
-    bins = np.searchsorted(cuts, scores, "right")
-    pools: list[Array] = []
-    for pool in np.stack([np.bincount(bins, scores), np.bincount(bins, truths), np.bincount(bins)], 1):
-        while pool[2] and pools and pools[-1][1] * pool[2] >= pool[1] * pools[-1][2]:
-            pool = pool + pools.pop()
-        if pool[2]:
-            pools.append(pool)
-    sums = np.array(pools).T
-    return sums[:2] / sums[2]
+_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -60,21 +26,36 @@ class Reliability:
     counts: Array
 
     @staticmethod
-    def of(probabilities: Array, truths: Array) -> "Reliability":
+    def of(probabilities: Array, truths: Array, weights: Array) -> "Reliability":
+        """From each candidate's probability, its truth, and the number of candidates that it stands for."""
         bins = np.minimum(probabilities * _BINS, _BINS - 1).astype(int)
-        used = (counts := np.bincount(bins)) > 0
-        predicted, observed = (np.bincount(bins, each)[used] / counts[used] for each in (probabilities, truths))
-        return Reliability(predicted, observed, counts[used])
+        counts = np.bincount(bins, weights)
+        used = counts > 0
+        predicted, observed = (
+            np.bincount(bins, weights * each)[used] / counts[used] for each in (probabilities, truths)
+        )
+        return Reliability(predicted, observed, counts[used].round().astype(int))
+
+    def _error_from(self, least: float) -> float:
+        counts = self.counts * (self.predicted >= least)
+        return float(np.abs(self.predicted - self.observed) @ counts / max(1, counts.sum()))
 
     @property
     def error(self) -> float:
-        """The expected calibration error."""
-        return float(np.abs(self.predicted - self.observed) @ self.counts / max(1, self.counts.sum()))
+        """The expected calibration error. Most candidates have next to no chance, which makes it small."""
+        return self._error_from(0)
+
+    @property
+    def likely_error(self) -> float:
+        """The expected calibration error of the candidates whose probability is at least 0.1."""
+        return self._error_from(1 / _BINS)
 
     def as_dict(self) -> dict[str, Any]:
+        """Both errors, the assumption behind them, and the bins."""
         bins = zip(self.predicted.tolist(), self.observed.tolist(), self.counts.tolist())
         rows = [{"predicted": p, "observed": o, "candidates": n} for p, o, n in bins]
-        return {"calibration_error": self.error, "assumption": ASSUMPTION, "reliability": rows}
+        errors = {"calibration_error": self.error, "calibration_error_of_likely": self.likely_error}
+        return {**errors, "assumption": ASSUMPTION, "reliability": rows}
 
     def plot(self, path: FilePath | None = None) -> Any:
         """The reliability diagram as a Matplotlib figure, saved if there is a `path`."""

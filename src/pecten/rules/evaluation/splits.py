@@ -11,11 +11,12 @@ from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.rules.evaluation.metrics import Evaluation
 from pecten.rules.files.triples import Triples, read_triples
 from pecten.rules.graph import Graph, among, distinct
-from pecten.rules.ranking.ranker import Queries
+from pecten.rules.ranking.queries import Queries
 from pecten.runtime.jit import Array
 
 
 def read_held_out(triples: Triples, name: str) -> pa.Table:
+    """The triples of the split called `name`, which must have some."""
     table = read_triples(triples)
     if not len(table):
         raise data_error("no-triples", f"there are no {name} triples", "give a file with one triple on each line")
@@ -28,10 +29,12 @@ class Split:
 
     graph: Graph
     triples: Array
+    known: Array  # The sorted keys of these triples and of any others that are held out.
     batches: list[Queries]
 
     @staticmethod
     def of(graph: Graph, table: pa.Table, name: str, also_known: Sequence[pa.Table] = ()) -> "Split":
+        """The split called `name`. The triples of `also_known` are only filtered out."""
         triples = graph.numbered(table)
         keys, firsts = np.unique(graph.keys(triples)[: len(triples)], return_index=True)
         is_known = among(graph.key(*graph.directed_edges()), keys)
@@ -44,7 +47,15 @@ class Split:
             warn(Diagnostic("leak", message, None, "such triples are left out, since rules can learn them by heart"))
         triples = triples[np.sort(firsts[~is_known])]
         known = distinct(graph.keys(np.concatenate([triples, *map(graph.numbered, also_known)])))
-        return Split(graph, triples, Queries.batches(graph, graph.keys(triples), known))
+        return Split(graph, triples, known, Queries.batches(graph, graph.keys(triples), known))
+
+    def sample(self, most: int, seed: int) -> tuple[list[Queries], float]:
+        """Batches of up to `most` of the queries in a random order, and the share of all queries that they hold."""
+        random = np.random.default_rng(seed)
+        queries = np.unique(self.graph.keys(self.triples) // self.graph.size)
+        chosen = random.permutation(queries)[:most]
+        batches = Queries.batches(self.graph, chosen * self.graph.size, self.known)
+        return [batches[i] for i in random.permutation(len(batches))], len(chosen) / len(queries)
 
     def evaluation(self, answers: Sequence[Any], ties: str = "expected", **notes: Any) -> Evaluation:
         """From each batch's `better` and `tied`."""

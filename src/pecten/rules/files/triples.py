@@ -1,5 +1,6 @@
-"""Triples from delimited text, Parquet, data frames, arrays, tensors and Python rows."""
+"""Triples from delimited text, RDF, Parquet, data frames, arrays, tensors and Python rows."""
 
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -12,13 +13,15 @@ import pyarrow.compute as pc
 from pecten.compiler.files import PARQUET_SUFFIXES
 from pecten.errors import Diagnostic, data_error, warn
 from pecten.io import parquet
-from pecten.io.cells import strings
+from pecten.io.cells import strings, unshielded_column
 from pecten.io.columns import flags_of
 from pecten.io.delimited import DelimitedText
 from pecten.io.dialects import HEAD_BYTES, HEAD_ROWS, RowShape
 from pecten.io.frames import is_table, python_table
 from pecten.io.matching import folded, is_number, is_row_number, match_columns
 from pecten.io.source import SourceTable, python_values
+from pecten.rules.files import rdf
+from pecten.rules.files.captions import short_name
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import suffix_of
 from pecten.runtime.reading import read_whole
@@ -40,6 +43,7 @@ _HEADING = re.compile(
 _FINAL_DOT = re.compile(rb'\.(?<=[ \t>"]\.)[ \t]*(?![^\r\n])')
 _SHAPE = "give head, relation and tail, in that order or under those headings, and nothing else"
 _FEWEST_ROWS_TO_DOUBT = 100
+_CAPTIONS = b"pecten.captions"
 
 
 @entry_point
@@ -49,6 +53,8 @@ def read_triples(source: Triples, unused: Sequence[str] = ()) -> pa.Table:
     Any further column is refused, since it may say that a triple is doubtful or false, unless it numbers the rows or
     is named in `unused`.
     """
+    if isinstance(source, pa.Table) and _CAPTIONS in (source.schema.metadata or {}):
+        return _from_table(_python_source(source), unused).replace_schema_metadata(source.schema.metadata)
     if not isinstance(source, str | os.PathLike):
         return _from_table(_python_source(source), unused)
     path = os.fspath(source)
@@ -57,7 +63,22 @@ def read_triples(source: Triples, unused: Sequence[str] = ()) -> pa.Table:
     data = read_whole(path)
     if parquet.is_parquet(data) or suffix_of(path) in PARQUET_SUFFIXES:
         return _from_table(parquet.parquet_file(path, data), unused)
+    if suffix_of(path) in rdf.FORMATS:
+        return _from_rdf(path, data)
     return _from_text(path, _without_final_dots(data), unused)
+
+
+def _from_rdf(path: str, data: bytes) -> pa.Table:
+    """The table carries a caption for each name: its label, or else its short name."""
+    columns, labels = rdf.read_rdf(path, data)
+    names = pc.unique(pa.chunked_array([chunk for column in columns for chunk in column.chunks])).to_pylist()
+    captions = {name: labels.get(name) or short_name(name) for name in names}
+    return pa.table(columns, COLUMNS, metadata={_CAPTIONS: json.dumps(captions)})
+
+
+def captions_in(table: pa.Table) -> dict[str, str]:
+    """The captions of a table from `read_triples`, by name. Only RDF has any."""
+    return dict(json.loads((table.schema.metadata or {}).get(_CAPTIONS, "{}")))
 
 
 def distinct_triples(source: Triples) -> list[tuple[str, str, str]]:
@@ -204,7 +225,8 @@ def _filled_rows(text: DelimitedText, places: list[int]) -> pa.Table:
     """Blanks around a name are never part of it."""
     if not text.rows:
         return read_triples([])
-    columns = [pc.utf8_trim_whitespace(text.columns[place]).cast(pa.large_string()) for place in places]
+    columns = [unshielded_column(pc.utf8_trim_whitespace(text.columns[place])) for place in places]
+    columns = [column.cast(pa.large_string()) for column in columns]
     table = pa.table(columns, COLUMNS)
     if all(pc.min(pc.binary_length(column)).as_py() for column in columns):
         return table

@@ -1,116 +1,77 @@
-"""Training the learned rule weights on validation queries."""
+"""Training the reranker, on held-out queries."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from pecten.rules.ranking import learned
-from pecten.rules.ranking.learned import PARAMETERS, SHORTLIST, Evidence, Workspace
-from pecten.rules.ranking.ranker import Queries, Ranker
-from pecten.rules.scoring import Fitted
+from pecten.rules.fitting.adam import Adam
+from pecten.rules.models import BIASES, HIDDEN, INPUTS, PARAMETERS, Reranker
+from pecten.rules.ranking.queries import Queries
+from pecten.rules.ranking.ranker import Ranker
+from pecten.rules.ranking.reranking import RerankerPass, Shortlists, softmax
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
-from pecten.runtime.threads import in_threads, thread_count
 
-EPOCHS = 16
-_STEPS_PER_EPOCH = 12
-_WORTH_THREADS = 1_000_000  # Cells of evidence.
-_RATE, _OFFSET_RATE, _OFFSET_DECAY = 0.06, 0.006, 0.8
-# A Gaussian prior's precision: the shared parameters about their first values, and each relation's about those.
-_SHARED_PRECISION, _OWN_PRECISION = 1.0, 4.0
+_BATCH = 128
+_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 10, 60, 3000
+_RATES = (0.02, 0.02, 0.02, 0.015)
+# A Gaussian prior's precision: the shared parameters about their first values, each label's about those, and the
+# hidden layer's about zero.
+_SHARED_PRECISION, _OWN_PRECISION, _BIAS_PRECISION, _LAYER_PRECISION = 3.0, 30.0, 3.0, 3.0
 
 
-@dataclass(frozen=True)
-class Lesson:
-    label: int
-    evidence: Evidence
+class Lesson(NamedTuple):
+    """Shortlists with their answers marked."""
+
+    lists: Shortlists
     targets: Array
+    cuts: int = 0  # The queries that ran into the limit on steps.
 
 
 @dataclass(frozen=True)
-class Gather:
-    """A task: the shortlists of a batch of queries, with their answers marked."""
+class GatherLesson:
+    """A task: the `Lesson` of a batch of queries."""
 
     queries: Queries
 
     def run(self, ranker: Ranker) -> Lesson:
+        """Apply the rules, and describe each query's best candidates."""
         queries = self.queries
-        out, lists = ranker.shortlists(queries, ranker.uses(queries.label, queries.entities))
-        return Lesson(queries.label, lists.evidence, (queries.is_held_out(out.top) & lists.listed).astype(np.int8))
+        raw, lists = ranker.shortlists(queries, ranker.uses(queries.label, queries.entities))
+        return Lesson(lists, queries.is_held_out(raw.top) & lists.listed, int(raw.was_cut.sum()))
 
 
-class _Share:
-    """One thread's lessons. It has all those of a relation, which share their rules' offsets and nothing else."""
-
-    def __init__(self) -> None:
-        self.lessons: dict[int, Lesson] = {}
-        self.cells, self.work = 0, Workspace.empty()
-
-    @cached_property
-    def logits(self) -> Array:
-        return np.zeros((max((len(lesson.targets) for lesson in self.lessons.values()), default=0), SHORTLIST))
+def loss_gradient(logits: Array, listed: Array, targets: Array) -> Array:
+    """By the logits, of the cross-entropy in which each target competes with the candidates that are no targets."""
+    shares = softmax(logits, listed)
+    rivals = (shares * ~targets).sum(1, keepdims=True)
+    inverses = targets / (shares + rivals + 1e-300)
+    return np.where(targets, -rivals * inverses, shares * inverses.sum(1, keepdims=True)).astype(np.float32)
 
 
-def _shares(lessons: list[Lesson]) -> list[_Share]:
-    sizes = Counter[int]()
-    for lesson in lessons:
-        sizes[lesson.label >> 1] += len(lesson.evidence.cells)
-    shares, owners = [_Share() for _ in range(thread_count() if sizes.total() > _WORTH_THREADS else 1)], {}
-    for relation, size in sizes.most_common():
-        owners[relation] = min(shares, key=lambda share: share.cells)
-        owners[relation].cells += size
-    for number, lesson in enumerate(lessons):
-        owners[lesson.label >> 1].lessons[number] = lesson
-    return shares
-
-
-def _gradient(shares: list[_Share], queries: list[Array], rows: Array, offsets: Array) -> Array:
-    """The gradient by `rows` on these `queries` of each lesson. The `offsets` descend on the way."""
-    gradient = np.zeros_like(rows)
-
-    def add(share: _Share, _: Array) -> None:
-        for number, lesson in share.lessons.items():
-            if len(queries[number]):
-                arguments = (
-                    rows[lesson.label],
-                    offsets,
-                    _OFFSET_RATE,
-                    share.work,
-                    share.logits,
-                    gradient[lesson.label],
-                )
-                learned.evaluate(lesson.evidence, lesson.targets, queries[number], *arguments)
-
-    in_threads(add, shares, brief=True)
-    return gradient
-
-
-def train_weights(lessons: list[Lesson], labels: int, rules: int, deadline: float, seed: int) -> Fitted:
-    """Adam on shared parameters plus each label's own departure from them. Past `deadline`, no new epoch starts."""
-    random, shares = np.random.default_rng(seed), _shares(lessons)
-    start, offsets = learned.initial_parameters(), np.zeros(2 * rules, np.float32)
-    departures, means, squares = np.zeros((3, labels + 1, PARAMETERS))
-    precisions = np.append(np.full(labels, _OWN_PRECISION), _SHARED_PRECISION)[:, None] / _STEPS_PER_EPOCH
-    answered = [np.flatnonzero(lesson.targets.any(1)) for lesson in lessons]
-    with Progress("Learning weights", total=EPOCHS) as progress:
-        for epoch in range(EPOCHS):
-            if epoch and time.monotonic() > deadline:
+def train_reranker(lesson: Lesson, labels: int, used: Array, deadline: float, seed: int) -> Reranker:
+    """Adam on shared parameters plus each label's own departure from them. `used` masks the inputs."""
+    random, initial = np.random.default_rng(seed), Reranker.initial().rows.astype(np.float32)
+    answered = np.flatnonzero(lesson.targets.any(1))
+    own, shared = np.zeros((labels + 1, PARAMETERS), np.float32), np.zeros(PARAMETERS, np.float32)
+    layer, output = 0.15 * random.standard_normal((INPUTS, HIDDEN), np.float32), np.zeros(HIDDEN, np.float32)
+    parameters = [own, shared, layer, output]
+    own_precisions = np.where(np.arange(PARAMETERS) < BIASES, _OWN_PRECISION, _BIAS_PRECISION).astype(np.float32)
+    precisions: list[Array | float] = [own_precisions, _SHARED_PRECISION, _LAYER_PRECISION, _LAYER_PRECISION]
+    steps = int(np.clip(_EPOCHS * len(answered) // _BATCH, _LEAST_STEPS, _MOST_STEPS)) if len(answered) else 0
+    optimiser, share = Adam(parameters, _RATES, steps), _BATCH / max(1, len(answered))
+    with Progress("Learning weights", total=steps) as progress:
+        for step in range(steps):
+            if step > _LEAST_STEPS and time.monotonic() > deadline:
                 break
-            offsets *= _OFFSET_DECAY
-            turns = [random.integers(_STEPS_PER_EPOCH, size=len(each)) for each in answered]
-            for turn in range(_STEPS_PER_EPOCH):
-                queries = [each[when == turn] for each, when in zip(answered, turns)]
-                gradient = _gradient(shares, queries, start + departures[-1] + departures, offsets)
-                gradient[-1] = gradient.sum(0)
-                gradient += precisions * departures
-                step = epoch * _STEPS_PER_EPOCH + turn + 1
-                means += 0.2 * (gradient - means)
-                squares += 0.02 * (gradient**2 - squares)
-                rate = _RATE * (1 - step / (EPOCHS * _STEPS_PER_EPOCH + 1))
-                departures -= rate * means / (1 - 0.8**step) / (np.sqrt(squares / (1 - 0.98**step)) + 0.1)
-            progress.update(epoch + 1)
-    parameters = start + departures[-1] + np.append(departures[:-1], np.zeros((1, PARAMETERS)), 0)
-    return Fitted(parameters=parameters, offsets=offsets.reshape(-1, 2))
+            queries = np.sort(random.choice(answered, _BATCH))
+            forward = RerankerPass(Reranker(initial + shared + own, layer, output, used), lesson.lists, queries)
+            by_logit = loss_gradient(forward.logits, lesson.lists.listed[queries], lesson.targets[queries])
+            by_rows, by_layer, by_output = forward.gradient(by_logit)
+            gradients = [by_rows, by_rows.sum(0), by_layer, by_output]
+            optimiser.step([each + share * p * now for each, p, now in zip(gradients, precisions, parameters)])
+            progress.update(step + 1)
+    own[-1] = 0
+    return Reranker(initial + shared + own, layer, output, used)

@@ -7,6 +7,7 @@ import torch
 
 from pecten.errors import limit_error, plural
 from pecten.nn.module import Module
+from pecten.rules.evaluation.holding_out import VALIDATION, Folds
 from pecten.rules.evaluation.splits import read_held_out
 from pecten.rules.files.triples import Triples, distinct_triples, read_triples
 from pecten.rules.formats.loading import RuleSource, as_rules
@@ -14,6 +15,7 @@ from pecten.rules.formats.programs import program_lines
 from pecten.rules.options import require
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted
+from pecten.rules.tasks import CORES
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.progress import Progress
 
@@ -50,20 +52,31 @@ class RuleModule(torch.nn.Module):
         self.logits = torch.nn.Parameter(torch.tensor(self.rules.confidences(), dtype=torch.float64).logit(1e-6))
 
     def forward(self) -> tuple[list[tuple[str, str, str]], torch.Tensor]:
+        """The predicted triples, and their probabilities."""
         (tails, by_tail), (heads, by_head) = self.layer(weight=self.logits.sigmoid()[None]).values()
         return [*tails, *heads], torch.cat([by_tail[0], by_head[0]])
 
     def tuned(self) -> RuleSet:
+        """The rules, with the parameters as their weights."""
         return replace(self.rules, fitted=Fitted(confidences=self.logits.detach().sigmoid().numpy()))
 
 
 @entry_point
-def tune(rules: RuleSource, train: Triples, valid: Triples, steps: int = 50, rate: float = 0.05) -> RuleSet:
-    """Rules with weights that make the program's new predictions match `valid`; its other ones count as false."""
+def tune(
+    rules: RuleSource, train: Triples, valid: Triples | None = None, steps: int = 50, rate: float = 0.05
+) -> RuleSet:
+    """Rules with weights that make the program's new predictions match `valid`; its other ones count as false.
+
+    Without `valid`, a tenth of `train` is held out.
+    """
     require("steps", steps, 1, whole=True)
     require("rate", rate, 0)
+    counted = rules = as_rules(rules)
+    if valid is None:
+        folds = Folds(rules, read_triples(train), CORES)
+        (counted, _, valid), train = folds.without(VALIDATION, same_rules=True), folds.rest(VALIDATION)
     train, valid = read_triples(train), read_held_out(valid, "validation")
-    module = RuleModule(rules, train, valid)
+    module = RuleModule(counted, train, valid)
     known, held_out = set(distinct_triples(train)), set(distinct_triples(valid))
     triples = module()[0]
     new = np.flatnonzero([tuple(triple) not in known for triple in triples])
@@ -75,4 +88,4 @@ def tune(rules: RuleSource, train: Triples, valid: Triples, steps: int = 50, rat
             torch.nn.functional.binary_cross_entropy(module()[1][new].clamp(1e-9, 1 - 1e-9), targets).backward()
             optimiser.step()
             progress.update(step + 1)
-    return module.tuned()
+    return replace(rules, fitted=module.tuned().fitted)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pecten.errors import Diagnostic, data_error, plural, warn
 from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.ruleset import Atom, RuleSet, Variable
-from pecten.rules.table import BODY, CONSTANT, END, HEAD, MOST_PREDICTIONS, ROW_WIDTH, Table, chain_array
+from pecten.rules.table import BODY, CONSTANT, END, HEAD, MOST_PREDICTIONS, REFINED, ROW_WIDTH, RuleTable, chain_array
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath
 from pecten.runtime.reading import line_error
@@ -119,11 +119,11 @@ def parse_rules(text: str, path: FilePath = "the rules") -> RuleSet:
         if rule is None:
             skipped += 1
         else:
-            rows.append((*rule, predicted, correct, predicted, predicted, correct, correct))
+            rows.append((*rule, predicted, correct, predicted, predicted, correct, correct, 0, 0))
     if skipped:
         message = f"{path}: left out {plural(skipped, 'rule')} with a self-loop after the body's first atom"
         warn(Diagnostic("skipped-rules", message))
-    table = Table(np.array(rows, np.int32).reshape(-1, ROW_WIDTH), chain_array(list(parser.chains)))
+    table = RuleTable.of_chains(np.array(rows, np.int32).reshape(-1, ROW_WIDTH), chain_array(list(parser.chains)))
     return RuleSet(table.without_repeats(), pa.array(list(parser.entities), pa.large_string()), list(parser.relations))
 
 
@@ -167,6 +167,6 @@ def _reads_back(name: str) -> bool:
 
 def rule_lines(rules: RuleSet) -> Iterator[str]:
     refuse_unwritable(*_names_in(rules))
-    for rule in rules:
+    for rule in rules[rules.table.kinds() != REFINED]:
         text = f"{_written(rule.head)} <= {', '.join(map(_written, rule.body))}"
         yield f"{rule.predicted}\t{rule.support}\t{rule.confidence}\t{text}\n"

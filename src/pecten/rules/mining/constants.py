@@ -11,10 +11,10 @@ import numpy as np
 
 from pecten.rules.graph import Edges, Graph, Links, edges_of, group_of, groups_of, holds, pointed, step
 from pecten.rules.grounding import NONE, SELF, STEPS, chain_buffers, load_chain, satisfying, scratch_in
-from pecten.rules.mining.settings import Settings
 from pecten.rules.mining.walks import CHAIN, LABEL, LAST, TARGET
 from pecten.rules.primitives import keep_best
-from pecten.rules.table import ANSWERED, ASKED, BODY, CONSTANT, CORRECT, END, HEAD, PREDICTED, ROW_WIDTH, Table
+from pecten.rules.settings import Settings
+from pecten.rules.table import ANSWERED, ASKED, BODY, CONSTANT, CORRECT, END, HEAD, PREDICTED, ROW_WIDTH, RuleTable
 from pecten.runtime.jit import Array, inline, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, reals
 
@@ -233,10 +233,10 @@ class CountHeads:
     walkable: Array
     settings: Settings
 
-    def run(self, graph: Graph) -> tuple[Table, int]:
+    def run(self, graph: Graph) -> tuple[RuleTable, int]:
         s, heads, features = self.settings, self.heads, len(graph.owners) + 2 * graph.labels + 1
         room = np.minimum(MOST_RULES_PER_HEAD, 4 * (heads.rows[:, 3] - heads.rows[:, 2]) + 8) + 1
-        out = np.empty((room.sum(), ROW_WIDTH), np.int32)
+        out = np.zeros((room.sum(), ROW_WIDTH), np.int32)
         rules, steps = _count_heads(
             graph.edges, graph.links, heads.rows, heads.loops, heads.loop_starts, heads.free_sizes, self.walkable,
             (s.grounded_length > 0, s.acyclic_length > 0, s.zero_rules), s.object_identity, s.min_support,
@@ -244,7 +244,8 @@ class CountHeads:
             np.zeros((features, 2), np.int32), np.empty(MOST_RULES_PER_HEAD),
             np.empty(MOST_RULES_PER_HEAD, np.int32), out,
         )  # fmt: skip
-        return Table(out[:rules].copy(), np.append(np.arange(graph.labels), NONE).astype(np.int32)[:, None]), steps
+        chains = np.append(np.arange(graph.labels), NONE).astype(np.int32)[:, None]
+        return RuleTable.of_chains(out[:rules].copy(), chains), steps
 
 
 @lean_kernel
@@ -279,10 +280,10 @@ class CountLongRules:
     settings: Settings
     max_steps: int
 
-    def run(self, graph: Graph) -> tuple[Table, int]:
+    def run(self, graph: Graph) -> tuple[RuleTable, int]:
         s, chains = self.settings, np.ascontiguousarray(self.walks[:, CHAIN:])
-        out = np.empty((len(chains), ROW_WIDTH), np.int32)
+        out = np.zeros((len(chains), ROW_WIDTH), np.int32)
         buffers = chain_buffers(graph, chains.shape[1])
         steps = _count_each(graph.edges, self.walks, chains, s.object_identity, self.max_steps, *buffers, out)
         kept = (out[:, CORRECT] >= s.min_support) & (out[:, CORRECT] >= s.min_confidence * out[:, PREDICTED])
-        return Table(out[kept], chains), steps
+        return RuleTable.of_chains(out[kept], chains), steps

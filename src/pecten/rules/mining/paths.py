@@ -12,14 +12,15 @@ from pecten.rules.grounding import (
     UNLIMITED,
     Scratch,
     count_walks,
+    hide,
     load_chain,
     reach,
     scratch_in,
     scratch_memory,
 )
-from pecten.rules.mining.settings import Settings
 from pecten.rules.mining.walks import first_draw
 from pecten.rules.primitives import between, scramble
+from pecten.rules.settings import Settings
 from pecten.rules.table import (
     ANSWERED,
     ASKED,
@@ -30,7 +31,7 @@ from pecten.rules.table import (
     HEAD,
     PREDICTED,
     ROW_WIDTH,
-    Table,
+    RuleTable,
     reversed_chains,
 )
 from pecten.runtime.jit import Array, int64, lean_kernel, routine
@@ -128,7 +129,9 @@ def _holds_without_itself(g: Edges, w: Scratch, chain: Pointer, length: int, x: 
         uses |= chain[i] >> 1 == label >> 1
     if not uses:
         return True
-    found = count_walks(g, w, x, chain, length, (label, y), int64(UNLIMITED), w.spare)
+    hide(w, x, label, y)
+    found = count_walks(g, w, x, chain, length, int64(UNLIMITED), w.spare)
+    hide(w, x, label, NONE)
     while found > 0 and w.spare[found - 1] != y:
         found -= 1
     return found > 0
@@ -207,7 +210,7 @@ class CountPaths:
     settings: Settings
     seed: tuple[int, ...]
 
-    def run(self, graph: Graph) -> tuple[Table, int]:
+    def run(self, graph: Graph) -> tuple[RuleTable, int]:
         s, chains = self.settings, self.chains
         options = (s.object_identity, s.effort, s.min_support, float(s.min_confidence), first_draw(*self.seed))
         buffers = (
@@ -218,7 +221,7 @@ class CountPaths:
             np.empty((MAX_LENGTH + 2, _TOGETHER), np.int32),
             np.zeros(3 * graph.labels, np.int64),
         )
-        out, parts, body, steps = np.empty((graph.labels + 4096, ROW_WIDTH), np.int32), list[Array](), 0, 0
+        out, parts, body, steps = np.zeros((graph.labels + 4096, ROW_WIDTH), np.int32), list[Array](), 0, 0
         while not parts or body < len(chains):
             body, rules, steps = _count_bodies(
                 graph.edges, graph.links, chains, body, self.wanted, *options, *buffers, out
@@ -230,5 +233,5 @@ class CountPaths:
         turned = rows[:, HEAD] & 1 == 1
         rows[turned, HEAD] ^= 1
         rows[turned, BODY] += len(chains)
-        rows[turned, ASKED:] = rows[turned][:, [ASKED + 1, ASKED, ANSWERED + 1, ANSWERED]]
-        return Table(rows, np.concatenate([chains, mirrored])), steps
+        rows[turned, ASKED : ANSWERED + 2] = rows[turned][:, [ASKED + 1, ASKED, ANSWERED + 1, ANSWERED]]
+        return RuleTable.of_chains(rows, np.concatenate([chains, mirrored])), steps

@@ -1,194 +1,244 @@
-"""Ranked answers to single queries, and the reasons for them."""
+"""Rules and a graph, indexed once for all that users ask of them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from pecten.errors import Diagnostic, data_error, plural, warn
-from pecten.rules.files.triples import Triples
+from pecten.errors import DataError, Diagnostic, data_error, plural, warn
+from pecten.rules.files.captions import Captions, CaptionSource, read_captions
+from pecten.rules.files.triples import Triples, read_triples
 from pecten.rules.formats.loading import RuleSource, as_rules
-from pecten.rules.grounding import NONE, SELF
+from pecten.rules.grounding import NONE, UNLIMITED
 from pecten.rules.options import choose, require
-from pecten.rules.ranking.kernels import SIDE
-from pecten.rules.ranking.ranker import Answers, Queries, Ranker
+from pecten.rules.prediction.auditing import least_expected
+from pecten.rules.prediction.completion import search
+from pecten.rules.prediction.explanation import Explanation, GroundingSearch, Reason, attribution_of
+from pecten.rules.prediction.results import LABEL_COLUMNS, ScoredTriple, ScoredTriples
+from pecten.rules.prediction.scores import TripleScores, scores_of
+from pecten.rules.ranking.firing import IS_DISCOUNTED, SIDE, START, STOP, USE
+from pecten.rules.ranking.queries import Queries
+from pecten.rules.ranking.ranker import AnswerQueries, Ranker, Uses
 from pecten.rules.ruleset import Atom, Rule
-from pecten.rules.table import BODY, CONSTANT, END, reversed_chains
+from pecten.rules.tasks import CORES, Workers, results_of, workers_of
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
-_MOST_SEARCHED = 200_000
+DEFAULT_FACTS, DEFAULT_ERRORS = 1000, 100
+# A search of the whole graph has a limit on steps, with a reserve for rules of this confidence. What it finds is
+# scored again with all rules.
+_STRONG_IN_SEARCH = 0.1
 
 
 class Prediction(NamedTuple):
+    """A new triple, and its score from 0 to 1."""
+
     head: str
     relation: str
     tail: str
     score: float
 
 
-class Reason(NamedTuple):
-    """A rule that fired, the confidence that ranking gave it, and some of the sets of facts that ground it."""
-
-    rule: Rule
-    weight: float
-    groundings: list[tuple[Atom, ...]]
-
-
-@dataclass(frozen=True)
-class Explanation:
-    fact: Atom
-    is_known: bool  # It is a training triple, so it has no rank among the new ones.
-    score: float | None
-    rank: int | None
-    fired: int
-    reasons: list[Reason]
-
-    def __str__(self) -> str:
-        standing = f"score {self.score:.4f}, rank {self.rank}" if self.rank else "not predicted"
-        lines = [
-            f"{self.fact}: {'a training triple' if self.is_known else standing}; {plural(self.fired, 'rule')} fired"
-        ]
-        for rule, weight, groundings in self.reasons:
-            counts = f"support {rule.support} of {rule.predicted}, confidence {rule.confidence:.3f}"
-            lines.append(f"  {weight:.3f}  {str(rule).rstrip()}  ({counts})")
-            lines += [f"           because {', '.join(map(str, facts))}" for facts in groundings if facts]
-        return "\n".join(lines)
-
-    def as_dict(self) -> dict[str, Any]:
-        reasons = [
-            each.rule.as_dict() | {"weight": each.weight, "groundings": each.groundings} for each in self.reasons
-        ]
-        return vars(self) | {"reasons": reasons}
-
-
 @entry_point
 class Predictor:
     """Rules and a graph, indexed once for many queries.
 
-    `options` are those of `evaluate`, but every rule is applied, whatever that costs, unless `max_steps` is given.
+    `labels` is a dictionary or a file of what to show for each name; a label may then be given in place of a name.
+    `options` are those of `evaluate`, but every score comes from all the rules, unless `max_steps` is given.
     """
 
-    def __init__(self, rules: RuleSource, train: Triples, **options: Any) -> None:
-        options["max_steps"] = options.get("max_steps") or 0
-        self._ranker = Ranker(as_rules(rules), train, **options)
+    def __init__(self, rules: RuleSource, train: Triples, labels: CaptionSource = None, **options: Any) -> None:
+        rules = as_rules(rules)
+        self._searcher = self._ranker = Ranker(rules, train, **options)
+        if options.get("max_steps") is None:
+            self._ranker = self._searcher.changed(max_steps=UNLIMITED)
+            self._searcher = self._searcher.changed(strong=_STRONG_IN_SEARCH)
         self._graph = self._ranker.graph
+        self._captions = Captions(rules.captions, self._graph.captions, read_captions(labels))
 
-    def _query(self, entity: int, label: int, top: int) -> Queries:
-        return Queries(label, np.array([entity]), np.zeros(2, np.int64), np.zeros(0, np.int64), top)
-
-    def _warn_if_cut(self, answers: Answers) -> None:
-        if answers.was_cut.any():
-            message = f"some rules were skipped, because the query may take only {self._ranker.max_steps:,} steps"
-            warn(Diagnostic("skipped-rules", message, None, "leave out `max_steps` to apply them all"))
+    def label(self, name: str) -> str:
+        """What is shown for an entity or relation: its label, or else its name."""
+        return self._captions.shown(name)
 
     def predict(
         self, head: str | None = None, relation: str | None = None, tail: str | None = None, top: int = 10
     ) -> list[Prediction]:
-        """The best new triples that complete (head, relation, ?) or (?, relation, tail); over all relations if none."""
+        """The best new triples that have the given parts. With a head and a tail, the relation varies."""
         require("top", top, 1, whole=True)
-        if (head is None) == (tail is None):
-            raise data_error(
-                "bad-query", "a query needs a head or a tail, and not both", "use `explain` for a whole triple"
-            )
-        graph, found, is_inverse = self._graph, [], head is None
-        entity = graph.entity(tail if is_inverse else head)
-        for name in graph.relations if relation is None else [relation]:
-            answers = self._ranker.answer(self._query(entity, graph.label(name) + is_inverse, top))
-            self._warn_if_cut(answers)
-            proposed = answers.top[0] != NONE
-            for other, score in zip(
-                graph.entities.take(answers.top[0, proposed]).to_pylist(), answers.scores[0].tolist()
-            ):
-                ends = (other, str(tail)) if is_inverse else (str(head), other)
-                found.append(Prediction(ends[0], str(name), ends[1], score))
-        return sorted(found, key=lambda each: -each.score)[:top]
+        graph = self._graph
+        labels = range(0, graph.labels, 2) if relation is None else [self._number(graph.label, relation)]
+        entities = [self._number(graph.entity, name) for name in (head, tail) if name is not None]
+        if not entities:
+            raise data_error("bad-query", "a query needs a head, a tail or both", "use `complete` for the whole graph")
+        if len(entities) == 2:
+            found = self._scores(np.array([(entities[0], label, entities[1]) for label in labels]), CORES)
+            is_new = ~found.is_known & (found.scores > 0)
+            triples, scores = found.triples[is_new], found.scores[is_new]
+        else:
+            triples, scores = self._answers(entities[0], [label + (head is None) for label in labels], top)
+        best = np.argsort(-scores, kind="stable")[:top]
+        return [Prediction(*names, score) for names, score in zip(self._names(triples[best]), scores[best].tolist())]
+
+    def _answers(self, entity: int, labels: Sequence[int], top: int) -> tuple[Array, Array]:
+        tasks = [AnswerQueries(Queries.open(label, np.array([entity]), top)) for label in labels]
+        triples, scores, results = [], [], results_of(tasks, self._ranker, "Predicting")
+        self._warn_if_cut(np.array([each.was_cut for each in results]))
+        for label, answers in zip(labels, results):
+            is_proposed = answers.top[0] != NONE
+            ends = np.broadcast_arrays(entity, label & ~1, answers.top[0, is_proposed])
+            triples.append(np.stack(ends[::-1] if label & 1 else ends, 1))
+            scores.append(answers.scores[0, is_proposed])
+        return np.concatenate(triples), np.concatenate(scores)
 
     def explain(
-        self, head: str, relation: str, tail: str, top: int = 10, groundings: int = 3, asked: str = "tail"
+        self, head: str, relation: str, tail: str, top: int = 10, groundings: int = 3, asked: str | None = None
     ) -> Explanation:
-        """Why the query for the `asked` end, "tail" or "head", has this answer: its `top` rules, the best first."""
+        """Why the query for the `asked` end, "tail" or "head", has this answer: its `top` rules, the best first.
+
+        By default it is the query that `score` and `complete` ask.
+        """
         require("top", top, 1, whole=True)
         require("groundings", groundings, 0, whole=True)
-        choose("end to ask for", asked, ("tail", "head"))
-        ranker, graph, is_inverse = self._ranker, self._graph, asked == "head"
-        entity, answer = (graph.entity(name) for name in ((tail, head) if is_inverse else (head, tail)))
-        query = self._query(entity, graph.label(relation) + is_inverse, graph.size)
-        answers, uses = ranker.answer(query), ranker.uses(query.label, query.entities)
-        self._warn_if_cut(answers)
-        score = rank = None
-        if answer in answers.top[0]:
-            place = int(np.argmax(answers.top[0] == answer))
-            score, rank = float(answers.scores[0, place]), place + 1
-        firings = ranker.run(query, uses, 0)[1]
-        starts = firings.starts[: len(firings.uses) + 1]
-        fired = firings.uses[
-            np.searchsorted(starts, np.flatnonzero(firings.candidates[: starts[-1]] == answer), "right") - 1
-        ]
-        reasons = []
-        for use in fired[np.argsort(-uses.confidences[fired], kind="stable")][:top]:
+        ranker, graph = self._ranker, self._graph
+        x, label, y = (
+            self._number(graph.entity, head),
+            self._number(graph.label, relation),
+            self._number(graph.entity, tail),
+        )
+        name_of_head, name_of_relation, name_of_tail = self._names(np.array([[x, label, y]]))[0]
+        fact = Atom(name_of_relation, name_of_head, name_of_tail)
+        if asked is not None:
+            choose("end to ask for", asked, ("tail", "head"))
+        label = ranker.scoring_label(label) if asked is None else label + (asked == "head")
+        entity, answer = (y, x) if label & 1 else (x, y)
+        is_known = answer in graph.neighbours(entity, label)
+        query = Queries(label, np.array([entity]), np.arange(2), np.array([answer]), hides=is_known)
+        uses = ranker.uses(label, query.entities)
+        answers = ranker.answer(query, uses)
+        self._warn_if_cut(answers.was_cut)
+        score = rank = attribution = None
+        if answers.answer_scores[0] > 0:
+            score, rank = float(answers.answer_scores[0]), int(answers.better[0]) + 1
+        if ranker.models(label)[0] is not None:
+            attribution = attribution_of(ranker.reranked(query, uses), answer)
+        fired, confidences = self._fired(query, uses)
+        finder, reasons = GroundingSearch(graph, ranker.table, ranker.rules.object_identity, fact), []
+        for use, confidence in zip(fired[:top], confidences.tolist()):
             rule, ends = uses.rules[use], (answer, entity) if uses.plan.uses[use, SIDE] else (entity, answer)
-            facts = list(islice(self._groundings(ranker.table.rows[rule], *ends), groundings))
-            reasons.append(Reason(ranker.rules[ranker.places[rule]], float(uses.confidences[use]), facts))
-        is_known = answer in graph.neighbours(entity, query.label)
-        return Explanation(Atom(str(relation), str(head), str(tail)), is_known, score, rank, len(fired), reasons)
+            facts = list(islice(finder.groundings(rule, *ends), groundings))
+            reasons.append(Reason(ranker.rules[ranker.places[rule]], confidence, facts))
+        return Explanation(fact, is_known, score, rank, len(fired), reasons, attribution, self._captions)
 
-    def _groundings(self, row: Array, start: int, other: int) -> Iterator[tuple[Atom, ...]]:
-        graph, identity = self._graph, self._ranker.rules.object_identity
-        chains = self._ranker.table.chains[[row[BODY]]]
-        chain = [label for label in chains[0].tolist() if label != NONE]
-        end = other if row[CONSTANT] == NONE else start if row[END] == SELF else int(row[END])
-        # The entities that can still reach the end, for each depth, keep the search from wandering.
-        useful: list[set[int] | None] = [None] * len(chain)
-        if end != NONE:
-            useful = [{end}]
-            for label in reversed_chains(chains)[0, : len(chain) - 1].tolist():
-                last = useful[0] if useful[0] is not None and len(useful[0]) < _MOST_SEARCHED else None
-                useful.insert(0, last and {e for each in last for e in graph.neighbours(each, label)})
-        stack = [[start]]
-        while stack:
-            path = stack.pop()
-            if len(path) > len(chain):
-                names = graph.entities.take(path).to_pylist()
-                pairs = zip(chain, pairwise(names))
-                yield tuple(
-                    Atom(graph.relations[label >> 1], *(ends[::-1] if label & 1 else ends)) for label, ends in pairs
-                )
-                continue
-            allowed, is_end = useful[len(path) - 1], len(path) == len(chain) and end != NONE
-            for entity in reversed(graph.neighbours(path[-1], chain[len(path) - 1])):
-                is_clash = identity and not is_end and (entity in path or entity in (other, end))
-                if not is_clash and (allowed is None or entity in allowed):
-                    stack.append([*path, entity])
+    def _fired(self, query: Queries, uses: Uses) -> tuple[Array, Array]:
+        """The uses that propose the query's one answer, and their confidences, the best first."""
+        firings = self._ranker.run(query, uses, 0)[1]
+        places = np.flatnonzero(firings.candidates[: firings.rows[:, STOP].max(initial=0)] == query.held_out[0])
+        rows = firings.rows[
+            np.searchsorted(places, firings.rows[:, START]) < np.searchsorted(places, firings.rows[:, STOP])
+        ]
+        confidences = uses.confidences[rows[:, IS_DISCOUNTED], rows[:, USE]]
+        order = np.argsort(-confidences, kind="stable")
+        return rows[order, USE], confidences[order]
+
+    def score(self, triples: Triples, cluster: Any = None) -> ScoredTriples:
+        """The score of each triple, in the order given. A known one is scored with its own edge hidden."""
+        table = read_triples(triples, unused=("score", "rule", "known", *LABEL_COLUMNS))
+        names, numbered = list(zip(*(column.to_pylist() for column in table.columns))), self._graph.numbered(table)
+        is_usable = numbered.min(1) >= 0
+        if len(names) and not is_usable.all():
+            example = " ".join(names[int(is_usable.argmin())])
+            count = plural(int((~is_usable).sum()), "triple")
+            message = f"the score is 0 for {count} with a name that is not in the graph, such as `{example}`"
+            warn(Diagnostic("unknown-names", message, None, "write names as the training triples do"))
+        with workers_of(cluster) as workers:
+            scored = iter(self._listed(self._scores(numbered[is_usable], workers)))
+        every = (
+            next(scored) if usable else ScoredTriple._make((*each, 0.0, None, False))
+            for each, usable in zip(names, is_usable)
+        )
+        return ScoredTriples(every, self._captions)
+
+    def complete(
+        self, top: int | None = None, min_score: float | None = None, exhaustive: bool = False, cluster: Any = None
+    ) -> ScoredTriples:
+        """The `top` best new facts of the whole graph that reach `min_score`, best first; 1,000 if neither is given.
+
+        In a large graph only the promising queries are asked, unless `exhaustive`; the result's `note` then says so.
+        """
+        top = _wanted(top, min_score, "min_score", DEFAULT_FACTS)
+        with workers_of(cluster) as workers:
+            triples, note = search(
+                self._ranker if exhaustive else self._searcher, top, min_score or 0, exhaustive, workers
+            )
+            found = self._scores(triples, workers)
+        best = np.argsort(-found.scores, kind="stable")[: min(top, np.count_nonzero(found.scores >= (min_score or 0)))]
+        return ScoredTriples(self._listed(found.take(best)), self._captions, note)
+
+    def audit(self, top: int | None = None, max_score: float | None = None, cluster: Any = None) -> ScoredTriples:
+        """The `top` likeliest errors that do not exceed `max_score`; 100 if neither is given.
+
+        They are the known facts with the lowest scores, each with its own edge hidden, the lowest first.
+        """
+        top = _wanted(top, max_score, "max_score", DEFAULT_ERRORS)
+        edges = np.stack(self._graph.directed_edges(), 1).astype(np.int64)
+        with workers_of(cluster) as workers:
+            found = scores_of(self._searcher, edges[edges[:, 1] & 1 == 0], workers, "Auditing")
+            bar = 1 if max_score is None else max_score
+            while len(doubtful := self._cut_among(found, least_expected(self._graph, found, top, bar))):
+                for column, values in zip(found, scores_of(self._ranker, found.triples[doubtful], workers)):
+                    column[doubtful] = values
+        self._warn_if_cut(found.was_cut & (self._ranker is self._searcher))
+        return ScoredTriples(self._listed(found.take(least_expected(self._graph, found, top, bar))), self._captions)
+
+    def _cut_among(self, found: TripleScores, places: Array) -> Array:
+        """Those for which the search skipped rules that the final score must not."""
+        return places[found.was_cut[places] & (self._ranker is not self._searcher)]
+
+    def _scores(self, triples: Array, workers: Workers) -> TripleScores:
+        found = scores_of(self._ranker, triples, workers)
+        self._warn_if_cut(found.was_cut)
+        return found
+
+    def _warn_if_cut(self, was_cut: Array) -> None:
+        if was_cut.any():
+            message = f"some rules were skipped, because a query may take only {self._ranker.max_steps:,} steps"
+            warn(Diagnostic("skipped-rules", message, None, "leave out `max_steps` to apply them all"))
+
+    def _number(self, number_of: Callable[[object], int], given: object) -> int:
+        """The number of an entity or relation that is given by its name, or else by its label."""
+        try:
+            return number_of(given)
+        except DataError:
+            numbers = {}
+            for name in self._captions.names_for(str(given)):
+                with suppress(DataError):
+                    numbers[name] = number_of(name)
+            if not numbers:
+                raise
+        if len(numbers) > 1:
+            hint = f"give one of {', '.join(f'`{name}`' for name in islice(numbers, 5))}"
+            raise data_error("ambiguous-name", f"`{given}` is the label of {len(numbers)} names", hint)
+        return next(iter(numbers.values()))
+
+    def _names(self, triples: Array) -> list[tuple[str, str, str]]:
+        heads, tails = (self._graph.entities.take(pa.array(triples[:, end])).to_pylist() for end in (0, 2))
+        return list(zip(heads, (self._graph.relations[label >> 1] for label in triples[:, 1].tolist()), tails))
+
+    def _listed(self, found: TripleScores) -> list[ScoredTriple]:
+        numbers = np.unique(found.rules[found.rules != NONE])
+        rules: dict[int, Rule] = dict(zip(numbers.tolist(), self._ranker.rules[self._ranker.places[numbers]]))
+        columns = (found.scores.tolist(), map(rules.get, found.rules.tolist()), found.is_known.tolist())
+        return [ScoredTriple._make((*names, *rest)) for names, *rest in zip(self._names(found.triples), *columns)]
 
 
-@entry_point
-def predict(
-    rules: RuleSource,
-    train: Triples,
-    head: str | None = None,
-    relation: str | None = None,
-    tail: str | None = None,
-    top: int = 10,
-    **options: Any,
-) -> list[Prediction]:
-    """`Predictor.predict`, for one query."""
-    return Predictor(rules, train, **options).predict(head, relation, tail, top)
-
-
-@entry_point
-def explain(
-    rules: RuleSource,
-    train: Triples,
-    head: str,
-    relation: str,
-    tail: str,
-    top: int = 10,
-    groundings: int = 3,
-    asked: str = "tail",
-    **options: Any,
-) -> Explanation:
-    """`Predictor.explain`, for one triple."""
-    return Predictor(rules, train, **options).explain(head, relation, tail, top, groundings, asked)
+def _wanted(top: int | None, threshold: float | None, name: str, default: int) -> int:
+    """How many triples to return: any number if only a threshold is given."""
+    if threshold is not None:
+        require(name, threshold, 0, 1)
+    if top is None:
+        return default if threshold is None else UNLIMITED
+    require("top", top, 1, UNLIMITED, whole=True)
+    return int(top)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.rules.graph import Edges, Graph, pointed, step
-from pecten.rules.grounding import NONE, chain_buffers, count_walks, load_chain, scratch_in
+from pecten.rules.grounding import NONE, chain_buffers, count_walks, hide, load_chain, scratch_in
 from pecten.runtime.jit import Array, lean_kernel
 from pecten.runtime.pointers import i32_pointer
 
@@ -40,6 +40,7 @@ def _ground(
         if entry + len(chains) * min(limit, g.entities) + BIASES * most_rows > len(out.rows):
             return query
         x, answer, first_row = entities[query] + 0, answers[query] + 0, row
+        hide(w, x, label, answer)
         first, stop = step(g, x, label)
         for edge in range(first, stop):
             row_of[g.targets[edge]] = -1 if g.targets[edge] != answer else 0
@@ -49,8 +50,7 @@ def _ground(
                 row += 1
         for rule in range(len(chains)):
             length = load_chain(chain, chains, rule, False)
-            hidden = (label if answer != NONE else NONE, answer)
-            for i in range(count_walks(g, w, x, chain, length, hidden, limit, w.spare)):
+            for i in range(count_walks(g, w, x, chain, length, limit, w.spare)):
                 candidate = w.spare[i]
                 if row_of[candidate] == 0:
                     out.candidates[row], row_of[candidate] = candidate, row + 1

@@ -11,12 +11,12 @@ from pecten.rules.evaluation.splits import Split
 from pecten.rules.graph import Graph
 from pecten.rules.grounding import NONE
 from pecten.rules.mining.paths import CountPaths
-from pecten.rules.mining.settings import Settings
-from pecten.rules.ranking.ranker import Queries
+from pecten.rules.ranking.queries import Queries
 from pecten.rules.rnnlogic.groundings import ground, ground_training
 from pecten.rules.rnnlogic.predictor import MOST_QUERIES, fit_weights, logits_of
 from pecten.rules.ruleset import RuleSet
-from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, Table, reversed_chains
+from pecten.rules.settings import Settings
+from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, RuleTable, reversed_chains
 from pecten.rules.tasks import results_of
 from pecten.runtime.jit import Array
 
@@ -57,7 +57,9 @@ class Model:
         for label, chains in self.chains.items():
             rows = np.zeros((len(chains), ROW_WIDTH), np.int32)
             rows[:, HEAD], rows[:, BODY], rows[:, CONSTANT : END + 1] = label & ~1, np.arange(len(chains)), NONE
-            rules = RuleSet(Table(rows, _forward(label, chains)), self.graph.entities, self.graph.relations)
+            rules = RuleSet(
+                RuleTable.of_chains(rows, _forward(label, chains)), self.graph.entities, self.graph.relations
+            )
             asked = "head" if label & 1 else "tail"
             records += [
                 {"rule": str(r), "asked": asked, "weight": w} for r, w in zip(rules, self.weights[label].tolist())
@@ -70,7 +72,7 @@ class Model:
         for label, chains in self.chains.items():
             useful = _forward(label, chains)[self.weights[label][: len(chains)] > 0]
             tasks.append(CountPaths(useful, np.arange(self.graph.labels) == label & ~1, settings, (label,)))
-        table = Table.joined([table for table, _ in results_of(tasks, self.graph, "Counting")]).without_repeats()
+        table = RuleTable.joined([table for table, _ in results_of(tasks, self.graph, "Counting")]).without_repeats()
         return RuleSet(table, self.graph.entities, self.graph.relations, object_identity=False)
 
 

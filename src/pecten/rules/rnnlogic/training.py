@@ -11,7 +11,6 @@ from pecten.rules.evaluation.splits import Split, read_held_out
 from pecten.rules.files.triples import Triples
 from pecten.rules.graph import Graph
 from pecten.rules.grounding import MAX_LENGTH
-from pecten.rules.mining.settings import usual_length
 from pecten.rules.mining.walks import CHAIN, Walks
 from pecten.rules.options import require
 from pecten.rules.rnnlogic.em import EM, Generator
@@ -20,6 +19,7 @@ from pecten.rules.rnnlogic.lstm import LSTMGenerator
 from pecten.rules.rnnlogic.model import Model, fit_model
 from pecten.rules.rnnlogic.plus import PlusPredictor, Shortlist
 from pecten.rules.rnnlogic.predictor import logits_of
+from pecten.rules.settings import usual_length
 from pecten.rules.table import distinct_rows, padded
 from pecten.rules.tasks import results_of
 from pecten.runtime.entry_points import entry_point

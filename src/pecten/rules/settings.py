@@ -31,6 +31,7 @@ class Settings:
     grounded_length: int = 1  # h(X,c) <= p(X,A), q(A,c)
     acyclic_length: int = 1  # h(X,c) <= p(X,A), q(A,d), and the same with a variable for d
     zero_rules: bool = True  # h(X,c) <=
+    refine: bool = True  # h(X,Y) <= p(X,A), q(A,Y), not r(X,Y). Only under object identity.
     min_support: int = 2
     min_confidence: float = 0.001
     object_identity: bool = True
@@ -45,7 +46,7 @@ class Settings:
             if name != "max_length" or self.max_length is not None:
                 require(name, getattr(self, name), low, high, whole=True)
                 object.__setattr__(self, name, int(getattr(self, name)))  # Kernels are compiled for each type.
-        for name in ("zero_rules", "object_identity"):
+        for name in ("zero_rules", "refine", "object_identity"):
             object.__setattr__(self, name, bool(getattr(self, name)))
         require("min_confidence", self.min_confidence, 0, 1)
 
