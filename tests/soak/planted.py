@@ -13,7 +13,11 @@ import pecten
 
 # For each fault: its file, the right text, and the wrong one.
 FAULTS = {
-    "A round never joins two new tuples": ("engine/run.py", "ALL_ROWS if i < new", "OLD_ROWS if i < new"),
+    "A round never joins two new tuples": (
+        "engine/plan/planner.py",
+        "atoms[:place], b.ALL_ROWS",
+        "atoms[:place], b.OLD_ROWS",
+    ),
     "Merged rows share a rule's coin": (
         "engine/plan/planner.py",
         "for variable in self._enumerated) or self._counts_rows:",
