@@ -17,6 +17,7 @@ from pecten.provenance.estimate.factorised import factorised
 from pecten.runtime.jit import Array, kernel
 
 SAFE = 1e200  # Floats will do for a total within this factor of 1.
+LARGEST = 1e300  # Of the logarithm's derivatives, as floats find them.
 LEAST_SHARE = 1e-140  # Of a message, for a value that is possible. The product of two is a float.
 LEAST_FIRST_SHARE = 1e-9
 MOST_SCALE = 50.0  # The logarithm of the most by which a link's messages are scaled.
@@ -104,7 +105,7 @@ class Propagation:
         """The logarithm of the total, and its gradient."""
         ones = np.ones((1, leaves.shape[1]))
         (totals,), gradient = self.circuit.gradient(leaves, ones)
-        is_safe = (totals > 1 / SAFE) & (totals < SAFE)
+        is_safe = (totals > 1 / SAFE) & (totals < SAFE) & (np.abs(gradient).max(0) / LARGEST < totals)
         totals = np.where(is_safe, totals, 1.0)
         gradient /= totals
         logs = np.log(totals)
