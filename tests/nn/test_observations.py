@@ -188,7 +188,7 @@ def test_copies_and_empty_batches():
 @pytest.mark.parametrize(
     ("observations", "named"),
     [
-        ([["wet()"], ["lucky(0)", "not wet()", "not sign(-1)", "hose(_)"]], r"`not wet\(\)`, `hose\(_\)` together"),
+        ([["wet()"], ["lucky(0)", "not wet()", "not sign(-1)", "hose(_)"]], r"`hose\(_\)`, `not wet\(\)` together"),
         ([[], ["lucky(7)"]], r"the observation `lucky\(7\)` has"),
         ([[], ["wet()", "not wet()"]], r"`wet\(\)`, `not wet\(\)` together"),
         ({"lucky": [1, 1], "wet": [1, 0], "hose": [[0, 0], [-1, 0]]}, r"`not wet\(\)`, `lucky\(1\)` together"),
@@ -284,3 +284,29 @@ def test_jax():
     np.testing.assert_allclose(layer(observations=[["not wet()"], ["lucky(1)"], []], **arrays)[:2], [0, 1], atol=1e-6)
     with pytest.raises(DataError, match=r"`lucky\(5\)` has probability 0 in sample 2"):
         layer(observations=[[], [], ["lucky(5)"]], **arrays)
+
+
+@pytest.mark.parametrize("provenance", ["diffauto", "diffexact"])
+@pytest.mark.filterwarnings("ignore::pecten.PectenWarning")
+def test_a_sample_of_atoms_depends_neither_on_its_batch_nor_on_earlier_calls(provenance):
+    count = 40
+    layer = pecten.Module(
+        program="type coin(i32)  rel both(a, b) = coin(a), coin(b), a < b  rel first() = coin(0)",
+        provenance=provenance,
+        input_mappings={"coin": range(count)},
+        output_mappings={"first": ()},
+        budget=3000,
+    ).eval()
+    coins, few = torch.full((count,), 0.125, dtype=torch.float64, requires_grad=True), ["not both(0, 1)"]
+    pairs = np.sort(np.random.default_rng(0).permuted(np.tile(np.arange(count), (150, 1)), axis=1)[:, :2])
+    singles = [[f"not both({a}, {b})"] for a, b in pairs]
+    assert layer.log_likelihood(singles, coin=coins).exp().tolist() == pytest.approx([63 / 64] * len(singles))
+    assert layer.method == "exact" and layer.counts.runs == 1
+    if provenance == "diffauto":
+        found = layer(observations=[few, [atom for [atom] in singles]], coin=coins)
+        assert layer.method == "estimate" and layer.intervals[0].tolist() == pytest.approx([1 / 9] * 2)
+    found = layer(observations=[few], coin=coins)
+    assert layer.method == "exact" and found.item() == pytest.approx(1 / 9)
+    assert torch.autograd.grad(found, coins)[0][0].item() == pytest.approx(7 / 8 / (63 / 64) ** 2)
+    with pytest.raises(DataError, match=r"`not coin\(0\)`, `first\(\)` together have probability 0 in sample 1"):
+        layer(observations=[few, [*few, "first()", "not coin(0)"]], coin=coins)

@@ -121,7 +121,7 @@ def test_a_finite_loss_of_logarithms_has_finite_gradients(provenance, backend, d
     assert loss.isfinite() and x.grad.isfinite().all() and x.grad[0, 1] > 1e30 and x.grad[0, 0].item() == approx(2)
 
 
-@pytest.mark.parametrize("mapping", [19, (19,), range(20, 30)])
+@pytest.mark.parametrize("mapping", [[19], (19,), range(20, 30)])
 def test_an_output_mapping_that_nothing_can_reach(mapping):
     options = {"input_mappings": {"x": DIGIT, "y": DIGIT}, "output_relation": "s", "output_mapping": mapping}
     with pytest.raises(pecten.DataError, match=r"such as `s\(0\)`; for n classes, write `range\(n\)`"):

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import warnings
 
 import pytest
 import torch
@@ -132,3 +133,20 @@ def test_an_operator_that_reads_weights_is_not_cached():
     )
     same(layer(item=torch.tensor([[0.2, 0.7]])), [[0, 0.7]])
     same(layer(item=torch.tensor([[0.9, 0.7], [0.1, 0.3]])), [[0.9, 0], [0, 0.3]])
+
+
+def test_an_output_mapping_that_lists_of_facts_do_not_fill():
+    def total(mapping):
+        return pecten.Module(program="rel total(a + b) = x(a), y(b)", output_relation="total", output_mapping=mapping)
+
+    with pytest.raises(pecten.DataError, match=r"is the number 19(.|\n)*range\(19\)"):
+        total(19)
+    layer, facts = total([19, 20]), {"x": [[(0.5, (9,))]], "y": [[(0.5, (9,))]]}
+    with pytest.warns(pecten.PectenWarning, match=r"such as `total\(19\)`(.|\n)*such as `total\(18\)`"):
+        layer(**facts)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert layer(**facts).tolist() == [[0, 0]]
+        layer = total([18])
+        assert layer(x=[[]], y=[[]]).tolist() == [[0]] and layer(**facts).tolist() == [[0.25]]
+        assert layer(x=[[(0.5, (1,))]], y=[[(0.5, (1,))]]).tolist() == [[0]]

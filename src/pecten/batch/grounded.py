@@ -36,6 +36,7 @@ class Grounded:
     def __init__(self, database: Database, layout: Layout, feeds: Sequence[Feed] = (), reusable: bool = False) -> None:
         """The variables of `feeds` are numbered as in the run."""
         self.provenance, self.outputs, self.cells = database.provenance, layout.outputs, layout.cells
+        self.mismatches = layout.mismatches
         self.reusable, learns = reusable, self.provenance.differentiable
         fed = [*(feed.variables for feed in feeds), *(database.recording.inputs.with_objects() if learns else ())]
         self.prepared = database.prepare(layout.nodes, layout.samples, fed, reusable=reusable)

@@ -6,15 +6,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pecten.batch.common import FEW_COPIES, CommonGrounded
-from pecten.batch.each import BatchFacts, EachBatch
+from pecten.batch.each import BatchFacts, EachBatch, on_host
 from pecten.batch.grounded import Grounded
 from pecten.batch.inputs import Batch
 from pecten.batch.lists import facts_a_sample
 from pecten.batch.notices import Notices
+from pecten.batch.observations.indicators import INDICATORS, SLOTS, ObservedProgram, without_slots
 from pecten.batch.once import ground_once, is_repeatable
 from pecten.batch.outputs import Output
 from pecten.engine.database import Database
-from pecten.errors import DataError, Diagnostic, warn
+from pecten.errors import DataError, Diagnostic, LimitError, warn
 from pecten.knowledge.knowledge import Knowledge
 from pecten.provenance.base import Draws, Provenance
 from pecten.runtime.jit import Array
@@ -52,9 +53,16 @@ class Grounder:
         outputs: Sequence[Output],
         counts: Counts,
         log: bool = False,
+        observed: ObservedProgram | None = None,
     ) -> None:
+        """`observed` is where `knowledge` comes from, if the call has observations."""
         self.knowledge, self.provenance, self.outputs = knowledge, provenance, outputs
         self._for_kept_graph, self._for_each_batch = (provenance.for_layer(keeps, log) for keeps in (True, False))
+        # Lists have a slot for each atom that any call has named. One graph for them all is only a short cut, which
+        # must not decide a sample's method. So it serves only if it is exact within the budget of a sample's own.
+        self._listed = observed if observed and observed.is_from_lists else None
+        if self._listed:
+            self._for_kept_graph = self._for_each_batch.without_estimates()
         names = first.names
         self._names, self._shared, self._counts = names, first.shared, counts
         for name in names:
@@ -74,15 +82,15 @@ class Grounder:
         """Whether nothing that it keeps has gone stale."""
         return knowledge is self.knowledge and all([stamp.is_current() for stamp in self._stamps])
 
-    def ground(self, batch: Batch, draws: Draws, on_host: bool = False) -> list[Part]:
+    def ground(self, batch: Batch, draws: Draws, for_kernels: bool = False) -> list[Part]:
         """A large batch that needs a run of its own is shared among threads, and has a part for each.
 
-        With `on_host`, the parts need suit only the kernels, and not tensor operations.
+        With `for_kernels`, the parts need suit only the kernels, and not tensor operations.
         """
         self.notices.of_inputs(batch.dense, self.knowledge.mappings)
         if not batch.lists and (grounded := self.kept_graph):
             tensors = list(batch.dense.values())
-            if on_host and self._common_inputs * (batch.samples - 1) > FEW_COPIES and self._without_copies:
+            if for_kernels and self._common_inputs * (batch.samples - 1) > FEW_COPIES and self._without_copies:
                 return [Part(self._without_copies, tensors)]
             if batch.shared:
                 pairs = batch.dense.items()
@@ -90,6 +98,8 @@ class Grounder:
                     each.expand(batch.samples, *each.shape) if name in batch.shared else each for name, each in pairs
                 ]
             return [Part(grounded, tensors)]
+        if self._listed:
+            batch = batch._replace(lists={**batch.lists, SLOTS: self._listed.named(on_host(batch.dense[INDICATORS]))})
         read = self._read_in_shares(batch) or [self._each_batch(0).read(batch)]
 
         def run(share: int, _: Array) -> Database:
@@ -104,12 +114,19 @@ class Grounder:
         def prepare(share: int, _: Array) -> Part:
             return Part(self._each[share].grounded(read[share], databases[share]), read[share].tensors)
 
-        return in_threads(prepare, range(len(read)), "Preparing the graph", brief=len(read) == 1)
+        parts = in_threads(prepare, range(len(read)), "Preparing the graph", brief=len(read) == 1)
+        self.notices.of_outputs([part.grounded.mismatches for part in parts])
+        return parts
 
     @cached_property
     def kept_graph(self) -> Grounded | None:
         """The graph that serves every batch of tensors, if one can."""
-        grounded = ground_once(self.knowledge, self._plan, self._for_kept_graph, self._names, self.outputs)
+        try:
+            grounded = ground_once(self.knowledge, self._plan, self._for_kept_graph, self._names, self.outputs)
+        except LimitError as error:
+            if self._listed and error.diagnostics[0].code == "budget":
+                return None
+            raise
         self._counts.groundings += grounded is not None
         return grounded
 
@@ -128,7 +145,10 @@ class Grounder:
     def _each_batch(self, share: int) -> EachBatch:
         """Each thread has its own, since a run adds indexes to the tables that it begins with."""
         if share not in self._each:
-            each = EachBatch(self.knowledge, self._plan, self._for_each_batch, self._names, self._shared, self.outputs)
+            knowledge, names = self.knowledge, self._names
+            if self._listed:
+                knowledge, names = without_slots(knowledge), (*names, SLOTS)
+            each = EachBatch(knowledge, self._plan, self._for_each_batch, names, self._shared, self.outputs)
             self._each.setdefault(share, each)
         return self._each[share]
 

@@ -1,6 +1,6 @@
 """Which node of a run fills which cell of a layer's result, a matrix of [samples, columns] with all its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from pecten.batch.outputs import Output
 from pecten.engine.database import Database, fact_text
 from pecten.engine.storage.table import Table, distinct
-from pecten.errors import data_error
+from pecten.errors import DataError, Diagnostic
 from pecten.graph.nodes import FALSE
 from pecten.knowledge.knowledge import Knowledge
 from pecten.runtime.jit import Array
@@ -38,6 +38,8 @@ class Layout(NamedTuple):
     outputs: list[Columns]
     samples: Array | None = None  # The sample of each node, if the run is keyed by sample.
     cells: Cells | None = None  # Without them, node i fills column i.
+    # For each mapped output of which the run has tuples: None, or a complaint if the mapping has none of them.
+    mismatches: Mapping[str, Diagnostic | None] = {}
 
 
 class Wanted(NamedTuple):
@@ -66,25 +68,26 @@ def layout_for_every_sample(database: Database, outputs: Sequence[Wanted]) -> La
         else:
             found = _positions(rows, mapped)
             if len(own) and mapped.shape[1] and found.max() < 0:
-                raise _unreachable(database, output.relation, mapped)
+                raise DataError(_mismatch("no input can derive", database, output.relation, mapped, rows))
             nodes.append(np.append(own, FALSE)[found[places]])
         spans.append(Columns(width, width + len(nodes[-1]), tuples))
         width += len(nodes[-1])
     return Layout(np.concatenate(nodes), spans)
 
 
-def _unreachable(database: Database, relation: str, mapped: Array) -> Exception:
-    kinds, rows = database.plan.kinds[relation], database.tables[relation].columns
-    named = fact_text(relation, mapped[:, 0], kinds, database.pool)
-    derived = fact_text(relation, rows[:, database.order_of(relation)[0]], kinds, database.pool)
-    message = f"no input can derive any tuple of the output mapping of `{relation}`, such as `{named}`"
+def _mismatch(claim: str, database: Database, relation: str, mapped: Array, rows: Array) -> Diagnostic:
+    kinds = database.plan.kinds[relation][relation in database.plan.keyed :]
+    least = database.pool.order(list(rows), kinds, rows.shape[1])[0]
+    named, derived = (fact_text(relation, row, kinds, database.pool) for row in (mapped[:, 0], rows[:, least]))
+    message = f"{claim} any tuple of the output mapping of `{relation}`, such as `{named}`"
     hint = f"list the tuples that you want, such as `{derived}`; for n classes, write `range(n)`"
-    return data_error("bad-mapping", message, hint)
+    return Diagnostic("bad-mapping", message, None, hint)
 
 
 def layout_by_sample(database: Database, outputs: Sequence[Wanted]) -> Layout:
     """For a run that is keyed by sample."""
     pieces, spans, width = [], [], 0
+    mismatches: dict[str, Diagnostic | None] = {}
     for output, mapped, places in outputs:
         rows = _rows_by_sample(database, output)
         samples, nodes = rows[0], rows[-1]
@@ -94,13 +97,18 @@ def layout_by_sample(database: Database, outputs: Sequence[Wanted]) -> Layout:
         else:
             columns = _positions(mapped, rows[1:-1])
             named = columns >= 0
+            if named.any():
+                mismatches[output.relation] = None
+            elif len(named) and mapped.shape[1]:
+                claim = "no sample of this batch derives"
+                mismatches[output.relation] = _mismatch(claim, database, output.relation, mapped, rows[1:-1])
             samples, columns, nodes = samples[named], columns[named], nodes[named]
             repeats = len(places) > mapped.shape[1]
             spans.append(Columns(width, width + mapped.shape[1], None, places if repeats else None))
         pieces.append((samples, columns + width, nodes))
         width = spans[-1].stop
     samples, columns, nodes = pieces[0] if len(pieces) == 1 else map(np.concatenate, zip(*pieces))
-    return Layout(nodes, spans, samples, Cells(samples, columns, (database.samples, width)))
+    return Layout(nodes, spans, samples, Cells(samples, columns, (database.samples, width)), mismatches)
 
 
 def _rows_by_sample(database: Database, output: Output) -> Array:

@@ -1,6 +1,6 @@
-"""What a layer says once about how it finds its probabilities."""
+"""What a layer says once about its inputs, its outputs and how it finds its probabilities."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pecten.batch.observations.indicators import INDICATORS
@@ -15,6 +15,7 @@ class Notices:
     def __init__(self, provenance: Provenance) -> None:
         self._checks_inputs = self._checks_method = provenance.name == "diffauto"
         self.checks_likelihoods = True  # Whether a likelihood of 0 has yet to be explained.
+        self._checked_outputs: set[str] = set()
 
     def of_inputs(self, tensors: Mapping[str, Any], mappings: Mapping[str, InputMapping]) -> None:
         if not self._checks_inputs:
@@ -27,6 +28,14 @@ class Notices:
                     f"if only one in a row can hold, give its mapping `disjunctive_dim={mappings[name].dimension - 1}`"
                 )
                 warn(Diagnostic("independent-input", message, None, f"{hint}, which is also far faster"))
+
+    def of_outputs(self, shares: Sequence[Mapping[str, Diagnostic | None]]) -> None:
+        """Whether a later batch can fill a mapping is not known, so the first that derives anything is the test."""
+        for relation in sorted({relation for share in shares for relation in share} - self._checked_outputs):
+            self._checked_outputs.add(relation)
+            complaints = [share[relation] for share in shares if relation in share]
+            if complaints[0] and all(complaints):
+                warn(complaints[0])
 
     def of_method(self, method: str | None) -> None:
         if self._checks_method and method == ESTIMATE:

@@ -29,7 +29,10 @@ class Output:
     def unchecked(cls, relation: str, mapping: Any) -> "Output":
         if mapping is None:
             return cls(relation, None)
-        mapping = (mapping,) if isinstance(mapping, int | float) else mapping
+        if isinstance(mapping, int) and not isinstance(mapping, bool):
+            hint = f"write `range({mapping})` for so many classes, or `({mapping},)` for that one tuple"
+            raise data_error("bad-mapping", f"the output mapping of `{relation}` is the number {mapping}", hint)
+        mapping = (mapping,) if isinstance(mapping, bool | float) else mapping
         if isinstance(mapping, Mapping | set | str) or not isinstance(mapping, Iterable):
             hint = "give a list or range of values or tuples, one tuple, or None to infer it"
             raise data_error("bad-mapping", f"bad output mapping for `{relation}`: {repr(mapping)[:60]}", hint)

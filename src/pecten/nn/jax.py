@@ -130,7 +130,7 @@ class JaxModule:
         function = self._functions.pop(key, None)
         if function is None or not function.grounder.serves(knowledge):
             outputs, log = ((LIKELIHOOD,), True) if is_likelihood else (self._outputs(), self.log_prob)
-            grounder = Grounder(knowledge, provenance, batch._replace(shared=()), outputs, Counts(), log)
+            grounder = Grounder(knowledge, provenance, batch._replace(shared=()), outputs, Counts(), log, program)
             function = _JaxFunction(grounder, batch.names, log, program)
         self._functions[key] = function
         result = function.by_output(function(*arrays.values()))

@@ -316,7 +316,9 @@ class Module(torch.nn.Module):
             if len(self._grounders) >= MOST_GROUNDERS:
                 self._grounders.clear()
             provenance = self.ctx.provenance_with(k, for_layer=True)
-            grounder = Grounder(knowledge, provenance, batch, outputs, self.counts, log)
+            grounder = Grounder(
+                knowledge, provenance, batch, outputs, self.counts, log, observed.program if observed else None
+            )
             known = self._grounders[key] = grounder, self._all_origins()
         if known[1]:
             check_origins(known[1])

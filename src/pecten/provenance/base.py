@@ -163,6 +163,10 @@ class Provenance:
         """For graphs that are evaluated in every step: either one that is kept, or a new one each time."""
         return self
 
+    def without_estimates(self) -> "Provenance":
+        """For a graph that is kept only if it is exact. Past the budget, preparing it raises the budget's error."""
+        return self
+
     def for_discarding(self) -> "Provenance":
         """For evaluations of which only `kept` is read."""
         return self

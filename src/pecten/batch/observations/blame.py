@@ -25,7 +25,7 @@ def naming_culprits(program: ObservedProgram, grounder: Grounder, batch: Batch, 
     except DataError as error:
         if error.diagnostics[0].code != IMPOSSIBLE or grounder.knowledge is program.measured:
             raise
-        measuring = Grounder(program.measured, grounder.provenance, batch, [LIKELIHOOD], Counts(), log=True)
+        measuring = Grounder(program.measured, grounder.provenance, batch, [LIKELIHOOD], Counts(), True, program)
         raise DataError(_blame(program, measuring, batch, draws) or error.diagnostics[0]) from None
 
 

@@ -25,11 +25,12 @@ from pecten.engine.facts import FactBlock
 from pecten.errors import Source
 from pecten.knowledge.knowledge import Knowledge
 from pecten.knowledge.mappings import InputMapping
+from pecten.runtime.jit import Array
 from pecten.syntax.parser import parse
 from pecten.values.text import printed
 
 KEYWORD = "observations"
-INDICATORS = "observed__may"
+INDICATORS, SLOTS = "observed__may", "observed__slot"
 LIKELIHOOD = Output("observed__all", ((),), scalar=True)
 
 # A slot is named by the number of its last indicator.
@@ -65,8 +66,8 @@ class Slot(NamedTuple):
 class ObservedProgram:
     """Under `measured`, the output LIKELIHOOD is the evidence's probability. `conditioned` has the evidence too."""
 
-    def __init__(self, knowledge: Knowledge, observables: Sequence[Observable]) -> None:
-        self.original, self.observables = knowledge, observables
+    def __init__(self, knowledge: Knowledge, observables: Sequence[Observable], is_from_lists: bool = False) -> None:
+        self.original, self.observables, self.is_from_lists = knowledge, observables, is_from_lists
         self.firsts = list(accumulate((each.cells for each in observables), initial=0))
         for each in observables:
             knowledge = knowledge.pinned(each.relation)
@@ -82,11 +83,16 @@ class ObservedProgram:
             ]
             knowledge = _with_facts(knowledge, _TUPLES.format(number), rows)
             slots += [row[:1] for row in rows[:: observable.width]]
-        knowledge = _with_facts(knowledge, "observed__slot", slots)
+        knowledge = _with_facts(knowledge, SLOTS, slots)
         self.cells = max(1, self.firsts[-1])  # A mapping cannot be empty.
         self.measured = replace(knowledge, mappings={**knowledge.mappings, INDICATORS: InputMapping(range(self.cells))})
         observations = (*knowledge.options.observations, Observation(f"{LIKELIHOOD.relation}()", True))
         self.conditioned = replace(self.measured, options=replace(knowledge.options, observations=observations))
+
+    def named(self, indicators: Array) -> list[list[int]]:
+        """For each sample of lists, the slots that it observes. Each has two indicators, of which one is then 0."""
+        is_named = indicators[:, : self.firsts[-1]].reshape(len(indicators), self.firsts[-1] // 2, 2).min(2) < 1
+        return [(2 * np.flatnonzero(own) + 1).tolist() for own in is_named]
 
     def slots(self) -> list[Slot]:
         """For messages."""
@@ -104,6 +110,13 @@ class ObservedProgram:
         for column, word in zip(observable.columns, row):
             texts[column] = printed(self.measured.pool.value(word, kinds[column]), kinds[column])
         return f"{observable.relation}({', '.join(texts)})"
+
+
+def without_slots(knowledge: Knowledge) -> Knowledge:
+    """For a run in which each sample has only the slots that it names. Their facts are the last that were added."""
+    if knowledge.added is None or knowledge.added[0].relation != SLOTS:
+        return knowledge
+    return replace(knowledge, added=knowledge.added[1])
 
 
 def _rule(knowledge: Knowledge, number: int, observable: Observable) -> str:

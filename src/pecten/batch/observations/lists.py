@@ -28,7 +28,7 @@ class Vocabulary:
 
     @classmethod
     def empty(cls, knowledge: Knowledge, mapped: Sequence[Observable]) -> "Vocabulary":
-        return cls(ObservedProgram(knowledge, []), mapped, {})
+        return cls(ObservedProgram(knowledge, [], is_from_lists=True), mapped, {})
 
     def indicators(self, samples: Sequence[Collection[str]]) -> Array | None:
         """[samples, cells], or None if some text is new."""
@@ -55,8 +55,9 @@ class Vocabulary:
         for family in dict.fromkeys(family for family, _ in new):
             rows[family] |= dict.fromkeys(self._expected(family, list(rows[family])))
         program = self.program
-        if new:
-            program = ObservedProgram(knowledge, [Observable(*family, list(own)) for family, own in rows.items()])
+        if new:  # Sorted, a sample's slots have one order whatever came before it.
+            observables = [Observable(*family, sorted(rows[family])) for family in sorted(rows)]
+            program = ObservedProgram(knowledge, observables, is_from_lists=True)
         slots = _slots_of(program)
         moved = {old: slots[key] for key, old in _slots_of(self.program).items()}
         cells = {text: moved[cell - cell % 2] + cell % 2 for text, cell in self._cells.items()}

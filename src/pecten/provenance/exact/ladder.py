@@ -50,6 +50,7 @@ class Exact(Provenance):
     in_layer: bool = False
     keeps_graph: bool = False
     log: bool = False
+    may_estimate: bool = True
 
     def with_effort(self, effort: Effort) -> Provenance:
         return replace(self, effort=effort)
@@ -59,6 +60,9 @@ class Exact(Provenance):
         if self.beyond is Beyond.ESTIMATE and not keeps_graph:
             budget = min(budget, BUDGET_IN_EACH_STEP)
         return replace(self, usual_budget=budget, in_layer=True, keeps_graph=keeps_graph, log=log)
+
+    def without_estimates(self) -> Provenance:
+        return replace(self, keeps_graph=True, may_estimate=False)
 
     def for_discarding(self) -> Provenance:
         return replace(self, beyond=Beyond.KEEP, usual_budget=BUDGET_FOR_DISCARDING, effort=Effort())
@@ -102,7 +106,7 @@ class Exact(Provenance):
 
     def _stand_ins(self, queries: Queries, numbers: Array) -> list[Piece]:
         """For the `queries` that were not compiled, which have these `numbers` among all."""
-        if self.beyond is Beyond.ERROR:
+        if self.beyond is Beyond.ERROR or not self.may_estimate:
             raise self._too_large(queries.graph)
         if self.beyond is Beyond.KEEP:
             return [Piece(_Kept(queries.count), numbers[None])]
