@@ -19,6 +19,13 @@ def test_a_long_range_tests_a_member_that_an_atom_binds(kind, end):
     assert list(context(text, "unit").relation("hit")) == [(t,) for t in range(2, 10)]
 
 
+@pytest.mark.parametrize("other", ["x in a..4", "x in a..=3", "a <= x, x < 4", "range<i64>(a, 4, x)"])
+def test_a_long_range_is_counted_only_as_far_as_other_bounds_allow(other):
+    text = f"""type e(i64, i64) rel e = {{(2, {2**62}), (0, 1), (9, 9)}}
+    rel r(a, x) = e(a, b), x in -{2**62}..b, {other}"""
+    assert list(context(text, "unit").relation("r")) == [(0, 0), (2, 2), (2, 3)]
+
+
 def test_a_discarded_premise_makes_no_group():
     text = "rel p = {0.0::(1, 2), 0.5::(3, 2)} rel q(2) rel r(k, b) = b := forall!(x: p(k, x) implies q(x))"
     assert tags(context(text, "maxmultprob"), "r") == {(3, True): 1}

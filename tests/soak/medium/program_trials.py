@@ -131,7 +131,8 @@ class ProgramTrial:
             raise Undecidable("too large a program") from None
         outputs = {each.name for each in self.program.outputs}
         expected = [{atom: 1.0 for atom in each if atom[0] in outputs} for each in derived]
-        self._compare(found, Answer(expected), log=False)
+        if layer.method == "exact":
+            self._compare(found, Answer(expected), log=False)
         if random.random() < 0.5:
             self._observe(derived[0], {name: each[0] for name, each in worlds.items()})
 

@@ -432,12 +432,27 @@ class _Planner:
         )
 
     def _range(self, call: ir.Call) -> None:
+        """It counts only through what the member's other ranges and comparisons allow. Those are still tested."""
         low, high, member = call.terms
-        self._test(_RANGES[call.predicate], low, high, call, low)
-        walk = b.RANGE if call.predicate is RANGE else b.INCLUSIVE_RANGE
-        self.steps.append(Expand(walk, None, None, b.ALL_ROWS, (low, high), [(0, member)]))
+        floors, ceilings = self._comparisons.bounds(member, self._known) if self.facts.allows(RANGES) else ([], [])
+        first, last = self._extreme("$max", low, floors, call), self._extreme("$min", high, ceilings, call)
+        is_inclusive = call.predicate is INCLUSIVE_RANGE or last != high
+        self._test("<=" if is_inclusive else "<", first, last, call, low)
+        walk = b.INCLUSIVE_RANGE if is_inclusive else b.RANGE
+        self.steps.append(Expand(walk, None, None, b.ALL_ROWS, (first, last), [(0, member)]))
+        if is_inclusive and call.predicate is RANGE:
+            self._test("<", member, high, call, low)
         self._enumerated.add(member)
         self._bind(member)
+
+    def _extreme(self, function: str, end: int, others: list[int], call: ir.Call) -> int:
+        """A variable with the greatest or the least of a range's end and some other bounds."""
+        found = end
+        for other in dict.fromkeys(other for other in others if other != end):
+            step = ir.Compute(function, (found, other), next(self._temporaries), call.span)
+            self.steps.append(Evaluate(step, b.WRITE, (end, end)))
+            found = step.out
+        return found
 
     def _answers(self, call: ir.Call, tag_columns: int, tagged: bool) -> ScratchTable:
         store = ScratchTable(len(call.terms) + tag_columns, tagged)

@@ -59,6 +59,11 @@ class Comparisons:
     def __bool__(self) -> bool:
         return bool(self._ordered)
 
+    def bounds(self, variable: int, is_known: Callable[[int], bool]) -> tuple[list[int], list[int]]:
+        """The known variables that `variable` is at least, and those that it is at most."""
+        floors = [smaller for smaller, larger in self._ordered if larger == variable and is_known(smaller)]
+        return floors, [larger for smaller, larger in self._ordered if smaller == variable and is_known(larger)]
+
     def window(self, atom: ir.FlatAtom, is_known: Callable[[int], bool]) -> Window | None:
         """The tightest window on `atom`, if any of its bounds depends on the row."""
         floors, ceilings = [(-1, Sum())], [(-1, Sum())]
