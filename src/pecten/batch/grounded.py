@@ -52,6 +52,10 @@ class Grounded:
     def has_second_derivatives(self) -> bool:
         return not self.prepared.pullbacks
 
+    def derives_any(self, samples: Array) -> bool:
+        """Whether the graph has a root for some output of these samples."""
+        return self.cells is None or bool(np.isin(self.cells.samples, samples).any())
+
     def weights(self, vectors: Iterable[Array]) -> Array:
         """[rows, inputs]"""
         if not self.reusable:

@@ -294,9 +294,10 @@ class Module(torch.nn.Module):
     def _evaluated(self, grounder: Grounder, batch: Batch, request: Request) -> Result:
         on_host = device_for(request.backend, list(batch.dense.values())) is None
         result = evaluated(grounder.ground(batch, request.draws, on_host), request, self.counts)
-        grounder.notices.of_method(result.method)
+        method = result.method
+        grounder.notices.of_method(method)
         intervals = Intervals.of(grounder.outputs, result) if grounder.provenance.gives_intervals else None
-        vars(self).update(method=result.method, _intervals=intervals)  # Assignment to a module costs microseconds.
+        vars(self).update(method=method, _intervals=intervals)  # Assignment to a module costs microseconds.
         return result
 
     def _request(self, knowledge: Knowledge, outputs: tuple[Output, ...], log: bool) -> Request:
@@ -364,7 +365,7 @@ def _shaped(provenance: Provenance, result: Result, output: Output, columns: Col
     values, place = result.values, slice(columns.start, columns.stop)
     if len(result.columns) > 1:
         values = values[:, place]
-    if columns.chosen is not None:
+    if columns.chosen is not None and not np.array_equal(columns.chosen, np.arange(values.shape[1])):
         values = values[:, columns.chosen]
     if isinstance(provenance, ObjectProvenance):
         values = provenance.algebra.collate(values.tolist())

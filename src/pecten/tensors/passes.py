@@ -28,6 +28,8 @@ class Evaluable(Protocol):
     @property
     def has_second_derivatives(self) -> bool: ...
 
+    def derives_any(self, samples: Array) -> bool: ...
+
     def weights(self, vectors: Iterable[Array]) -> Array: ...
 
     def evaluate(self, weights: Array, gradient: bool, log: bool, draws: Draws) -> Evaluation: ...
@@ -67,10 +69,12 @@ class HostPass:
         values = self.evaluation.values
         self._underflowed = (values < least) & (values > 0)
         (lost,) = (values.max(1) < least).nonzero()
-        if len(lost) and not self._underflowed[lost].any() and _may_underflow(self.weights):
+        if not len(lost) or not self.grounded.derives_any(lost):
+            return
+        if not self._underflowed[lost].any() and _may_underflow(self.weights):
             logs = self.grounded.evaluate(self.weights, False, True, self.draws).values
             self._underflowed = (values < least) & (logs > -np.inf)
-        if len(lost) and self._underflowed[lost].any():
+        if self._underflowed[lost].any():
             _warn_of_underflow(f"every output of a sample is too small for {dtype}")
 
     def gradients(self, seeds: Tensor) -> list[Tensor | None]:

@@ -168,8 +168,9 @@ class NumberEvaluator:
             kept_blocks = len(part) if gradient else 1
             has_winners = self._selects and self._largest_cycle > 0
             has_notes = not self._selects and self._largest_cycle > 0
-            tags = _vectors(kept_blocks, len(graph.kinds), lanes)
-            winners = _vectors(kept_blocks, len(graph.kinds) if has_winners else 0, lanes)
+            # One block for both, since the C library hands two large ones back to the system after every step.
+            both = _vectors(1 + has_winners, kept_blocks, len(graph.kinds), lanes)
+            tags, winners = both[0], both[1] if has_winners else np.empty((kept_blocks, 0, lanes))
             notes = np.empty((NOTES * self._largest_cycle + 1 if has_notes else 0, lanes))
             share = Blocks(weights, part.start, part.stop, tags, winners, notes, stop)
             worklist = Worklist(self._uses[0], self._uses[1], np.empty(2 * self._largest_cycle + 1, np.int32))
