@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from tests.oracles import naive, values
 from tests.oracles.model import literal_text
@@ -32,7 +33,10 @@ def as_input(row, kinds):
 
 
 def by_oracle(program, facts, algebra, most, observed=()):
-    """{output: [(tag, row)]}, in ascending order. Each of the `observed` is (relation, row, whether it holds)."""
+    """({output: [(tag, row)]} in ascending order, the weight of the evidence).
+
+    Each of the `observed` is (relation, row, whether it holds).
+    """
     relations = naive.evaluate(replace(program, facts=facts), algebra, most=most)
     seen = [(relations[name].get(row, algebra.zero), holds) for name, row, holds in observed]
     evidence = algebra.product(tag if holds else algebra.negate(tag) for tag, holds in seen)
@@ -45,7 +49,7 @@ def by_oracle(program, facts, algebra, most, observed=()):
             for row in (relations[name] if "Tree" in kinds else sorted(relations[name]))
         ]
         for name, kinds in program.outputs.items()
-    }
+    }, total
 
 
 def _tags_by_row(tuples, kinds):
@@ -68,8 +72,21 @@ def _agree(found, expected, at_most, tolerance):
     return all(math.isclose(a, b, abs_tol=tolerance) or (at_most and a < b) for a, b in pairs)
 
 
-def compare(found, expected, outputs, zero=0, at_most=False, tolerance=TOLERANCE):
-    """An absent tuple counts as one whose tag is `zero`. With `at_most`, tags may be too low."""
+class Check(NamedTuple):
+    """Call it with a result. An absent tuple counts as one whose tag is `zero`. With `at_most`, tags may be too low."""
+
+    expected: dict
+    outputs: dict
+    zero: float
+    at_most: bool
+    tolerance: float
+    evidence: float  # Its probability.
+
+    def __call__(self, found):
+        _compare(found, self.expected, self.outputs, self.zero, self.at_most, self.tolerance)
+
+
+def _compare(found, expected, outputs, zero, at_most, tolerance):
     for name, kinds in outputs.items():
         given, wanted = _tags_by_row(found[name], kinds), _tags_by_row(expected[name], kinds)
         for row in given | wanted:

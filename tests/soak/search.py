@@ -109,6 +109,8 @@ def search(seeds, shrink=True):
                 counts[f"replaced: {reason}"] += 1
         counts.update(["programs", f"family: {trial.family}", f"path: {trial.path.__name__}"])
         counts.update([*(f"rewrite: {name}" for name in trial.rewrites), *["path: lowered thresholds"] * trial.lowered])
+        counts.update(trial.notes)
+        counts["programs with weighted alternatives"] += any(rule.weights for rule in trial.program.rules)
         counts["path: as if large"] += trial.as_if_large
         counts.update({"derived tuples": trial.judged, "derived tuples with a tag other than 1": trial.uncertain})
         counts.update(

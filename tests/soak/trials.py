@@ -6,9 +6,10 @@ import math
 import random
 import signal
 import warnings
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import NamedTuple
 from unittest import mock
 
@@ -24,7 +25,9 @@ from tests.oracles.model import Aggregate, Program, listed, literal_text, nodes
 from tests.oracles.programs import random_program
 from tests.oracles.values import Undecidable
 from tests.soak import paths
-from tests.soak.judge import SAMPLING_TOLERANCE, TOLERANCE, Hang, by_oracle, compare
+from tests.soak.callbacks import through_callbacks
+from tests.soak.judge import SAMPLING_TOLERANCE, TOLERANCE, Check, Hang, by_oracle
+from tests.soak.sequences import sequence
 
 EVERY_PROOF = 100_000
 PEER_SECONDS = 0.5
@@ -53,7 +56,6 @@ class Family(NamedTuple):
 _WORLDS = Shape(uncertain=6, groups=True, coins=True, choices=True)
 _NUMBERS = Shape(uncertain=8, groups=True, coins=True, choices=True)
 _MONOTONE = replace(_WORLDS, negation=False, aggregates=False, choices=False)
-_NEVER_DRAWING = tuple(name for name in PROVENANCES if not name.startswith(("diff", "sample", "karp", "estimate")))
 FAMILIES = {
     "unit": Family(34, ("unit",), lambda: algebras.BOOLEAN, Shape(coins=True, choices=True, all_terms=True)),
     "dense": Family(3, ("unit",), lambda: algebras.BOOLEAN, Shape(values=6, facts=24)),
@@ -73,7 +75,7 @@ FAMILIES = {
     "tropical": Family(1.5, ("realtropical",), lambda: algebras.TROPICAL, replace(_NUMBERS, aggregates=False), False),
     "natural": Family(1.5, ("natural",), lambda: algebras.NATURAL, Shape(recursion=False, aggregates=False), False),
     "no oracle": Family(3, ("addmultprob", "nandmultprob", "nandminprob"), None, _NUMBERS, False),
-    "both ways": Family(6, _NEVER_DRAWING, None, replace(_WORLDS, choices=False), False),
+    "both ways": Family(6, (*PROVENANCES,), None, replace(_WORLDS, choices=False), False, (3, EVERY_PROOF)),
     "clingo": Family(1.7, ("unit",), None, Shape()),
     "problog": Family(0.3, ("exact",), None, Shape()),
 }
@@ -81,8 +83,9 @@ PEERS = {
     "clingo": (peers.by_clingo, {"facts": 10}),
     "problog": (peers.by_problog, {"uncertain": 5, "aggregates": False, "coins": True}),
 }
-PATHS = {paths.context: 10, paths.piecemeal: 1, paths.pickled: 1, paths.cloned: 0.5, paths.command_line: 1}
+PATHS = {paths.context: 8, paths.piecemeal: 1, paths.pickled: 1, paths.cloned: 0.5, paths.command_line: 1}
 PATHS |= {paths.incremental: 2, paths.siblings: 1, paths.batch: 2, paths.mappings: 2, paths.fact_lists: 1.5}
+PATHS |= {sequence: 3}
 
 
 @cache
@@ -119,6 +122,8 @@ class Trial:
     program: Program
     judged: int = 0  # The derived tuples that were compared,
     uncertain: int = 0  # and those of them with a tag other than 1.
+    notes: Counter = field(default_factory=Counter)  # What else it has tried.
+    history: list = field(default_factory=list)  # The steps of a sequence.
 
     @classmethod
     def of(cls, seed, attempt):
@@ -137,9 +142,11 @@ class Trial:
         family = FAMILIES[self.family]
         self.provenance, self.k = rng.choice(family.provenances), rng.choice(family.k)
         self.budget = rng.choice([0, 10, 40, 200, 20_000]) if self.family == "bounds" else None
+        self.has_oracle = family.algebra is not None
         has_layer = self.provenance not in ("unit", "bounds", "probproofs", "realtropical", "natural")
         if self.provenance == "minmaxprob":  # Its differentiable twin also stores the tuples whose tag is 0.
             has_layer = not any(map(_sees_stored_rows, nodes(self.program.rules)))
+        self.has_layer = has_layer
         self.path = chosen(
             rng, {p: w * (has_layer or p not in (paths.mappings, paths.fact_lists)) for p, w in PATHS.items()}
         )
@@ -148,31 +155,29 @@ class Trial:
         self.as_if_large = rng.random() < 0.25
         self.switches = {name: rng.random() < 0.8 for name in REWRITINGS}
         self.rung = rng.choice([None, None, *rungs.RUNGS]) if self.family == "exact" else None
-        self.written, self.rewrites = self.program, []
+        self.written, self.rewrites, self.callbacks = self.program, [], []
+        if self.family == "both ways":
+            self.path = paths.both_ways
         if self.family in PEERS:
             self.path = paths.context
         else:
             self._rewrite(family)
-        conditions = self.family in ("exact", "bounds", "estimate")
-        if self.family == "both ways":
-            self.path = paths.both_ways
-        self.observed = self._observations(family) if conditions and rng.random() < 0.3 else []
-        self.observations = [
-            f"{'not ' * (not holds)}{name}({listed(map(literal_text, row, self.program.columns[name]))})"
-            for name, row, holds in self.observed
-        ]
+        self.takes_evidence = self.family in ("exact", "bounds", "estimate")
+        self.observed = self.random_observations(2) if self.takes_evidence and rng.random() < 0.3 else []
+        self.observations = list(map(self.observation_text, self.observed))
         # A clamped sum keeps the gradient of the unclamped one.
         self.is_smooth = self.provenance not in ("addmultprob", "estimate")
 
     def _rewrite(self, family):
+        keeps_rules = self.path is sequence  # It gives them one by one.
         shares = {
             rewrites.on_demand: 0.35 * (not family.shape.all_terms or "new " not in self.program.rules_text()),
             rewrites.queried: 0.8 if self.family == "both ways" else 0.3,
-            rewrites.repeated: 0.15 * family.idempotent,
-            rewrites.inlined: 0.2 * family.idempotent,
+            rewrites.repeated: 0.15 * family.idempotent * (not keeps_rules),
+            rewrites.inlined: 0.2 * family.idempotent * (not keeps_rules),
             rewrites.with_head_patterns: 0.5,
             rewrites.renamed: 0.2,
-            rewrites.reordered: 0.6 * ("nand" not in self.provenance),
+            rewrites.reordered: 0.6 * ("nand" not in self.provenance) * (not keeps_rules),
         }
         for rewrite, share in shares.items():
             rng = random.Random(self.rng.random())
@@ -181,41 +186,55 @@ class Trial:
                 changed = self.written.demands if rewrite is rewrites.on_demand else before != self.written
                 self.rewrites += [rewrite.__name__] * bool(changed)
         self.program = replace(self.program, queries=self.written.queries)
+        if self.path is not paths.command_line and self.rng.random() < 0.25:
+            self.written, self.callbacks = through_callbacks(self.written, self.rng)
+            self.rewrites += ["through_callbacks"] * bool(self.callbacks)
 
-    def _observations(self, family):
-        algebra, columns = family.algebra(), self.program.columns
+    @cached_property
+    def observable(self):
+        """Some (relation, row)s that are uncertain."""
+        family, columns = FAMILIES[self.family], self.program.columns
+        algebra = family.algebra()
         relations = naive.evaluate(self.program, algebra, most=family.shape.most)
         names = [name for name in self.program.outputs if "Tree" not in columns.get(name, ["Tree"])]
         atoms = [(name, row) for name in names for row, tag in relations[name].items() if tag != algebra.one]
         atoms = [(name, row) for name, row in atoms if math.inf not in row and -math.inf not in row]  # No literal.
-        return [(*atom, self.rng.random() < 0.6) for atom in self.rng.sample(atoms, min(len(atoms), 2))]
+        return self.rng.sample(atoms, min(len(atoms), 5))
+
+    def random_observations(self, most):
+        atoms = self.rng.sample(self.observable, min(len(self.observable), most))
+        return [(*atom, self.rng.random() < 0.6) for atom in atoms]
+
+    def observation_text(self, observation):
+        name, row, holds = observation
+        return f"{'not ' * (not holds)}{name}({listed(map(literal_text, row, self.program.columns[name]))})"
 
     def text(self, facts):
         text = replace(self.written, facts=facts).text()
         return rewrites.older_spelling(text) if self.older else text
 
-    def judge(self, facts):
+    def judge(self, facts, program=None, observed=None):
         """A function that checks a result for these facts. The oracle goes first, since it notices endless programs."""
-        family, zero = FAMILIES[self.family], 0
+        family, zero, evidence = FAMILIES[self.family], 0, 1
+        program, observed = program or self.program, self.observed if observed is None else observed
         if self.family in PEERS:
             found = _by_peer(self.family, replace(self.program, facts=facts))
             expected = {name: [(rows[row], row) for row in sorted(rows)] for name, rows in found.items()}
         elif family.algebra:
             zero = (algebra := family.algebra()).zero
-            expected = by_oracle(self.program, facts, algebra, family.shape.most, self.observed)
+            expected, evidence = by_oracle(program, facts, algebra, family.shape.most, observed)
         else:
             aggregates = any(isinstance(each, Aggregate) for each in nodes(self.program.rules))
             if "nand" in self.provenance and aggregates and "type Tree" in self.program.rules_text():
                 raise Undecidable("under nand, an aggregate depends on the order of terms")
             if "nand" in self.provenance and any(str(rule).count(" or ") > 3 for rule in self.program.rules):
                 raise Undecidable("under nand, many disjunctions depend on the plan")
-            by_oracle(self.program, facts, algebras.MIN_MAX, family.shape.most)
-            expected = paths.reference(self, facts)
+            by_oracle(program, facts, algebras.MIN_MAX, family.shape.most)
+            expected = paths.reference(self, program, facts)
         tags = [tag for name, tuples in expected.items() if name[0] == "r" for tag, _ in tuples]
         self.judged, self.uncertain = self.judged + len(tags), self.uncertain + sum(tag != 1 for tag in tags)
         tolerance = SAMPLING_TOLERANCE if self.family == "estimate" else TOLERANCE
-        outputs, at_most = self.program.outputs, self.k < EVERY_PROOF
-        return partial(compare, expected=expected, outputs=outputs, zero=zero, at_most=at_most, tolerance=tolerance)
+        return Check(expected, program.outputs, zero, self.k < EVERY_PROOF, tolerance, evidence)
 
     def run(self):
         """Raises `Undecidable` if the trial cannot be judged, and anything else for a fault."""
@@ -238,6 +257,8 @@ class Trial:
             except Exception as error:
                 if self.path is paths.batch and "observations differ by sample" in str(error):
                     raise Undecidable("a batch refuses evidence on a relation that its inputs do not reach") from None
+                if "`karpluby` cannot estimate what negates" in str(error):
+                    raise Undecidable("the provenance cannot evaluate the program") from None
                 if "partial results over its possible worlds" in str(error):
                     raise Undecidable("an aggregate passes the limit on its states") from None
                 raise
@@ -252,4 +273,4 @@ class Trial:
             *(f"no {name}" for name, is_on in self.switches.items() if not is_on),
             f"budget {self.budget}" * (self.budget is not None),
         ]
-        return f"// {', '.join(filter(None, how + self.observations))}\n{self.text(self.written.facts)}"
+        return f"// {', '.join(filter(None, how + self.observations + self.history))}\n{self.text(self.written.facts)}"
