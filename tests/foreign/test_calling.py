@@ -42,6 +42,7 @@ def raising(error):
         (lambda x: torch.nn.Dropout(2), ValueError),
         (raising(torch.cuda.OutOfMemoryError("full")), RuntimeError),
         (lambda x: __import__("a_missing_package"), ImportError),
+        (lambda x: a_typo, NameError),  # noqa: F821
     ],
 )
 def test_an_error_that_is_not_about_the_arguments_stops_the_run(make, body, cause):

@@ -91,11 +91,40 @@ def test_a_mapped_input_that_is_left_out_warns():
         same(module(a=X), X)
 
 
-def test_disjunctions_on_a_tensor_are_not_ignored_in_silence():
-    with pytest.warns(pecten.PectenWarning, match="disjunctive=True"):
-        layer()(item=X, disjunctions={"item": [[[0, 1]], []]})
-    with pytest.warns(pecten.PectenWarning, match="did you mean `item`"):
-        layer()(item=as_lists(X), disjunctions={"itme": [[[0, 1]], []]})
+EITHER = "type item(i32)\nrel out() = item(0) or item(1)"
+
+
+def test_disjunctions_apply_to_the_entries_of_a_tensor():
+    x = X.clone().requires_grad_()
+    out = layer(EITHER, outputs=())(item=x, disjunctions={"item": [[[0, 1]], []]})
+    same(out, [0.2 + 0.3, 1 - 0.4 * 0.7])
+    same(torch.autograd.grad(out.sum(), x)[0], [[1, 1, 0], [0.7, 0.4, 0]])
+
+
+def test_disjunctions_that_repeat_the_mapping_keep_its_graph():
+    module = layer(EITHER, pecten.Map(range(3), disjunctive=True), ())
+    same(module(item=X, disjunctions={"item": [[[0, 1]], [range(3)]]}), [0.5, 0.9])
+    assert module.counts.runs == 0
+
+
+def test_disjunctions_that_cannot_apply_are_refused():
+    for mapping, name, groups, message in [
+        (range(3), "itme", [[[0, 1]], []], "did you mean `item`"),
+        (range(3), "item", [[0, 1], []], "for each sample"),
+        (range(3), "item", [[[0, 1]]], "for each sample"),
+        (pecten.Map(range(3), retain_k=2), "item", [[[0, 1]], []], "disjunctive=True"),
+    ]:
+        with pytest.raises(pecten.DataError, match=message):
+            layer(mapping=mapping)(item=X, disjunctions={name: groups})
+
+
+@pytest.mark.parametrize("given", [X, as_lists(X)], ids=["tensor", "facts"])
+def test_an_output_mapping_demands_its_tuples(given):
+    text = "type out(bound n: i32)\nrel out(n) = item(n % 3)\nrel elsewhere() = out(1)"
+    module = layer(text, outputs=[1, 3, 5])
+    same(module(item=given), X[:, [1, 0, 2]])
+    same(module(item=given, output_mappings={"out": [8]}), X[:, [2]])
+    same(module(item=given, observations=[["item(0)"], []]), [[0.3, 1, 0.5], [0.3, 0.6, 0.1]])
 
 
 def test_inferred_outputs_are_sorted():

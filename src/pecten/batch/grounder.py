@@ -13,7 +13,7 @@ from pecten.batch.lists import facts_a_sample
 from pecten.batch.notices import Notices
 from pecten.batch.observations.indicators import INDICATORS, SLOTS, ObservedProgram, without_slots
 from pecten.batch.once import ground_once, is_repeatable
-from pecten.batch.outputs import Output
+from pecten.batch.outputs import Output, demanding
 from pecten.engine.database import Database
 from pecten.errors import DataError, Diagnostic, LimitError, warn
 from pecten.knowledge.knowledge import Knowledge
@@ -68,7 +68,8 @@ class Grounder:
         for name in names:
             knowledge.arity(name)
         wanted = [*(name for output in outputs for name in output.relations), *names]
-        self._plan = plan = knowledge.fast_plan(provenance, wanted, *_sizes_of(first, knowledge))
+        self._demanding = demanding(knowledge, outputs)
+        self._plan = plan = self._demanding.fast_plan(provenance, wanted, *_sizes_of(first, knowledge))
         files = knowledge.program.symbols.input_files
         self._stamps = [FileStamp(file.path) for name, file in files.items() if name in plan.kinds]
         self._each: dict[int, EachBatch] = {}
@@ -122,7 +123,7 @@ class Grounder:
     def kept_graph(self) -> Grounded | None:
         """The graph that serves every batch of tensors, if one can."""
         try:
-            grounded = ground_once(self.knowledge, self._plan, self._for_kept_graph, self._names, self.outputs)
+            grounded = ground_once(self._demanding, self._plan, self._for_kept_graph, self._names, self.outputs)
         except LimitError as error:
             if self._listed and error.diagnostics[0].code == "budget":
                 return None
@@ -145,9 +146,9 @@ class Grounder:
     def _each_batch(self, share: int) -> EachBatch:
         """Each thread has its own, since a run adds indexes to the tables that it begins with."""
         if share not in self._each:
-            knowledge, names = self.knowledge, self._names
+            knowledge, names = self._demanding, self._names
             if self._listed:
-                knowledge, names = without_slots(knowledge), (*names, SLOTS)
+                knowledge, names = demanding(without_slots(self.knowledge), self.outputs), (*names, SLOTS)
             each = EachBatch(knowledge, self._plan, self._for_each_batch, names, self._shared, self.outputs)
             self._each.setdefault(share, each)
         return self._each[share]

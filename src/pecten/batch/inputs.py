@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
 from pecten.batch.observations.indicators import INDICATORS, KEYWORD
-from pecten.errors import Diagnostic, data_error, suggest, warn
+from pecten.errors import data_error
 from pecten.knowledge.knowledge import Knowledge
 from pecten.knowledge.mappings import InputMapping
 
@@ -34,21 +34,22 @@ class Batch(NamedTuple):
 
 def read_batch(knowledge: Knowledge, inputs: Mapping[str, Any], disjunctions: Any, dense_type: Any) -> Batch:
     """The inputs that are instances of `dense_type` are dense."""
+    disjunctions = {} if disjunctions is None else _checked_disjunctions(knowledge, disjunctions)
     dense, lists, shared = {}, {}, []
     for name, given in inputs.items():
         if not isinstance(given, dense_type):
             lists[name] = given
-            continue
-        dense[name] = given
-        if not _has_batch_axis(knowledge, name, given.shape):
-            shared.append(name)
+        elif name in disjunctions and _adds_groups(knowledge, name, given.shape, disjunctions[name]):
+            lists[name] = [(sample.flatten() * 1.0, knowledge.mappings[name].tuples) for sample in given]
+        else:
+            dense[name] = given
+            if not _has_batch_axis(knowledge, name, given.shape):
+                shared.append(name)
     if shared and len(shared) == len(inputs):
         hint = "add a batch axis, as in `x[None]`; at least one input needs it"
         raise _bad_shape(shared[-1], knowledge.mappings[shared[-1]], dense[shared[-1]].shape, hint)
-    if disjunctions is not None:
-        _check_disjunctions(disjunctions, inputs)
     samples = batch_size({name: each for name, each in inputs.items() if name not in shared} if shared else inputs)
-    return Batch(samples, tuple(inputs), dense, tuple(shared), lists, disjunctions or {})
+    return Batch(samples, tuple(inputs), dense, tuple(shared), lists, disjunctions)
 
 
 def batch_size(inputs: Mapping[str, Any]) -> int:
@@ -87,14 +88,27 @@ def _bad_shape(relation: str, mapping: InputMapping, shape: tuple[int, ...], hin
     return data_error("bad-shape", message, hint)
 
 
-def _check_disjunctions(disjunctions: Any, inputs: Mapping[str, Any]) -> None:
+def _checked_disjunctions(knowledge: Knowledge, disjunctions: Any) -> Mapping[str, Any]:
     if not isinstance(disjunctions, Mapping):
         hint = "pass inputs by name, as in `layer(digit=x)`; `disjunctions` maps some of those names to their groups"
         raise data_error("bad-input", "`disjunctions`, the first argument, is not a dictionary", hint)
     for name in disjunctions:
-        if name not in inputs:
-            message = f"`disjunctions` names `{name}`, which is not an input of this call"
-            warn(Diagnostic("ignored", message, None, suggest(str(name), inputs, "leave it out")))
-        elif hasattr(inputs[name], "shape"):
-            message = f"`disjunctions` does not apply to `{name}`, which is a tensor"
-            warn(Diagnostic("ignored", message, None, "give its mapping `disjunctive=True` or `disjunctive_dim`"))
+        knowledge.arity(name)
+    return disjunctions
+
+
+def _adds_groups(knowledge: Knowledge, name: str, shape: tuple[int, ...], samples: Any) -> bool:
+    """Whether a tensor's `disjunctions` say more than its mapping does. It is then read as lists of facts."""
+    is_batched, mapping = _has_batch_axis(knowledge, name, shape), knowledge.mappings[name]
+    numbers = mapping.groups()
+    group_of = {} if numbers is None else dict(enumerate(numbers.tolist()))
+    try:
+        if all(len({group_of.get(entry, entry) for entry in map(int, each)}) < 2 for own in samples for each in own):
+            return False
+    except (TypeError, ValueError):
+        message = f"the disjunctions of `{name}` are not lists of indices"
+        raise data_error("bad-group", message, "give a list of groups for each sample") from None
+    if group_of or mapping.prunes or not is_batched:
+        message = f"`disjunctions` cannot apply to the tensor `{name}`, which is pruned, shared or grouped otherwise"
+        raise data_error("bad-group", message, "give its mapping `disjunctive=True` or `disjunctive_dim` instead")
+    return True

@@ -1,11 +1,12 @@
 """Which tuples become which columns of a layer's result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pecten.errors import data_error
+from pecten.errors import Source, data_error
 from pecten.knowledge.knowledge import Knowledge
+from pecten.syntax.parser import parse
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +89,20 @@ def chosen_outputs(
             for each in outputs
         )
     return outputs
+
+
+def demanding(knowledge: Knowledge, outputs: Sequence[Output]) -> Knowledge:
+    """The knowledge in which each output mapping demands its tuples, if its relation is on demand."""
+    mapped = [(name, output.tuples) for output in outputs if output.tuples for name in output.relations]
+    for number, (name, tuples) in enumerate(mapped):
+        if not knowledge.program.symbols.demands.get(name):
+            continue
+        knowledge, table = knowledge.pinned(name), f"output__tuples_{number}"
+        columns = ", ".join(f"column__{column}" for column in range(knowledge.arity(name)))
+        rule = f"rel output__found_{number}() = {table}({columns}), {name}({columns})"
+        knowledge = replace(knowledge, program=knowledge.program.extended(parse(Source("<output mapping>", rule))))
+        knowledge = knowledge.with_block(knowledge.mapped_block(table, list(tuples), "output mapping"))
+    return knowledge
 
 
 def _reading(knowledge: Knowledge, names: tuple[str, ...], model: Output) -> Output:

@@ -8,8 +8,8 @@ _TENSOR_LIBRARIES = ("torch", "jax", "jaxlib")
 
 
 def is_failure(error: Exception) -> bool:
-    """As in Scallop, an exception drops the derivation, unless it comes from the machine or from a tensor library."""
-    if isinstance(error, MemoryError | ImportError):
+    """As in Scallop, an exception drops the derivation, unless the machine, a typo or a tensor library caused it."""
+    if isinstance(error, MemoryError | ImportError) or type(error) is NameError:
         return False
     innermost = error.__traceback__
     assert innermost is not None
