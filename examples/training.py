@@ -26,9 +26,10 @@ SPLITS = ("train", "validation", "test")
 
 
 def parser(description: str | None, **sizes: int) -> argparse.ArgumentParser:
-    """Options for the seed, the picture and each of `sizes`, such as `epochs` or the number of `train` items."""
+    """Options that every script has, and one for each of `sizes`, such as `epochs` or the number of `train` items."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--provenance", help="train under this one in place of the script's; `diffauto` is the default")
     parser.add_argument("--picture", type=Path, help="a PNG file to draw the result in")
     parser.add_argument(
         "--tune",
@@ -78,8 +79,8 @@ def split_of(code: int) -> str:
 class Run:
     """The losses and CPU time of a training run."""
 
-    epochs: int
     losses: list[float] = field(default_factory=list)
+    steps: int = 0  # Those that were timed.
     seconds: float = 0.0
     logic: pecten.Stopwatch = field(default_factory=lambda: pecten.Stopwatch(time.process_time))
 
@@ -92,6 +93,7 @@ class Run:
         started = time.process_time()
         with self.logic:
             yield
+        self.steps += 1
         self.seconds += time.process_time() - started
 
     def descend(self, optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
@@ -102,7 +104,8 @@ class Run:
 
     def report(self, name: str, result: str) -> "Run":
         share = self.logic.seconds / self.seconds if self.seconds else 0
-        print(f"{name}: {result}; {self.seconds / self.epochs:.3g} CPU s an epoch, {share:.0%} in logic", flush=True)
+        milliseconds = 1000 * self.seconds / max(self.steps, 1)
+        print(f"{name}: {result}; {milliseconds:.1f} CPU ms a step, {share:.0%} in logic", flush=True)
         return self
 
 
@@ -132,7 +135,7 @@ def fit(
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
     steps = sum(map(len, stages.values()))
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps + 1, pct_start=0.15)
-    run = Run(epochs)
+    run = Run()
     for name, batches in stages.items():
         model.train()
         for part in progress(batches, name):

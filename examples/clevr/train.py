@@ -40,16 +40,18 @@ class Eyes(nn.Module):
 
 
 class Answerer(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, provenance: str | None) -> None:
         super().__init__()
-        values = [(name, value) for name, each in ATTRIBUTES.items() for value in each]
+        attributes = {
+            name: pecten.InputMapping({0: OBJECTS, 1: values}, disjunctive_dim=1) for name, values in ATTRIBUTES.items()
+        }
         self.see = Eyes()
         self.relate = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, len(DIRECTIONS)))
         self.logic = pecten.Module(
             file=Path(__file__).with_name("clevr.scl"),
-            provenance="diffaddmultprob",
+            provenance=provenance or "diffaddmultprob",
             input_mappings={
-                "has": [[(o, *value) for value in values] for o in OBJECTS],
+                **attributes,
                 "stands": [[[(o, direction, other) for direction in DIRECTIONS] for other in OBJECTS] for o in OBJECTS],
             },
             non_probabilistic=["question", "object"],
@@ -64,7 +66,7 @@ class Answerer(nn.Module):
         has[present] = chances
         centres[present] = torch.tensor([centre for scene in scenes for centre in scene.centres]) * (8 / SIDE)
         return self.logic(
-            has=has,
+            **dict(zip(ATTRIBUTES, has.split(self.see.counts, 2))),
             stands=(self.relate(centres[:, :, None] - centres[:, None]) - 1).sigmoid(),
             object=[[(o,) for o in range(len(scene.centres))] for scene in scenes],
             question=[[(scene.question,)] for scene in scenes],
@@ -78,7 +80,7 @@ def answers(scenes: list[Scene]) -> Tensor:
 def main(arguments: list[str] | None = None) -> list[training.Run]:
     options = training.parser(__doc__, epochs=3, train=10_000, validation=500, test=2_000).parse_args(arguments)
     train, validation, test = training.splits(options, lambda count, _: [generate() for _ in range(count)])
-    answer = Answerer()
+    answer = Answerer(options.provenance)
 
     def loss(items: Tensor) -> Tensor:
         scenes = training.pick(train, items)

@@ -39,17 +39,18 @@ def encode(stories: list[Story]) -> Features:
 class Reader(nn.Module):
     """A classifier says which kinship each mention gives, and the table composes them."""
 
-    def __init__(self, features: Features, table: dict[str, Any]) -> None:
+    def __init__(self, features: Features, table: dict[str, Any], provenance: str | None) -> None:
         super().__init__()
         self.features, width = features, next(iter(features.values())).shape[1]
         # The last class means that the sentence gives no kinship in this direction.
         self.read = nn.Sequential(nn.BatchNorm1d(width, affine=False), nn.Linear(width, KINDS + 1), nn.Softmax(1))
         nn.init.zeros_(self.read[1].weight)
         self.padding = torch.zeros(max(map(len, features.values())), KINDS)
-        says = partial(pecten.InputMapping, {0: range(len(self.padding)), 1: range(KINDS)}, retain_threshold=1e-3)
+        kinds = {0: range(len(self.padding)), 1: range(KINDS)}
+        says = partial(pecten.InputMapping, kinds, disjunctive_dim=1, retain_threshold=1e-3)
         layer = partial(reasoner, facts=table, non_probabilistic=["mention", "question"])
-        # Mentions go both ways, so derivations form cycles, which top-k proofs follow and add-mult would cut.
-        self.explore = layer("difftopkproofs", input_mappings={"says": says()})
+        # Mentions go both ways, so derivations form cycles, on which the sums of add-mult can diverge.
+        self.explore = layer(provenance or "difftopkproofs", input_mappings={"says": says()})
         self.decide = layer("diffmaxmultprob", input_mappings={"says": says(retain_k=2, sample_dim=1)})
 
     def forward(self, stories: list[Story]) -> Tensor:
@@ -96,6 +97,6 @@ def learn_to_read(
         return run.report(name, by_length(model, test, options.scored))
 
     features = encode(train + validation + test)
-    run = learn("From text", Reader(features, table), options.epochs, 1e-3)
+    run = learn("From text", Reader(features, table, options.provenance), options.epochs, 1e-3)
     learn("The same encoder without logic", WithoutLogic(features), 3 * options.epochs, 3e-3)
     return run

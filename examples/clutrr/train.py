@@ -1,5 +1,6 @@
 """CLUTRR: learn how kinships compose from story graphs, and then to read kinships from text."""
 
+from argparse import Namespace
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
@@ -47,10 +48,12 @@ def by_length(predict: Predict, stories: list[Story], split: str) -> str:
 class Table(nn.Module):
     """A weight for each of `RULES`, which all the stories of a batch share."""
 
-    def __init__(self) -> None:
+    def __init__(self, provenance: str | None) -> None:
         super().__init__()
         self.logits = nn.Parameter(torch.full((len(RULES),), -6.0))
-        self.explore = reasoner("diffaddmultprob", input_mappings={"composition": RULES}, non_probabilistic=CERTAIN)
+        self.explore = reasoner(
+            provenance or "diffaddmultprob", input_mappings={"composition": RULES}, non_probabilistic=CERTAIN
+        )
 
     def loss(self, stories: list[Story]) -> Tensor:
         weights = self.logits.sigmoid()
@@ -67,8 +70,8 @@ class Table(nn.Module):
         return lambda stories: decide(**graphs(stories))
 
 
-def learn_table(train: list[Story], validation: list[Story], epochs: int) -> tuple[training.Run, Table]:
-    table = Table()
+def learn_table(train: list[Story], validation: list[Story], options: Namespace) -> tuple[training.Run, Table]:
+    table = Table(options.provenance)
 
     def loss(items: Tensor) -> Tensor:
         return table.loss(training.pick(train, items))
@@ -78,7 +81,7 @@ def learn_table(train: list[Story], validation: list[Story], epochs: int) -> tup
 
     # A chain of two names its rule, while a longer one can also be explained by a pair of wrong rules.
     shortest = [number for number, story in enumerate(train) if len(story.graph) == 2]
-    return training.fit(table, loss, validate, len(train), epochs, 64, 0.3, first=8 * shortest), table
+    return training.fit(table, loss, validate, len(train), options.epochs, 64, 0.3, first=8 * shortest), table
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
@@ -93,7 +96,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
     other = for_testing(options.other, train + validation) if options.other and options.scored == "test" else []
     if options.text and not all(story.mentions for story in train + validation + test):
         parser.error("--text needs a release with templated text, in which each sentence names two people")
-    run, table = learn_table(train, validation, options.epochs)
+    run, table = learn_table(train, validation, options)
     rules = len(table.facts()["composition"])
     runs = [run.report(f"From graphs, {rules} rules", by_length(table.predictor(), test, options.scored))]
     if other:

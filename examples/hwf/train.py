@@ -14,12 +14,12 @@ from examples.hwf.formulas import LONGEST, SYMBOLS, Formula, generate
 SHORT = 3  # Symbols.
 
 
-def evaluator(**pruning: Any) -> pecten.Module:
+def evaluator(provenance: str | None = None, **pruning: Any) -> pecten.Module:
     """A formula has one parse, so adding and multiplying is exact on the symbols that are kept."""
-    symbols = pecten.InputMapping({0: range(LONGEST), 1: SYMBOLS}, **pruning)
+    symbols = pecten.InputMapping({0: range(LONGEST), 1: SYMBOLS}, disjunctive_dim=1, **pruning)
     return pecten.Module(
         file=Path(__file__).with_name("hwf.scl"),
-        provenance="diffaddmultprob",
+        provenance=provenance or "diffaddmultprob",
         input_mappings={"symbol": symbols},
         non_probabilistic=["length"],
         output_relation="result",
@@ -33,9 +33,9 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
     name, images = digits.by_split(options.mnist)
     train, validation, test = training.splits(options, lambda count, split: generate(count, images[split]))
     read = training.symbol_reader(len(SYMBOLS))
-    every = evaluator(retain_threshold=1e-30)  # Drops only the padding.
-    explore = evaluator(retain_k=7, sample_dim=1, sample_strategy="categorical")
-    decide = evaluator(retain_k=2, sample_dim=1)
+    every = evaluator(options.provenance, retain_threshold=1e-30)  # Drops only the padding.
+    explore = evaluator(options.provenance, retain_k=7, sample_dim=1, sample_strategy="categorical")
+    decide = evaluator(options.provenance, retain_k=2, sample_dim=1)
 
     def evaluate(logic: pecten.Module, formulas: list[Formula]) -> tuple[Tensor, Tensor, Tensor]:
         """The values that some formula may have, their probabilities for each, and which are right for each."""

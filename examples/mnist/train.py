@@ -23,14 +23,14 @@ TASKS: dict[str, tuple[int, range | list[bool], Callable[[Tensor], Tensor]]] = {
 }
 
 
-def learn(task: str, provenance: str, sets: dict[str, digits.Digits], options: Namespace) -> training.Run:
+def learn(task: str, sets: dict[str, digits.Digits], options: Namespace) -> training.Run:
     training.start(options.seed)
     train, test = sets["train"], sets[options.scored]
     width, answers, truth = TASKS[task]
     read = training.symbol_reader(10)
     logic = pecten.Module(
         file=PROGRAM,
-        provenance=provenance,
+        provenance=options.provenance or "diffexact",
         k=options.k,
         input_mappings={"digit": pecten.InputMapping({0: range(width), 1: range(10)}, disjunctive_dim=1)},
         output_relation=task,
@@ -67,18 +67,17 @@ def learn(task: str, provenance: str, sets: dict[str, digits.Digits], options: N
             below.set(xlabel=task, ylabel="probability", yscale="log")
             below.tick_params(labelsize=7)
     result = f"{accuracy(test):.2%} of {len(test.labels) // width:,} {options.scored} answers"
-    return run.report(f"{task}, {provenance}", result)
+    return run.report(task, result)
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
     parser = training.parser(__doc__, epochs=3, k=3)
     parser.add_argument("--mnist", type=Path, help="the folder with the four MNIST files; by default a download")
     parser.add_argument("--task", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--provenance", nargs="+", default=["diffexact"])
     options = parser.parse_args(arguments)
     name, sets = digits.by_split(options.mnist)
     print(f"Training on {name}")
-    return [learn(task, each, sets, options) for task in options.task for each in options.provenance]
+    return [learn(task, sets, options) for task in options.task]
 
 
 if __name__ == "__main__":

@@ -32,19 +32,19 @@ class Namer(nn.Module):
 
 
 class Matcher(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, provenance: str | None) -> None:
         super().__init__()
         self.watch = Namer(FEATURES)
         # Two actions that share a name can part only while the reader is unsure, so it cannot sharpen its scores.
         self.read = nn.Sequential(nn.Embedding(len(WORDS), 32), nn.Flatten(-2), Namer(64, sharpness=2))
         self.logic = pecten.Module(
             file=Path(__file__).with_name("mugen.scl"),
-            provenance="diffaddmultprob",
+            provenance=provenance or "diffaddmultprob",
             facts={"last_frame": [(None, (FRAMES - 1,))]},
             input_mappings={
-                "action": {0: range(FRAMES), 1: range(NAMES)},
-                "phrase": {0: range(MOST_PHRASES), 1: range(NAMES)},
-                "last_phrase": range(MOST_PHRASES),
+                "action": pecten.InputMapping({0: range(FRAMES), 1: range(NAMES)}, disjunctive_dim=1),
+                "phrase": pecten.InputMapping({0: range(MOST_PHRASES), 1: range(NAMES)}, disjunctive_dim=1),
+                "last_phrase": pecten.InputMapping(range(MOST_PHRASES), disjunctive=True),
             },
             output_mappings={"match": (), "repeats": ()},
         )
@@ -80,7 +80,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
     options = training.parser(__doc__, epochs=4, train=8_000, validation=500, test=1_000).parse_args(arguments)
     train, validation, test = training.splits(options, generate)
 
-    match = Matcher()
+    match = Matcher(options.provenance)
 
     def loss(items: Tensor) -> Tensor:
         scores = against(match, train, items, 2)

@@ -12,30 +12,34 @@ import pecten
 from examples import training
 from examples.pacman.maze import CELL, CELLS, Maze
 
+HORIZON = 15  # Moves after the first, as in the program.
+
 
 def scorer(provenance: str, *outputs: str) -> pecten.Module:
+    somewhere = pecten.InputMapping(CELLS, disjunctive=True)
+    step = pecten.InputMapping({0: range(HORIZON), 1: range(4)}, disjunctive_dim=1)
     return pecten.Module(
         file=Path(__file__).with_name("pacman.scl"),
         provenance=provenance,
-        input_mappings={"actor": CELLS, "goal": CELLS, "enemy": CELLS, "step": ()},
+        input_mappings={"actor": somewhere, "goal": somewhere, "enemy": CELLS, "step": step},
         output_mappings=dict.fromkeys(outputs, range(4)),
     )
 
 
 class Agent(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, provenance: str | None) -> None:
         super().__init__()
         # Each output sees one cell. Standardising over the maze stops "no enemy anywhere" from being learnt.
         features = [nn.Conv2d(3, 16, 4, 4), nn.ReLU(), nn.AvgPool2d(3), nn.InstanceNorm2d(16)]
         self.see = nn.Sequential(*features, nn.Conv2d(16, 3, 1, bias=False))
         nn.init.zeros_(self.see[-1].weight)  # A confident first guess, such as an enemy for the actor, would stay.
         self.optimiser = torch.optim.Adam(self.parameters(), 1e-2)
-        self.all_walks = scorer("diffaddmultprob", "next_action", "caught")
+        self.all_walks = scorer(provenance or "diffaddmultprob", "next_action", "caught")
         self.best_walk = scorer("diffmaxmultprob", "next_action")
 
     def _score(self, logic: pecten.Module, images: Tensor, step: float) -> Any:
         actor, goal, enemy = self.see(images).flatten(2).unbind(1)
-        steps = torch.full((len(images),), step)
+        steps = torch.full((len(images), HORIZON, 4), step)
         return logic(actor=actor.softmax(1), goal=goal.softmax(1), enemy=(2 * enemy - 2).sigmoid(), step=steps)
 
     def loss(self, befores: Tensor, actions: Tensor, afters: Tensor, rewards: Tensor) -> Tensor:
@@ -66,8 +70,8 @@ def won(games: list[Maze]) -> float:
     return sum(game.reward > 0 for game in games) / len(games)
 
 
-def learn(train: list[Maze], validation: list[Maze]) -> tuple[Agent, training.Run]:
-    agent, run, capable = Agent(), training.Run(len(train)), False
+def learn(train: list[Maze], validation: list[Maze], provenance: str | None) -> tuple[Agent, training.Run]:
+    agent, run, capable = Agent(provenance), training.Run(), False
     # Winning and losing moves are rare and carry all the signal, so each kind is replayed as often as the others.
     memories: dict[int, list[Any]] = {1: [], -1: [], 0: []}
     for episode, maze in enumerate(training.progress(train, "Playing"), 1):
@@ -89,14 +93,14 @@ def learn(train: list[Maze], validation: list[Maze]) -> tuple[Agent, training.Ru
             capable = score >= 0.5
             if not capable and episode + 100 <= len(train):
                 print("The network starts afresh")
-                agent = Agent()
+                agent = Agent(provenance)
     return agent, run
 
 
 def main(arguments: list[str] | None = None) -> list[training.Run]:
     options = training.parser(__doc__, train=500, validation=100, test=1_000).parse_args(arguments)
     train, validation, test = training.splits(options, lambda count, split: [Maze(split) for _ in range(count)])
-    agent, run = learn(train, validation)
+    agent, run = learn(train, validation, options.provenance)
     games = play(agent, test)
     if options.picture:
         with training.picture(options.picture, 4, size=(8, 2.3)) as columns:

@@ -45,14 +45,18 @@ class Facts(nn.Module):
 class Tracer(nn.Module):
     """Images to the probability that the dots are joined."""
 
-    def __init__(self) -> None:
+    def __init__(self, provenance: str | None) -> None:
         super().__init__()
         self.see, cells = Facts(), {"dot": range(SIDE**2)}
         layer = partial(pecten.Module, PROGRAM, output_mapping=())
         self.connected = layer(
-            provenance="diffmaxmultprob", input_mappings={**cells, "dash": DASHES}, output_relation="connected"
+            provenance=provenance or "diffmaxmultprob",
+            input_mappings={**cells, "dash": DASHES},
+            output_relation="connected",
         )
-        self.two_dots = layer(provenance="diffaddmultprob", input_mappings=cells, output_relation="two_dots")
+        self.two_dots = layer(
+            provenance=provenance or "diffaddmultprob", input_mappings=cells, output_relation="two_dots"
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         dot, dash = self.see(images)
@@ -95,7 +99,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
         result = f"{accuracy(test_images, test_joined):.2%} of {len(test_images):,} {options.scored} images"
         return run.report(name, result)
 
-    trace = Tracer()
+    trace = Tracer(options.provenance)
     run = learn("With logic", trace, 1e-2)
     if options.picture:
         with training.picture(options.picture, 4, size=(8, 2.3)) as columns:

@@ -11,7 +11,7 @@ from examples.vqar.world import DIRECTIONS, FEATURES, LOOKS, NAMES, OBJECTS, QUE
 
 
 class Finder(nn.Module):
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, provenance: str | None) -> None:
         super().__init__()
         self.name, self.look = nn.Linear(FEATURES, len(NAMES)), nn.Linear(FEATURES, len(LOOKS))
         self.relate = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, len(DIRECTIONS)))
@@ -19,12 +19,12 @@ class Finder(nn.Module):
         stands = [[[(o, direction, other) for direction in DIRECTIONS] for other in objects] for o in objects]
         self.logic = pecten.Module(
             file=Path(__file__).with_name("vqar.scl"),
-            provenance="diffaddmultprob",
+            provenance=provenance or "diffaddmultprob",
             non_probabilistic=["is_a", "known_to", "asked"],
             facts={"is_a": list(world.is_a.items()), "known_to": world.known_to},
             input_mappings={
-                "name": pecten.InputMapping({0: objects, 1: NAMES}, retain_threshold=2e-4),
-                "look": {0: objects, 1: LOOKS},
+                "name": pecten.InputMapping({0: objects, 1: NAMES}, disjunctive_dim=1, retain_threshold=2e-4),
+                "look": pecten.InputMapping({0: objects, 1: LOOKS}, disjunctive_dim=1),
                 "stands": pecten.InputMapping(stands, retain_threshold=1e-3),
             },
             output_relation="answer",
@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> list[training.Run]:
     training.start(options.seed, "world")
     world = World()
     train, validation, test = training.splits(options, lambda count, _: [world.scene() for _ in range(count)])
-    find = Finder(world)
+    find = Finder(world, options.provenance)
 
     def search(scenes: list[Scene], items: Tensor) -> tuple[Tensor, Tensor]:
         chosen = training.pick(scenes, items)
