@@ -3,6 +3,7 @@ import gzip
 import importlib
 import itertools
 import random
+import re
 import statistics
 from collections import defaultdict
 
@@ -18,6 +19,8 @@ from examples.hwf import formulas
 from examples.mnist.train import TASKS
 from examples.mugen import clips
 from examples.pacman.maze import Maze
+from examples.sudoku import boards
+from examples.terrain import maps
 
 SMALL = {
     "hwf": "--train 2000 --test 20 --epochs 1",
@@ -26,6 +29,7 @@ SMALL = {
     "mugen": "--train 640 --test 20 --epochs 3",
     "clevr": "--train 640 --test 40 --epochs 5",
     "vqar": "--train 48 --test 2 --epochs 5",
+    "terrain": "--train 320 --test 4 --epochs 3",
 }
 
 
@@ -49,7 +53,11 @@ def assert_the_loss_falls(name, arguments, tmp_path):
     for run in runs:
         part = len(run.losses) // 5
         assert statistics.mean(run.losses[-part:]) < 0.8 * statistics.mean(run.losses[:part])
-    with Image.open(tmp_path / "result.png") as picture:
+    assert_is_drawn(tmp_path / "result.png")
+
+
+def assert_is_drawn(path):
+    with Image.open(path) as picture:
         assert len(picture.getcolors()) > 10
 
 
@@ -82,6 +90,14 @@ def test_the_loss_falls(name, tmp_path):
 @pytest.mark.parametrize("task", TASKS)
 def test_the_loss_falls_on_digits(task, tmp_path):
     assert_the_loss_falls("mnist", ["--task", task, "--epochs", "4"], tmp_path)
+
+
+def test_digits_come_apart_on_sudoku_boards(tmp_path, capsys):
+    """They do so well before the loss falls. A fresh network reads about a fifth rightly, under the best renaming."""
+    with pytest.warns(pecten.PectenWarning, match="estimates"):
+        script("sudoku").main(["--train", "4", "--epochs", "40", "--picture", str(tmp_path / "result.png")])
+    assert float(re.search(r"([\d.]+)% of \d+ test digits", capsys.readouterr().out)[1]) > 40
+    assert_is_drawn(tmp_path / "result.png")
 
 
 def test_the_loss_falls_on_story_graphs(clutrr, tmp_path):
@@ -215,6 +231,35 @@ def test_the_formula_program_agrees_with_python():
     symbols = torch.eye(14)[torch.tensor([[formulas.SYMBOLS.index(each) for each in text] for text in texts])]
     values, chances = script("hwf").evaluator(retain_k=1, sample_dim=1)(symbol=symbols, length=[[(7,)]] * len(texts))
     assert [values[best][0] for best in chances.argmax(1)] == pytest.approx([eval(text) for text in texts])
+
+
+def test_the_sudoku_program_accepts_the_generated_boards_and_no_changed_one():
+    torch.manual_seed(0)
+    base, labels = pecten.Context(), torch.arange(30) % 10
+    base.import_file(boards.__file__.replace("boards.py", "sudoku.scl"))
+
+    def is_valid(board):
+        ctx = base.clone()
+        ctx.add_facts("digit", [(r, c, value) for r, row in enumerate(board.tolist()) for c, value in enumerate(row)])
+        ctx.run()
+        return bool(list(ctx.relation("valid")))
+
+    for board in labels[boards.generate(5, digits.Digits(None, labels))]:
+        assert is_valid(board)
+        assert not is_valid(board[[3, 1, 2, 0, 4, 5, 6, 7, 8]][:, [0, 1, 5, 3, 4, 2, 6, 7, 8]])  # Only boxes clash.
+        assert not is_valid(board[[0, 1, 2] * 3])  # Only columns do.
+        assert not is_valid(board[:, [0, 1, 2] * 3])  # Only rows do.
+
+
+def test_the_terrain_program_agrees_with_dijkstra_and_sums_all_walks():
+    torch.manual_seed(0)
+    _, paths, costs = maps.generate(5)
+    walker = script("terrain").walker
+    assert torch.equal(walker("difftropical")(ground=costs), (paths * costs).sum((1, 2)))
+    weights, places = (-1 - costs.double()).exp(), torch.cartesian_prod(torch.arange(12.0), torch.arange(12.0))
+    steps = weights.view(5, 1, 144) * (torch.cdist(places, places, p=1) == 1)
+    walks = weights[:, 0, 0] * torch.linalg.inv(torch.eye(144) - steps)[:, 0, -1]
+    assert torch.allclose(walker("diffaddmultprob", log_prob=True)(ground=weights), walks.log())
 
 
 def test_the_question_interpreter_agrees_with_the_generator():
