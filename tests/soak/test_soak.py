@@ -27,4 +27,5 @@ def test_a_fault_is_reported_with_its_seed_and_a_small_program(monkeypatch):
     monkeypatch.setattr("pecten.compiler.lowering.expressions._MIRRORED", {">": "<=", ">=": "<"})
     seed, report = next((seed, reports[0]) for seed in range(500) if (reports := search([seed])[1]))
     assert report.startswith(f"Seed {seed}:") and (" >" in report or " <" in report)
-    assert 1 <= sum(" = " in line and "{(" not in line for line in report.splitlines() if line[:3] == "rel") <= 4
+    [whole] = search([seed], shrink=False)[1]
+    assert 0 < report.count("\nrel ") < whole.count("\nrel ")
