@@ -6,9 +6,10 @@ import pytest
 from pecten import rules
 from pecten.rules.evaluation.splits import Split
 from pecten.rules.graph import Graph
-from pecten.rules.rnnlogic import TableGenerator
-from pecten.rules.rnnlogic.groundings import ground
+from pecten.rules.rnnlogic import EM, LinearContribution, TableGenerator
+from pecten.rules.rnnlogic.groundings import ground, ground_training
 from pecten.rules.rnnlogic.lstm import LSTMGenerator
+from pecten.rules.rnnlogic.predictor import fit_weights
 from tests.rules.oracle import family, random_triples, ranks, ranks_in
 
 
@@ -37,10 +38,32 @@ def test_the_lstm_is_a_distribution_and_learns():
     assert [1, 2, -1] in generator.sample(0, 50).tolist()
 
 
+def test_the_e_step_selects_rules_for_each_query():
+    """The second rule does well in sum, but only repeats the first. The third alone serves the last query."""
+    gains = np.array([[5.0, 4, 0, 0], [5, 4, 0, 0], [5, 4, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0]])
+    table = TableGenerator(range(4), 1, rate=1)
+    em = EM(Graph(random_triples(0, relations=2)), [0], table, lambda *_: gains, keep=1)
+    scored = em.step()[0]
+    assert scored.chains[:2].tolist() == [[0], [1]] and scored.most_selected(2).tolist() == [[0], [2]]
+    assert np.exp(table.log_probabilities(0, np.array([[0], [2]]))) == pytest.approx([0.75, 0.25])
+
+
+def test_a_contribution_is_the_answers_lead_over_the_mean_candidate():
+    graph, chains = Graph(random_triples(0, relations=2)), TableGenerator(range(4), 2).chains
+    matrix = ground_training(graph, 0, chains, 100)
+    weights, dense = fit_weights(matrix, len(chains), 10, steps=12), np.zeros((len(matrix.candidates), len(chains) + 2))
+    dense[matrix.rows, matrix.columns] = matrix.values
+    found = LinearContribution()(graph, 0, chains)
+    assert (matrix.answer_rows >= 0).all()
+    for query, answer in enumerate(matrix.answer_rows):
+        lead = dense[answer] - dense[matrix.row_starts[query] : matrix.row_starts[query + 1]].mean(0)
+        assert found[query] == pytest.approx((weights * lead)[:-2], abs=1e-5)
+
+
 def test_the_whole_method():
     train, valid, test = family()
     outcome = rules.train_rnnlogic(train, valid, test, plus=True, rules=12, max_length=2, rounds=1, epochs=2)
-    assert list(outcome.evaluations) == ["baseline", "rnnlogic", "rnnlogic+"]
+    assert list(outcome.evaluations) == ["frequent", "baseline", "rnnlogic", "rnnlogic+"]
     assert min(each.mrr for each in outcome.evaluations.values()) > 0.75
     assert "mother(X,Y) <= father(X,A), spouse(Y,A)" in {str(rule) for rule in outcome.model.rule_set()}
     assert outcome.model.weighted_rules()[0]["weight"] > 1
@@ -55,7 +78,7 @@ def test_ranks_with_a_replaced_generator():
 
     def score(triple, end):
         entity, other = map(graph.entity, triple[::2] if end == "tail" else triple[::-2])
-        ((candidates, logits),) = model.logits(graph.label(triple[1]) + (end == "head"), np.array([entity]))
+        ((candidates, logits, _),) = model.logits(graph.label(triple[1]) + (end == "head"), np.array([entity]))
         return dict(zip(candidates.tolist(), logits.tolist())).get(other, -math.inf)
 
     split = Split.of(graph, rules.read_triples(test), "test", [rules.read_triples(valid)])

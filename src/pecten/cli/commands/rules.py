@@ -390,7 +390,7 @@ def export(rules_file: str, out: str | None, form: str | None, train: str | None
 @_SEED
 @_TEXT_OR_JSON
 def rnnlogic(train_file: str | None, out: str | None, weights: str | None, form: str, **options: Any) -> None:
-    """Learn chain rules with RNNLogic, and compare with the baseline that has no LSTM."""
+    """Learn chain rules with RNNLogic, and compare with two ways that have no LSTM."""
     from pecten import rules
 
     if (train_file is None) == (options["train"] is None):
@@ -402,6 +402,9 @@ def rnnlogic(train_file: str | None, out: str | None, weights: str | None, form:
         click.echo(json.dumps(outcome.as_dict()))
     else:
         _echo_figures({name: each.as_dict() for name, each in outcome.evaluations.items()})
+        figures = outcome.as_dict()
+        if skipped := figures["queries_with_skipped_rules"]:
+            click.echo(f"{skipped:,} of {figures['queries']:,} queries skipped a rule that was too costly.")
     if weights is not None:
         write_text(weights, [json.dumps(outcome.model.weighted_rules(), indent=1, ensure_ascii=False)])
     if out is not None:

@@ -15,6 +15,7 @@ from pecten.rules.table import chain_array
 from pecten.rules.tasks import results_of
 from pecten.runtime.jit import Array
 
+# For a graph, a label and chains: what each rule does for each training query. One flat row stands for them all.
 Contribution = Callable[[Graph, int, Array], Array]
 Weighted = Mapping[int, tuple[Array, Array]]  # By head: chains, and weights that sum to 1.
 
@@ -25,7 +26,8 @@ class Generator(Protocol):
     def sample(self, head: int, count: int) -> Array:
         """Distinct bodies, from about `count` draws."""
 
-    def log_probabilities(self, head: int, chains: Array) -> Array: ...
+    def log_probabilities(self, head: int, chains: Array) -> Array:
+        """Of each body, given the head."""
 
     def best(self, head: int, count: int) -> Array:
         """The most probable bodies."""
@@ -50,15 +52,19 @@ class TableGenerator:
         return [self._places[tuple(label for label in chain if label != NONE)] for chain in chains.tolist()]
 
     def sample(self, head: int, count: int) -> Array:
+        """The most probable bodies, since a table needs no draws."""
         return self.best(head, count)
 
     def best(self, head: int, count: int) -> Array:
+        """The most probable bodies."""
         return self.chains[np.argsort(-self._table(head), kind="stable")[:count]]
 
     def log_probabilities(self, head: int, chains: Array) -> Array:
+        """Of each body, given the head."""
         return np.log(self._table(head)[self._find(chains)])
 
     def update(self, rules: Weighted, pretraining: bool = False) -> None:
+        """Move each head's table towards its rules."""
         for head, (chains, weights) in rules.items():
             self._table(head)[:] *= 1 - self.rate
             np.add.at(self._table(head), self._find(chains), self.rate * weights)
@@ -66,7 +72,10 @@ class TableGenerator:
 
 @dataclass(frozen=True)
 class Coverage:
-    """A contribution that needs no fitting: the answers that a rule reaches, less `cost` for each other entity."""
+    """A contribution that needs no fitting: the answers that a rule reaches, less `cost` for each other entity.
+
+    It takes all the queries as one.
+    """
 
     cost: float = 0.5
 
@@ -77,50 +86,71 @@ class Coverage:
         )
 
 
-class Scored(NamedTuple):
-    """A head's rules in falling order of H."""
+class ScoredRules(NamedTuple):
+    """A head's rules in falling order of H, summed over the queries; and how many queries selected each."""
 
     chains: Array
     scores: Array
-    contributions: Array
+    selections: Array
+
+    def most_selected(self, count: int) -> Array:
+        """The `count` chains that most queries selected."""
+        return self.chains[np.argsort(-self.selections, kind="stable")[:count]]
 
 
 @dataclass(frozen=True)
-class _Measure:
+class _Select:
+    """A task: the E-step for one head."""
+
     contribution: Contribution
     head: int
     chains: Array
+    priors: Array
+    keep: int
 
-    def run(self, graph: Graph) -> Array:
-        return self.contribution(graph, self.head, self.chains)
+    def run(self, graph: Graph) -> ScoredRules:
+        gains = np.atleast_2d(self.contribution(graph, self.head, self.chains))
+        by_query = gains + self.priors
+        best = np.argsort(-by_query, axis=1, kind="stable")[:, : self.keep]
+        selections = np.bincount(best[np.take_along_axis(by_query, best, 1) > 0], minlength=len(self.chains))
+        scores = gains.sum(0) + self.priors
+        order = np.argsort(-scores, kind="stable")
+        return ScoredRules(self.chains[order], scores[order], selections[order])
 
 
 @dataclass(frozen=True)
 class EM:
-    """H = contribution + `prior_weight` * log p. The E-step keeps the `keep` best rules whose H is positive."""
+    """For a training query, a rule has H = contribution + `prior_weight` * log p.
+
+    The E-step selects for each query the `keep` rules of highest H, if that is positive. The M-step maximises the
+    generator's likelihood of all the selections.
+    """
 
     graph: Graph
     heads: Sequence[int]
     generator: Generator
     contribution: Contribution = LinearContribution()  # noqa: RUF009 (it is frozen)
     samples: int = 1000
-    keep: int = 500
+    keep: int = 3
     prior_weight: float = 0.001
 
-    def score(self, rules: Mapping[int, Array], with_prior: bool = True) -> dict[int, Scored]:
-        tasks, scored = [_Measure(self.contribution, *each) for each in rules.items()], {}
-        for (head, chains), gains in zip(rules.items(), results_of(tasks, self.graph, "Weighing rules")):
-            scores = gains + (self.prior_weight * self.generator.log_probabilities(head, chains) if with_prior else 0)
-            order = np.argsort(-scores, kind="stable")
-            scored[head] = Scored(chains[order], scores[order], gains[order])
-        return scored
+    def score(self, rules: Mapping[int, Array], with_prior: bool = True) -> dict[int, ScoredRules]:
+        """The E-step, on these chains for each head."""
+        tasks = []
+        for head, chains in rules.items():
+            priors = self.generator.log_probabilities(head, chains) if with_prior else np.zeros(len(chains))
+            tasks.append(_Select(self.contribution, head, chains, self.prior_weight * priors, self.keep))
+        return dict(zip(rules, results_of(tasks, self.graph, "Weighing rules")))
 
-    def posterior(self, scored: Mapping[int, Scored]) -> Weighted:
-        kept = {head: min(self.keep, np.count_nonzero(each.scores > 0)) for head, each in scored.items()}
-        parts = {head: (each.chains[: kept[head]], each.contributions[: kept[head]]) for head, each in scored.items()}
-        return {head: (chains, gains / gains.sum()) for head, (chains, gains) in parts.items() if len(chains)}
+    def posterior(self, scored: Mapping[int, ScoredRules]) -> Weighted:
+        """Each head's selected rules, weighted by the number of queries that selected them."""
+        return {
+            head: (chains[selections > 0], selections[selections > 0] / selections.sum())
+            for head, (chains, _, selections) in scored.items()
+            if selections.any()
+        }
 
-    def step(self) -> dict[int, Scored]:
+    def step(self) -> dict[int, ScoredRules]:
         """Sample, weigh, and update the generator. Returns the sampled rules as the E-step saw them."""
         scored = self.score({head: self.generator.sample(head, self.samples) for head in self.heads})
         self.generator.update(self.posterior(scored))

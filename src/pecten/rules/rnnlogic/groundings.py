@@ -22,6 +22,7 @@ class Groundings(NamedTuple):
     row_starts: Array
     entry_starts: Array
     answer_rows: Array  # The row of a training query's answer, or NONE.
+    was_cut: Array  # Whether a rule was skipped for the query, as too costly.
     candidates: Array
     rows: Array
     columns: Array
@@ -50,7 +51,9 @@ def _ground(
                 row += 1
         for rule in range(len(chains)):
             length = load_chain(chain, chains, rule, False)
-            for i in range(count_walks(g, w, x, chain, length, limit, w.spare)):
+            ends = count_walks(g, w, x, chain, length, limit, w.spare)
+            out.was_cut[query] |= ends < 0
+            for i in range(ends):
                 candidate = w.spare[i]
                 if row_of[candidate] == 0:
                     out.candidates[row], row_of[candidate] = candidate, row + 1
@@ -82,13 +85,15 @@ def ground(graph: Graph, label: int, chains: Array, entities: Array, answers: Ar
     row_starts, entry_starts = (np.zeros(len(entities) + 1, np.int64) for _ in range(2))
     candidates, rows, columns = (np.empty(room, np.int32) for _ in range(3))
     answer_rows, values = np.empty(len(entities), np.int64), np.empty(room, np.float32)
-    out = Groundings(row_starts, entry_starts, answer_rows, candidates, rows, columns, values)
+    out = Groundings(
+        row_starts, entry_starts, answer_rows, np.zeros(len(entities), bool), candidates, rows, columns, values
+    )
     buffers = chain_buffers(graph, 1)
     queries = (entities.astype(np.int64), answers.astype(np.int64))
     chains = np.ascontiguousarray(chains, np.int32)
     count = _ground(graph.edges, label, chains, *queries, popular, frequencies, _STEPS_PER_RULE, *buffers, out)
     used, entries = row_starts[count], entry_starts[count]
-    sizes = (count + 1, count + 1, count, used, entries, entries, entries)
+    sizes = (count + 1, count + 1, count, count, used, entries, entries, entries)
     return Groundings(*(column[:size] for column, size in zip(out, sizes)))
 
 

@@ -11,14 +11,14 @@ from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
 
 _BATCH = 512
-_PRETRAINING_RATE, _UPDATE_RATE = 0.01, 0.002
+_PRETRAINING_RATE, _UPDATE_RATE = 0.01, 0.005
 
 
 class LSTMGenerator(nn.Module):
     """It reads the head, then each label of the body beside the head, and predicts the next label or the end."""
 
     def __init__(
-        self, walkable: Array, max_length: int, hidden: int = 128, pretraining_steps: int = 800, update_steps: int = 80
+        self, walkable: Array, max_length: int, hidden: int = 128, pretraining_steps: int = 800, update_steps: int = 300
     ) -> None:
         super().__init__()
         self.end, self.max_length, self.steps = len(walkable), max_length, (update_steps, pretraining_steps)
@@ -29,6 +29,7 @@ class LSTMGenerator(nn.Module):
         self.barred[:, np.flatnonzero(~walkable)] = self.barred[0, self.end] = -1e9
 
     def forward(self, heads: torch.Tensor, tokens: torch.Tensor, position: int = 0, state: object = None) -> tuple:
+        """The log probabilities of the label after each of `tokens`, and the LSTM's state."""
         inputs = torch.cat([self.embedding(tokens), self.embedding(heads)[:, None].expand(-1, tokens.shape[1], -1)], 2)
         outputs, state = self.lstm(inputs, state)
         return (self.output(outputs) + self.barred[position : position + tokens.shape[1]]).log_softmax(2), state
@@ -42,6 +43,7 @@ class LSTMGenerator(nn.Module):
 
     @torch.no_grad()
     def log_probabilities(self, head: int, chains: Array) -> Array:
+        """Of each body, given the head."""
         return self._likelihoods(torch.full((len(chains),), head), self._tokens(chains)).numpy()
 
     @torch.no_grad()
@@ -64,6 +66,7 @@ class LSTMGenerator(nn.Module):
         return np.where(chains == self.end, np.int32(NONE), chains)
 
     def sample(self, head: int, count: int) -> Array:
+        """The distinct bodies among `count` draws."""
         return distinct_rows(self._decode(head, count, at_random=True))[0]
 
     def best(self, head: int, count: int) -> Array:

@@ -23,33 +23,39 @@ from pecten.runtime.jit import Array
 PENALTIES = (2.0, 8.0, 32.0)
 
 
-class _Ranks(NamedTuple):
+class _CutRanks(NamedTuple):
     better: Array
     tied: Array
+    was_cut: Array
 
 
 @dataclass(frozen=True)
 class Model:
+    """For each label, its chains and their weights in the linear predictor."""
+
     graph: Graph
     chains: Mapping[int, Array]
     weights: Mapping[int, Array]
     penalty: float
     plus: Any = None  # A PlusPredictor.
 
-    def logits(self, label: int, entities: Array) -> Iterator[tuple[Array, Array]]:
-        """For each query, the candidates that are not training triples, and their logits."""
+    def logits(self, label: int, entities: Array) -> Iterator[tuple[Array, Array, bool]]:
+        """For each query: the candidates that are not known, their logits, and whether a rule was skipped."""
         while len(entities):
             if label not in self.chains:
-                yield from [(np.zeros(0, int), np.zeros(0))] * len(entities)
+                yield from [(np.zeros(0, int), np.zeros(0), False)] * len(entities)
                 return
             matrix = ground(self.graph, label, self.chains[label], entities, np.full(len(entities), NONE))
             logits, cuts = logits_of(matrix, self.weights[label]), matrix.row_starts[1:-1]
             logits = logits if self.plus is None else self.plus.rescored(label, matrix, logits)
-            yield from zip(np.split(matrix.candidates, cuts), np.split(logits, cuts))
+            yield from zip(np.split(matrix.candidates, cuts), np.split(logits, cuts), matrix.was_cut)
             entities = entities[len(matrix.answer_rows) :]
 
     def evaluate(self, split: Split) -> Evaluation:
-        return split.evaluation(results_of(list(map(_Rank, split.batches)), self, "Ranking"))
+        """The filtered ranks of the split's triples."""
+        ranks = results_of(list(map(_Rank, split.batches)), self, "Ranking")
+        was_cut = np.concatenate([each.was_cut for each in ranks])
+        return split.evaluation(ranks, queries=len(was_cut), queries_with_skipped_rules=int(was_cut.sum()))
 
     def weighted_rules(self) -> list[dict[str, Any]]:
         """Each rule's text, the end that it is asked for, and its weight in the linear predictor; heaviest first."""
@@ -84,11 +90,15 @@ def _forward(label: int, chains: Array) -> Array:
 class _Rank:
     queries: Queries
 
-    def run(self, model: Model) -> _Ranks:
+    def run(self, model: Model) -> _CutRanks:
         """Entities that are no candidates tie below all that are."""
         queries, graph = self.queries, model.graph
-        out, known = _Ranks(*np.zeros((2, len(queries.held_out)))), graph.fan_out(queries.label)[queries.entities]
-        for i, (candidates, logits) in enumerate(model.logits(queries.label, queries.entities)):
+        out = _CutRanks(
+            np.zeros(len(queries.held_out)), np.zeros(len(queries.held_out)), np.zeros(len(queries.entities), bool)
+        )
+        known = graph.fan_out(queries.label)[queries.entities]
+        for i, (candidates, logits, was_cut) in enumerate(model.logits(queries.label, queries.entities)):
+            out.was_cut[i] = was_cut
             span = slice(queries.starts[i], queries.starts[i + 1])
             is_answer = queries.held_out[span, None] == candidates
             rivals, own = logits[~is_answer.any(0)], (is_answer @ logits)[:, None]

@@ -77,12 +77,24 @@ def logits_of(matrix: Groundings, weights: Array) -> Array:
 
 @dataclass(frozen=True)
 class LinearContribution:
-    """RNNLogic's: a rule's fitted weight times how much more it gives the answers than the mean candidate."""
+    """RNNLogic's: for each query, what a rule adds to the answer's logit less what it adds to the mean candidate's."""
 
     penalty: float = 10.0
 
     def __call__(self, graph: Graph, label: int, chains: Array) -> Array:
         matrix = ground_training(graph, label, chains, MOST_QUERIES)
         weights = fit_weights(matrix, len(chains), self.penalty, steps=12)
-        # At zero the softmax is uniform, so the gradient is that difference, negated.
-        return (weights * -_objective(matrix, np.zeros_like(weights), 0)[1])[: len(chains)]
+        leads = np.zeros((len(matrix.answer_rows), len(weights)), np.float32)
+        _leads(matrix, leads)
+        return (leads * weights.astype(np.float32))[:, : len(chains)]
+
+
+@lean_kernel
+def _leads(m: Groundings, out: Array) -> None:
+    """Each column's value for each query's answer, less its mean over the candidates."""
+    for query in range(len(m.answer_rows)):
+        if m.answer_rows[query] == NONE:
+            continue
+        share = 1 / (m.row_starts[query + 1] - m.row_starts[query])
+        for entry in range(m.entry_starts[query], m.entry_starts[query + 1]):
+            out[query, m.columns[entry]] += m.values[entry] * ((m.rows[entry] == m.answer_rows[query]) - share)

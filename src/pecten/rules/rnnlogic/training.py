@@ -26,37 +26,43 @@ from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
 _SMALL_GRAPH = 1000  # Entities. Below this a rule is cheap to ground, so each head gets more of them.
+_SAMPLES_IF_SMALL, _SAMPLES = 1000, 300  # Draws from the generator for each head in a round, at least.
 _PLUS_QUERIES = 3000
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The last model, and the test figures of each stage: `baseline` (no LSTM), `rnnlogic` and `rnnlogic+`."""
+    """The last model, and the test figures of each stage.
+
+    They are `frequent` (the most frequent chains), `baseline` (one E-step, and no LSTM), `rnnlogic` and `rnnlogic+`.
+    """
 
     model: Model
     evaluations: dict[str, Evaluation]
 
     def as_dict(self) -> dict[str, Any]:
+        """The last stage's figures, and those of each stage under its name."""
         return list(self.evaluations.values())[-1].as_dict() | {k: v.as_dict() for k, v in self.evaluations.items()}
 
 
 @dataclass(frozen=True)
 class _MinePaths:
-    """A task: the chains that most often join the ends of one label's triples."""
+    """A task: the chains that most often join the ends of one label's triples, and their shares."""
 
     label: int
     max_length: int
     count: int
     seed: int
 
-    def run(self, graph: Graph) -> Array:
+    def run(self, graph: Graph) -> tuple[Array, Array]:
         heads, walkable = np.array([self.label], np.int32), np.ones(graph.labels, bool)
         tries, found = min(1 << 18, 2048 * len(graph.subjects(self.label))), []
         for length in range(1, self.max_length + 1):
             walks = Walks(length, True, tries, (self.seed, self.label), heads, walkable).run(graph)
             found.append(padded(walks[:, CHAIN:], self.max_length))
         chains, frequencies = distinct_rows(np.concatenate(found))
-        return chains[np.argsort(-frequencies, kind="stable")[: self.count]]
+        order = np.argsort(-frequencies, kind="stable")[: self.count]
+        return chains[order], frequencies[order] / max(1, frequencies[order].sum())
 
 
 @dataclass(frozen=True)
@@ -90,21 +96,30 @@ def train_rnnlogic(
     graph = Graph(train, tables)
     tuning = Split.of(graph, tables[0], "validation")
     testing = tuning if test is None else Split.of(graph, tables[1], "test", tables[:1])
-    count, length = rules or (2000 if graph.size < _SMALL_GRAPH else 150), max_length or usual_length(graph)
+    is_small = graph.size < _SMALL_GRAPH
+    count, length = rules or (2000 if is_small else 150), max_length or usual_length(graph)
     is_used = np.diff(graph.edges.subject_starts) > 0
     heads = np.flatnonzero(is_used).tolist()
     graph.links  # noqa: B018 (built once, before the threads want it)
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        em = EM(graph, heads, generator or LSTMGenerator(is_used, length), samples=count, keep=count)
-        mined = results_of([_MinePaths(head, length, 2 * count, seed) for head in heads], graph, "Mining paths")
-        scored = em.score(dict(zip(heads, mined)), with_prior=False)
-        baseline = fit_model(graph, {head: each.chains[:count] for head, each in scored.items()}, tuning)
-        em.generator.update(em.posterior(scored), pretraining=True)
+        samples = max(count, _SAMPLES_IF_SMALL if is_small else _SAMPLES)
+        em = EM(graph, heads, generator or LSTMGenerator(is_used, length), samples=samples)
+        tasks = [_MinePaths(head, length, 2 * samples, seed) for head in heads]
+        mined = dict(zip(heads, results_of(tasks, graph, "Mining paths")))
+        scored = em.score({head: chains for head, (chains, _) in mined.items()}, with_prior=False)
+        em.generator.update({head: each for head, each in mined.items() if len(each[0])}, pretraining=True)
         for _ in range(rounds):
             em.step()
-        model = fit_model(graph, {head: em.generator.best(head, count) for head in heads}, tuning)
-        evaluations = {"baseline": baseline.evaluate(testing), "rnnlogic": model.evaluate(testing)}
+        stages = {
+            "frequent": {head: chains[:count] for head, (chains, _) in mined.items()},
+            "baseline": {head: each.most_selected(count) for head, each in scored.items()},
+            "rnnlogic": {head: em.generator.best(head, count) for head in heads},
+        }
+        evaluations = {}
+        for name, chains in stages.items():
+            model = fit_model(graph, chains, tuning)
+            evaluations[name] = model.evaluate(testing)
         if plus:
             lessons = dict(zip(heads, results_of(list(map(_Lesson, heads)), model, "Grounding rules")))
             model = replace(model, plus=PlusPredictor({head: len(model.chains[head]) for head in heads}))
