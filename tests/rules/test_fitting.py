@@ -9,10 +9,10 @@ from pecten.rules import tasks
 from pecten.rules.evaluation.splits import Split
 from pecten.rules.fitting.calibration import QueryOutcomes, calibrator_gradient
 from pecten.rules.fitting.training import GatherLesson, loss_gradient
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.models import BIASES, FEATURES, QUERY_HIDDEN, QUERY_INPUTS, Calibrator, Reranker
 from pecten.rules.ranking.probabilities import calibrated_logits
-from pecten.rules.ranking.queries import Queries
+from pecten.rules.ranking.queries import QueryBatch
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.ranking.reranking import RerankerPass, softmax
 from tests.rules.oracle import family, random_triples, ranks, ranks_in
@@ -132,10 +132,13 @@ def test_a_hidden_fact_leaves_the_features_of_a_graph_without_it():
         return {y: row[compared] for y, row in zip(raw.top[0].tolist(), lists.features[0]) if y >= 0}
 
     for triple in triples[:15]:
-        whole, table = Graph(triples), rules.read_triples([triple])
-        (x, label, y), rest = whole.numbered(table)[0], Graph([each for each in triples if each != triple], [table])
-        hidden = features(whole, Queries.hiding(int(label), np.array([x]), np.array([y])))
-        absent = features(rest, Queries.open(int(label), np.array([x]), 0))
+        whole, table = KnowledgeGraph(triples), rules.read_triples([triple])
+        (x, label, y), rest = (
+            whole.numbered(table)[0],
+            KnowledgeGraph([each for each in triples if each != triple], [table]),
+        )
+        hidden = features(whole, QueryBatch.hiding(int(label), np.array([x]), np.array([y])))
+        absent = features(rest, QueryBatch.open(int(label), np.array([x]), 0))
         assert len(hidden.keys() & absent.keys()) > 3
         for candidate in hidden.keys() & absent.keys():
             assert hidden[candidate] == pytest.approx(absent[candidate], abs=1e-5)

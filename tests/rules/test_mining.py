@@ -5,7 +5,7 @@ import pytest
 
 from pecten import DataError, rules
 from pecten.rules import tasks
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.mining import miner
 from pecten.rules.ruleset import Variable
 from pecten.rules.table import ASKED
@@ -122,8 +122,8 @@ def test_seconds_stop_mining():
 
 
 def test_tasks_survive_pickling():
-    graph = Graph(family()[0])
-    task = miner.CountPaths(np.array([[0, 1]], np.int32), np.ones(graph.labels, bool), rules.Settings(), (0,))
+    graph = KnowledgeGraph(family()[0])
+    task = miner.CountPaths(np.array([[0, 1]], np.int32), np.ones(graph.labels, bool), rules.MiningSettings(), (0,))
     copy, graph_copy = pickle.loads(pickle.dumps((task, graph)))
     assert copy.run(graph_copy)[0].rows.tolist() == task.run(graph)[0].rows.tolist() != []
 

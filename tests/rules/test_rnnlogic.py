@@ -5,7 +5,7 @@ import pytest
 
 from pecten import rules
 from pecten.rules.evaluation.splits import Split
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.rnnlogic import EM, LinearContribution, TableGenerator
 from pecten.rules.rnnlogic.groundings import ground, ground_training
 from pecten.rules.rnnlogic.lstm import LSTMGenerator
@@ -15,7 +15,7 @@ from tests.rules.oracle import family, random_triples, ranks, ranks_in
 
 @pytest.mark.parametrize("seed", range(3))
 def test_walk_counts_are_matrix_products_without_the_query_edge(seed):
-    graph = Graph(random_triples(seed, relations=2))
+    graph = KnowledgeGraph(random_triples(seed, relations=2))
     chains, (entities, labels, targets) = TableGenerator(range(4), 3).chains, graph.directed_edges()
     for x, label, answer in list(zip(entities.tolist(), labels.tolist(), targets.tolist()))[::9]:
         adjacency = np.zeros((graph.labels, graph.size, graph.size))
@@ -42,14 +42,14 @@ def test_the_e_step_selects_rules_for_each_query():
     """The second rule does well in sum, but only repeats the first. The third alone serves the last query."""
     gains = np.array([[5.0, 4, 0, 0], [5, 4, 0, 0], [5, 4, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0]])
     table = TableGenerator(range(4), 1, rate=1)
-    em = EM(Graph(random_triples(0, relations=2)), [0], table, lambda *_: gains, keep=1)
+    em = EM(KnowledgeGraph(random_triples(0, relations=2)), [0], table, lambda *_: gains, keep=1)
     scored = em.step()[0]
     assert scored.chains[:2].tolist() == [[0], [1]] and scored.most_selected(2).tolist() == [[0], [2]]
     assert np.exp(table.log_probabilities(0, np.array([[0], [2]]))) == pytest.approx([0.75, 0.25])
 
 
 def test_a_contribution_is_the_answers_lead_over_the_mean_candidate():
-    graph, chains = Graph(random_triples(0, relations=2)), TableGenerator(range(4), 2).chains
+    graph, chains = KnowledgeGraph(random_triples(0, relations=2)), TableGenerator(range(4), 2).chains
     matrix = ground_training(graph, 0, chains, 100)
     weights, dense = fit_weights(matrix, len(chains), 10, steps=12), np.zeros((len(matrix.candidates), len(chains) + 2))
     dense[matrix.rows, matrix.columns] = matrix.values

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pecten import rules
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.rnnlogic import EM, Coverage, TableGenerator
 from tests.rules.oracle import ACADEMIC, rows_of
 
@@ -56,7 +56,7 @@ def test_score_of_a_candidate(mined, aggregation, score):
 
 
 def test_em_with_a_table_as_the_generator():
-    graph = Graph(TRAIN)
+    graph = KnowledgeGraph(TRAIN)
     head, best = graph.label("grandAdvisor"), np.array([[graph.label("advises")] * 2])
     table = TableGenerator(np.flatnonzero(~graph.label_mask(["grandAdvisor"])).tolist(), max_length=2)
     em = EM(graph, [head], table, Coverage(0.5), samples=110, keep=4, prior_weight=0.1)

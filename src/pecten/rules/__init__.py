@@ -3,7 +3,7 @@
 import typing
 
 from pecten.rules.evaluation.evaluation import evaluate, evaluate_rankings
-from pecten.rules.evaluation.metrics import Evaluation
+from pecten.rules.evaluation.metrics import RankingMetrics
 from pecten.rules.evaluation.reliability import Reliability
 from pecten.rules.files.rankings import Ranking, read_rankings, write_rankings
 from pecten.rules.files.triples import read_triples
@@ -19,7 +19,7 @@ from pecten.rules.prediction.predictor import Prediction, Predictor
 from pecten.rules.prediction.results import ScoredTriple, ScoredTriples
 from pecten.rules.ruleset import Atom, Condition, Rule, RuleSet
 from pecten.rules.scoring import Scoring
-from pecten.rules.settings import Settings
+from pecten.rules.settings import MiningSettings
 
 _NEED_TORCH = {"tune": "fitting.tuning", "RuleModule": "fitting.tuning", "train_rnnlogic": "rnnlogic.training"}
 

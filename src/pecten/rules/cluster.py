@@ -37,7 +37,7 @@ _TASKS_PER_THREAD = 2  # One runs while the next is on its way.
 
 
 @dataclass(frozen=True)
-class _Runner:
+class _TaskRunner:
     shared: Any
 
     def __call__(self, task: bytes) -> bytes:
@@ -45,7 +45,7 @@ class _Runner:
 
 
 @dataclass(eq=False)
-class _Worker:
+class _DaskWorker:
     address: str
     threads: int
     version: Future[str]
@@ -97,7 +97,7 @@ class Cluster:
             raise data_error("cluster", "this Dask client is closed or asynchronous", "give the scheduler's address")
         self._client: Any = client
         self._address = self._client.scheduler.address
-        self._workers: dict[str, _Worker] = {}
+        self._workers: dict[str, _DaskWorker] = {}
         self._census, self._asked = self._started(client.nthreads), time.monotonic()
         self._last_staffed = self._asked
         self._shared = self._payload = None
@@ -106,6 +106,7 @@ class Cluster:
         return len(self._workers)
 
     def wait_for_workers(self) -> None:
+        """Return once some worker has shown that it has this version of pecten."""
         with Progress(f"Waiting for the workers of {self._address}") as progress:
             while not self._ready():
                 self._pause([], _POLL_SECONDS)
@@ -117,7 +118,7 @@ class Cluster:
         """As `Workers.run`. The first tasks go one to each worker."""
         self._share(shared)
         waiting, losses = deque(range(len(tasks))), Counter[int]()
-        running: dict[Future[bytes], tuple[int, _Worker]] = {}
+        running: dict[Future[bytes], tuple[int, _DaskWorker]] = {}
         try:
             while (waiting or running) and time.monotonic() < deadline:
                 ready = self._ready()
@@ -159,9 +160,9 @@ class Cluster:
             for worker in self._workers.values():
                 worker.runner = None
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": 1 << 62}):
-                self._shared, self._payload = shared, self._submit(None, bytes, pickle.dumps(_Runner(shared), 5))
+                self._shared, self._payload = shared, self._submit(None, bytes, pickle.dumps(_TaskRunner(shared), 5))
 
-    def _submitted(self, task: Any, worker: _Worker) -> Future[bytes]:
+    def _submitted(self, task: Any, worker: _DaskWorker) -> Future[bytes]:
         if worker.runner is None:
             worker.runner = self._submit(worker.address, pickle.loads, self._payload)
         return self._started(self._submit(worker.address, operator.call, worker.runner, pickle.dumps(task, 5)).result)
@@ -194,7 +195,7 @@ class Cluster:
         else:
             time.sleep(max(seconds, 0))
 
-    def _ready(self) -> list[_Worker]:
+    def _ready(self) -> list[_DaskWorker]:
         """The workers that are there, and have shown that they have this version of pecten."""
         now = time.monotonic()
         if self._census.done():
@@ -211,11 +212,11 @@ class Cluster:
             raise data_error("cluster", message, f"start one with `dask worker {self._address}`")
         return [worker for worker in self._workers.values() if worker.version.done() and self._checked(worker)]
 
-    def _joined(self, address: str, threads: int) -> _Worker:
+    def _joined(self, address: str, threads: int) -> _DaskWorker:
         asked = self._submit(address, pkgutil.resolve_name, "pecten.version:__version__")
-        return _Worker(address, threads, self._started(asked.result))
+        return _DaskWorker(address, threads, self._started(asked.result))
 
-    def _checked(self, worker: _Worker) -> bool:
+    def _checked(self, worker: _DaskWorker) -> bool:
         try:
             if (version := self._result(worker.version)) == __version__:
                 return True

@@ -50,6 +50,7 @@ class Links(NamedTuple):
 
 @inline
 def pointed(g: Edges) -> Edges:
+    """The same edges with pointers for arrays, which kernels index faster."""
     return Edges(
         g.entities,
         g.labels,
@@ -66,11 +67,13 @@ def pointed(g: Edges) -> Edges:
 
 @inline
 def groups_of(g: Edges, entity: int) -> tuple[int, int]:
+    """The range of an entity's groups."""
     return g.buckets[entity * g.width], g.buckets[(entity + 1) * g.width]
 
 
 @inline
 def edges_of(g: Edges, entity: int) -> tuple[int, int]:
+    """The range of `targets` that holds all of an entity's edges."""
     return g.group_starts[g.buckets[entity * g.width]], g.group_starts[g.buckets[(entity + 1) * g.width]]
 
 
@@ -97,6 +100,7 @@ def step(g: Edges, entity: int, label: int) -> tuple[int, int]:
 
 @inline
 def lower_bound(values: Pointer, start: int, stop: int, value: int) -> int:
+    """The first place in the sorted `values[start:stop]` that is not below `value`."""
     size = stop - start
     while size > 0:
         half = size >> 1
@@ -108,6 +112,7 @@ def lower_bound(values: Pointer, start: int, stop: int, value: int) -> int:
 
 @inline
 def holds(g: Edges, entity: int, label: int, target: int) -> bool:
+    """Whether the graph has this edge."""
     start, stop = step(g, entity, label)
     place = lower_bound(g.targets, start, stop, target)
     return place < stop and g.targets[place] == target
@@ -174,6 +179,7 @@ def _count_labels(edges: Edges, entities: Array, counts: Array) -> None:
 
 
 def distinct(keys: Array) -> Array:
+    """The different keys, sorted."""
     ordered = np.sort(keys)
     return ordered[run_starts(ordered)]
 
@@ -189,6 +195,7 @@ def _interruptibly(call: Callable[[], pa.Array]) -> pa.Array:
 
 
 def relation_number(relations: Sequence[str], name: object) -> int:
+    """The relation's place, or an error that suggests a name."""
     if str(name) not in relations:
         hint = suggest(str(name), relations, "give a relation of the training triples")
         raise data_error("unknown-relation", f"unknown relation `{name}`", hint)
@@ -196,6 +203,7 @@ def relation_number(relations: Sequence[str], name: object) -> int:
 
 
 def numbers_of(names: pa.Array, vocabulary: pa.Array, missing: int = -1) -> Array:
+    """Each name's place in `vocabulary`, or `missing`."""
     return _interruptibly(lambda: pc.index_in(names, vocabulary)).fill_null(missing).to_numpy().astype(np.int64)
 
 
@@ -204,7 +212,7 @@ def _sorted_names(columns: Iterable[pa.ChunkedArray]) -> pa.Array:
     return _interruptibly(lambda: pc.unique(pa.chunked_array(chunks, pa.large_string())).sort())
 
 
-class Graph:
+class KnowledgeGraph:
     """The training triples, indexed. Entities are numbered in the order of their names.
 
     Triples in `others` add only their names. `relations` come first in the numbering, in the order given.
@@ -241,6 +249,7 @@ class Graph:
         return np.concatenate([self.key(heads, labels, tails), self.key(tails, labels ^ 1, heads)])
 
     def key(self, entities: Array, labels: Array | int, targets: Array | int) -> Array:
+        """One number for each edge."""
         return (entities.astype(np.int64) * self.labels + labels) * self.size + targets
 
     def _index(self, keys: Array) -> Edges:
@@ -265,14 +274,17 @@ class Graph:
 
     @cached_property
     def owners(self) -> Array:
+        """The entity of each group."""
         return np.repeat(np.arange(self.size, dtype=np.int32), self.label_counts)
 
     @cached_property
     def group_sizes(self) -> Array:
+        """The number of edges in each group."""
         return np.diff(self.edges.group_starts)
 
     @cached_property
     def degrees(self) -> Array:
+        """The number of each entity's edges, in both directions."""
         return np.diff(self.edges.group_starts[self.edges.buckets[:: self.edges.width]])
 
     @cached_property
@@ -315,6 +327,7 @@ class Graph:
         ]
 
     def neighbours(self, entity: int, label: int) -> list[int]:
+        """The entities that `label` leads to from `entity`."""
         g = self.edges
         first, stop = g.buckets[entity * g.width], g.buckets[(entity + 1) * g.width]
         low, high = first + np.searchsorted(g.group_labels[first:stop], [label, label + 1])
@@ -332,6 +345,7 @@ class Graph:
         return targets[np.argsort(-self.fan_out(label ^ 1)[targets], kind="stable")[:count]]
 
     def subjects(self, label: int) -> Array:
+        """The entities that have an edge with `label`."""
         return self.edges.subjects[self.edges.subject_starts[label] : self.edges.subject_starts[label + 1]]
 
     def overlaps(self, label: int) -> Array:
@@ -346,6 +360,7 @@ class Graph:
 
     @cached_property
     def links(self) -> Links:
+        """The further indexes that mining needs."""
         entities, labels, targets = self.directed_edges()
         keys = (entities.astype(np.int64) * self.size + targets) * self.labels + labels
         keys.sort()
@@ -355,10 +370,12 @@ class Graph:
         return Links((pairs % self.size).astype(np.int32), labels.astype(np.int32), mirrors, self.owners)
 
     def fingerprint(self) -> int:
+        """A checksum of the edges and the relations' names."""
         arrays = (self.edges.buckets, self.edges.group_labels, self.edges.group_starts, self.edges.targets)
         return zlib.crc32(repr([self.relations, *map(zlib.crc32, arrays)]).encode())
 
     def entity(self, name: object) -> int:
+        """An entity's number, or an error that suggests a name."""
         number: int = pc.index(self.entities, str(name)).as_py()
         if number < 0:
             close = self.entities.filter(pc.starts_with(self.entities, str(name)[:1], ignore_case=True))[:20_000]
@@ -367,6 +384,7 @@ class Graph:
         return number
 
     def label(self, relation: object) -> int:
+        """The label that leads from a relation's head to its tail."""
         return 2 * relation_number(self.relations, relation)
 
     def label_mask(self, relations: Iterable[str]) -> Array:

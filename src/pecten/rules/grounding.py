@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.rules.graph import Edges, Graph, holds, step
+from pecten.rules.graph import Edges, KnowledgeGraph, holds, step
 from pecten.runtime.jit import Array, inline, int64, routine
 from pecten.runtime.pointers import Pointer, i32_pointer_at, words_at
 
@@ -30,17 +30,19 @@ class Scratch(NamedTuple):
     spare: Pointer
 
 
-def scratch_memory(graph: Graph, length: int) -> Array:
+def scratch_memory(graph: KnowledgeGraph, length: int) -> Array:
+    """Memory for a `Scratch`, for chains of up to `length` labels."""
     return np.zeros(_STATE_SIZE + 2 * graph.size + (max(length, 1) + 5) * (graph.size + 1) // 2, np.int64)
 
 
-def chain_buffers(graph: Graph, length: int) -> tuple[Array, Array, Array]:
+def chain_buffers(graph: KnowledgeGraph, length: int) -> tuple[Array, Array, Array]:
     """Scratch memory, room for one chain, and a zero for each entity."""
     return scratch_memory(graph, length), np.empty(MAX_LENGTH, np.int32), np.zeros(graph.size, np.int32)
 
 
 @inline
 def scratch_in(memory: Array, n: int) -> Scratch:
+    """The `Scratch` that lies in `memory`, for a graph of `n` entities."""
     base = int64(memory.ctypes.data)
     rest = base + 8 * (_STATE_SIZE + 2 * n)
     return Scratch(

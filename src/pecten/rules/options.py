@@ -16,6 +16,7 @@ def require(name: str, value: object, low: float, high: float = math.inf, whole:
 
 
 def choose(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuse an option that is not one of the `choices`."""
     if value not in choices:
         hint = suggest(str(value), choices, f"give one of {', '.join(choices)}")
         raise data_error("bad-option", f"unknown {name} `{value}`", hint)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pecten.errors import plural
 from pecten.rules import conditions as cond
 from pecten.rules.files.captions import Captions
-from pecten.rules.graph import Graph, numbers_of, relation_number
+from pecten.rules.graph import KnowledgeGraph, numbers_of, relation_number
 from pecten.rules.grounding import NONE, SELF
 from pecten.rules.options import choose, require
 from pecten.rules.scoring import Scoring
@@ -213,11 +213,11 @@ class RuleSet(StoredRules):
         best: RuleSet = self[places[np.argsort(-self.confidences()[places], kind="stable")][:top]]
         return best
 
-    def was_mined_from(self, graph: Graph) -> bool:
+    def was_mined_from(self, graph: KnowledgeGraph) -> bool:
         """Whether the counts are known to be those of this very graph."""
         return self.checkpoint is not None and self.checkpoint.key.startswith(f"[{graph.fingerprint()},")
 
-    def table_over(self, graph: Graph) -> tuple[RuleTable, Array]:
+    def table_over(self, graph: KnowledgeGraph) -> tuple[RuleTable, Array]:
         """The rules whose constants are in `graph`, in its numbering, and their places here.
 
         The graph's relations must start with this set's.

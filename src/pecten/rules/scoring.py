@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.models import Calibrator, Reranker
 from pecten.rules.options import choose, require
 from pecten.rules.table import (
@@ -29,7 +29,7 @@ _LEAST_OWN_SUPPORT = 0.1  # A rule whose support refined rules have all taken st
 _FUNCTIONAL_RATE = 0.05  # A label is functional if fewer of its subjects than this have a second value.
 
 
-def second_value_factor(graph: Graph, label: int) -> float:
+def second_value_factor(graph: KnowledgeGraph, label: int) -> float:
     """From near 0 for a label whose subjects never have two values, up to 1 for one that is not functional."""
     return min(1.0, float(graph.second_value_rates[label]) / _FUNCTIONAL_RATE)
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import MAX_LENGTH
 from pecten.rules.options import require
 
@@ -17,14 +17,14 @@ _WHOLE_NUMBERS: dict[str, tuple[int, float]] = {
 }
 
 
-def usual_length(graph: Graph) -> int:
+def usual_length(graph: KnowledgeGraph) -> int:
     """From 3 to 5 atoms: the sparser the graph, the longer a path can be and still say something."""
     degree = max(2.0, len(graph.edges.targets) / graph.size)
     return max(3, min(5, int(math.log(_PATHS_PER_ENTITY, degree))))
 
 
 @dataclass(frozen=True)
-class Settings:
+class MiningSettings:
     """The options of `mine`. A length of 0 turns its kind of rule off."""
 
     max_length: int | None = None  # h(X,Y) <= p(X,A), q(A,Y). By default it follows the graph's density.
@@ -50,5 +50,6 @@ class Settings:
             object.__setattr__(self, name, bool(getattr(self, name)))
         require("min_confidence", self.min_confidence, 0, 1)
 
-    def adapted_to(self, graph: Graph) -> "Settings":
+    def adapted_to(self, graph: KnowledgeGraph) -> "MiningSettings":
+        """With the length of path rules chosen for the graph, unless one was given."""
         return replace(self, max_length=usual_length(graph)) if self.max_length is None else self

@@ -14,7 +14,7 @@ from pecten.rules.grounding import MAX_LENGTH, NONE, SELF
 from pecten.rules.migrations import upgrade_version_1
 from pecten.rules.models import Calibrator, Reranker
 from pecten.rules.scoring import Fitted, Scoring
-from pecten.rules.settings import Settings
+from pecten.rules.settings import MiningSettings
 from pecten.rules.table import BODY, CONSTANT, END, HEAD, MOST_PREDICTIONS, PREDICTED, REFINED, ROW_WIDTH, RuleTable
 from pecten.runtime.archives import check_array, check_version, read_archive, write_archive
 from pecten.runtime.files import FilePath
@@ -42,10 +42,10 @@ class Checkpoint:
     heads_done: int = 0
     idle_rounds: int = 0
 
-    def settings(self) -> Settings | None:
+    def settings(self) -> MiningSettings | None:
         """Those that `key` holds after the graph's fingerprint; None if they cannot be read."""
         try:
-            return Settings(**ast.literal_eval(self.key)[1])
+            return MiningSettings(**ast.literal_eval(self.key)[1])
         except (ValueError, SyntaxError, LookupError, TypeError, RecursionError, DataError):
             return None
 

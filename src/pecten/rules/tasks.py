@@ -17,10 +17,13 @@ from pecten.runtime.threads import in_threads, thread_count
 class Task(Protocol):
     """Its result depends on its own fields and on `shared` alone, never on the order or place of running."""
 
-    def run(self, shared: Any) -> Any: ...
+    def run(self, shared: Any) -> Any:
+        """Do the work, and return its result."""
 
 
 class Workers(Protocol):
+    """Where tasks run."""
+
     def __len__(self) -> int:
         """The number of processes."""
 

@@ -43,12 +43,12 @@ def _rank() -> None:
 
 def _rnnlogic() -> None:
     from pecten.rules.evaluation.splits import Split, read_held_out
-    from pecten.rules.graph import Graph
+    from pecten.rules.graph import KnowledgeGraph
     from pecten.rules.rnnlogic import TableGenerator
     from pecten.rules.rnnlogic.model import fit_model
 
     valid = read_held_out(_VALID, "validation")
-    graph = Graph(_TRAIN, [valid])
+    graph = KnowledgeGraph(_TRAIN, [valid])
     chains = TableGenerator(range(graph.labels), 2).chains
     fit_model(graph, dict.fromkeys(range(graph.labels), chains), Split.of(graph, valid, "validation"))
 

@@ -123,7 +123,7 @@ def mine(train: str, out: str, **options: Any) -> None:
 
     check_outputs([out], [train, options["labels"]])  # It may be the file of --resume, whose rules it keeps.
     triples = rules.read_triples(train)
-    check_names(triples, format_of(out, "store"), options["min_support"] or rules.Settings.min_support)
+    check_names(triples, format_of(out, "store"), options["min_support"] or rules.MiningSettings.min_support)
     if options["refine"] is None and format_of(out, "store") == "anyburl":
         options["refine"] = False  # That format holds only chains.
     found = rules.mine(triples, **_given(options))

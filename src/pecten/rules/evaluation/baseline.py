@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.rules.graph import Graph
-from pecten.rules.ranking.queries import Queries
+from pecten.rules.graph import KnowledgeGraph
+from pecten.rules.ranking.queries import QueryBatch
 from pecten.runtime.jit import Array
 from pecten.runtime.ragged import ranges
 
@@ -17,7 +17,7 @@ class Ranks(NamedTuple):
     tied: Array
 
 
-def ranks_by_frequency(graph: Graph, batches: list[Queries]) -> list[Ranks]:
+def ranks_by_frequency(graph: KnowledgeGraph, batches: list[QueryBatch]) -> list[Ranks]:
     """The filtered ranks for each batch."""
     found: dict[int, Ranks] = {}
     for label in {batch.label for batch in batches}:
@@ -29,7 +29,7 @@ def ranks_by_frequency(graph: Graph, batches: list[Queries]) -> list[Ranks]:
     return [found[number] for number in range(len(batches))]
 
 
-def _ranks(batch: Queries, frequencies: Array, ordered: Array, entities: Array, targets: Array) -> Ranks:
+def _ranks(batch: QueryBatch, frequencies: Array, ordered: Array, entities: Array, targets: Array) -> Ranks:
     size, span, owners = len(frequencies), ordered[-1] + 2, batch.owners()
     low, high = (np.searchsorted(entities, batch.entities, side) for side in ("left", "right"))
     known = np.arange(len(low)).repeat(high - low) * size + targets[ranges(low, high)]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.rules.evaluation.splits import Split
-from pecten.rules.ranking.queries import QUERIES_PER_TASK, Queries
+from pecten.rules.ranking.queries import QUERIES_PER_TASK, QueryBatch
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.ranking.screening import promise_of
 from pecten.rules.tasks import Workers, results_of
@@ -24,7 +24,7 @@ _LEAST_PROMISE = 0.001
 class WeightedQueries(NamedTuple):
     """A batch, and how many queries each of its own stands for."""
 
-    queries: Queries
+    queries: QueryBatch
     weights: Array
 
 
@@ -59,6 +59,6 @@ def unanswered_queries(ranker: Ranker, split: Split, count: int, seed: int, work
     for task, (entities, weights) in zip(tasks, results_of(tasks, ranker, "Drawing queries", workers)):
         for at in range(0, len(entities), QUERIES_PER_TASK):
             part = slice(at, at + QUERIES_PER_TASK)
-            queries = Queries.with_answers(graph, task.label, entities[part], split.known)
+            queries = QueryBatch.with_answers(graph, task.label, entities[part], split.known)
             batches.append(WeightedQueries(queries, weights[part]))
     return batches

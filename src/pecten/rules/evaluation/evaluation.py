@@ -10,16 +10,16 @@ from pecten.errors import Diagnostic, data_error, warn
 from pecten.rules.evaluation.baseline import ranks_by_frequency
 from pecten.rules.evaluation.drawing import WeightedQueries, unanswered_queries
 from pecten.rules.evaluation.holding_out import TEST, Folds
-from pecten.rules.evaluation.metrics import TIES, Evaluation
+from pecten.rules.evaluation.metrics import TIES, RankingMetrics
 from pecten.rules.evaluation.reliability import CANDIDATES, Reliability
 from pecten.rules.evaluation.splits import Split, read_held_out
 from pecten.rules.files.rankings import Ranking, read_rankings, write_rankings
 from pecten.rules.files.triples import Triples, read_triples
 from pecten.rules.formats.loading import RuleSource, as_rules
-from pecten.rules.graph import Graph, among, distinct
+from pecten.rules.graph import KnowledgeGraph, among, distinct
 from pecten.rules.grounding import NONE
 from pecten.rules.options import choose, require
-from pecten.rules.ranking.ranker import AnswerQueries, Answers, Ranker
+from pecten.rules.ranking.ranker import AnswerQueries, RankedAnswers, Ranker
 from pecten.rules.tasks import Workers, results_of, workers_of
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.files import FilePath, check_outputs
@@ -38,7 +38,7 @@ def evaluate(
     top: int = 100,
     cluster: Any = None,
     **options: Any,
-) -> Evaluation:
+) -> RankingMetrics:
     """Rank each test triple's tail and head among all entities, without the other answers in train, valid and test.
 
     `valid` only filters. Without `test`, a tenth of `train` is held out, and the rules are mined again from the rest.
@@ -76,7 +76,7 @@ def evaluate(
     return replace(result, reliability=reliability, baseline=baseline)
 
 
-def _reliability(ranker: Ranker, split: Split, answers: list[Answers], workers: Workers) -> Reliability:
+def _reliability(ranker: Ranker, split: Split, answers: list[RankedAnswers], workers: Workers) -> Reliability:
     """On the test queries and a sample of all others. Only test triples count as true, as only valid did in fitting."""
     count = int(np.clip(len(split.triples) // 2, _FEWEST_DRAWN, _MOST_DRAWN))
     drawn = unanswered_queries(ranker, split, count, 0, workers)
@@ -91,7 +91,7 @@ def _reliability(ranker: Ranker, split: Split, answers: list[Answers], workers: 
     return Reliability.of(*map(np.concatenate, zip(*parts)))
 
 
-def _rankings(split: Split, answers: list[Answers], top: int) -> Iterator[Ranking]:
+def _rankings(split: Split, answers: list[RankedAnswers], top: int) -> Iterator[Ranking]:
     names, lists = split.graph.entities.to_pylist(), {}
     for batch, each in zip(split.batches, answers):
         for entity, *row in zip(batch.entities.tolist(), each.top, each.scores, batch.is_held_out(each.top)):
@@ -110,10 +110,10 @@ def _rankings(split: Split, answers: list[Answers], top: int) -> Iterator[Rankin
 @entry_point
 def evaluate_rankings(
     rankings: FilePath, train: Triples, valid: Triples | None, test: Triples, ties: str = "expected"
-) -> Evaluation:
+) -> RankingMetrics:
     """Score a ranking file of AnyBURL's by list position. Entities that a list leaves out tie below it."""
     tested, others = read_held_out(test, "test"), [] if valid is None else [read_triples(valid)]
-    graph = Graph(train, [tested, *others])
+    graph = KnowledgeGraph(train, [tested, *others])
     triples = Split.of(graph, tested, "test").triples
     by_triple = {each.triple: each for each in read_rankings(rankings)}
     held_out = graph.keys(np.concatenate([triples, *map(graph.numbered, others)]))
@@ -132,4 +132,4 @@ def evaluate_rankings(
             better[i, side] = order.index(names[answer]) if names[answer] in order else len(order)
             if names[answer] not in order:
                 tied[i, side] = max(1, graph.size - len(filtered) - len(order))
-    return Evaluation(better, tied, triples[:, 1] >> 1, graph.relations, ties)
+    return RankingMetrics(better, tied, triples[:, 1] >> 1, graph.relations, ties)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pecten.errors import data_error
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.mining.miner import mined_again
 from pecten.rules.mining.recounting import with_new_counts
 from pecten.rules.ruleset import RuleSet
@@ -27,7 +27,7 @@ class Fold(NamedTuple):
     """Rules as they would be without the held-out triples, the graph of the other triples, and the held-out ones."""
 
     rules: RuleSet
-    graph: Graph
+    graph: KnowledgeGraph
     held_out: pa.Table
 
 
@@ -36,7 +36,7 @@ class Folds:
 
     def __init__(self, rules: RuleSet, triples: pa.Table, workers: Workers) -> None:
         self._rules, self._triples, self._workers = rules, triples, workers
-        whole = Graph(triples, relations=rules.relations)
+        whole = KnowledgeGraph(triples, relations=rules.relations)
         keys = whole.key(*whole.numbered(triples).T).astype(np.uint64)
         for _ in range(2):
             keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
@@ -65,7 +65,7 @@ class Folds:
             hint = "give validation or test triples of your own"
             raise data_error("no-triples", f"{len(self._triples):,} triples are too few to hold a tenth out", hint)
         rules, held_out = self._rules, self._triples.filter(self._parts == part)
-        graph = Graph(self.rest(part), [held_out, *(others or [])], rules.relations)
+        graph = KnowledgeGraph(self.rest(part), [held_out, *(others or [])], rules.relations)
         if self._settings is None or same_rules or not self.can_mine_again():
             rules = replace(rules, table=with_new_counts(rules, graph, self._workers))
         else:

@@ -32,7 +32,7 @@ def _rank(better: Array, tied: Array, ties: str) -> Array:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class RankingMetrics:
     """The ranks of the test triples. `evaluation["mrr"]` and `evaluation["hits@10"]` read `as_dict`."""
 
     better: Array  # [triples, 2]: for the tail query, then the head query.
@@ -42,7 +42,7 @@ class Evaluation:
     ties: str = "expected"
     notes: dict[str, Any] = field(default_factory=dict)
     reliability: Any = None  # A `Reliability`, if the rules are calibrated.
-    baseline: "Evaluation | None" = None  # Of ranking by frequency alone.
+    baseline: "RankingMetrics | None" = None  # Of ranking by frequency alone.
 
     def __post_init__(self) -> None:
         choose("tie policy", self.ties, TIES)

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from pecten.errors import Diagnostic, data_error, plural, warn
-from pecten.rules.evaluation.metrics import Evaluation
+from pecten.rules.evaluation.metrics import RankingMetrics
 from pecten.rules.files.triples import Triples, read_triples
-from pecten.rules.graph import Graph, among, distinct
-from pecten.rules.ranking.queries import Queries
+from pecten.rules.graph import KnowledgeGraph, among, distinct
+from pecten.rules.ranking.queries import QueryBatch
 from pecten.runtime.jit import Array
 
 
@@ -27,13 +27,13 @@ def read_held_out(triples: Triples, name: str) -> pa.Table:
 class Split:
     """The distinct triples of a validation or test set, and their queries in batches."""
 
-    graph: Graph
+    graph: KnowledgeGraph
     triples: Array
     known: Array  # The sorted keys of these triples and of any others that are held out.
-    batches: list[Queries]
+    batches: list[QueryBatch]
 
     @staticmethod
-    def of(graph: Graph, table: pa.Table, name: str, also_known: Sequence[pa.Table] = ()) -> "Split":
+    def of(graph: KnowledgeGraph, table: pa.Table, name: str, also_known: Sequence[pa.Table] = ()) -> "Split":
         """The split called `name`. The triples of `also_known` are only filtered out."""
         triples = graph.numbered(table)
         keys, firsts = np.unique(graph.keys(triples)[: len(triples)], return_index=True)
@@ -47,17 +47,17 @@ class Split:
             warn(Diagnostic("leak", message, None, "such triples are left out, since rules can learn them by heart"))
         triples = triples[np.sort(firsts[~is_known])]
         known = distinct(graph.keys(np.concatenate([triples, *map(graph.numbered, also_known)])))
-        return Split(graph, triples, known, Queries.batches(graph, graph.keys(triples), known))
+        return Split(graph, triples, known, QueryBatch.batches(graph, graph.keys(triples), known))
 
-    def sample(self, most: int, seed: int) -> tuple[list[Queries], float]:
+    def sample(self, most: int, seed: int) -> tuple[list[QueryBatch], float]:
         """Batches of up to `most` of the queries in a random order, and the share of all queries that they hold."""
         random = np.random.default_rng(seed)
         queries = np.unique(self.graph.keys(self.triples) // self.graph.size)
         chosen = random.permutation(queries)[:most]
-        batches = Queries.batches(self.graph, chosen * self.graph.size, self.known)
+        batches = QueryBatch.batches(self.graph, chosen * self.graph.size, self.known)
         return [batches[i] for i in random.permutation(len(batches))], len(chosen) / len(queries)
 
-    def evaluation(self, answers: Sequence[Any], ties: str = "expected", **notes: Any) -> Evaluation:
+    def evaluation(self, answers: Sequence[Any], ties: str = "expected", **notes: Any) -> RankingMetrics:
         """From each batch's `better` and `tied`."""
         keys = np.concatenate([batch.keys(self.graph) for batch in self.batches])
         order = np.argsort(keys)
@@ -65,4 +65,4 @@ class Split:
         better, tied = (
             np.concatenate([getattr(each, name) for each in answers])[places] for name in ("better", "tied")
         )
-        return Evaluation(better, tied, self.triples[:, 1] >> 1, self.graph.relations, ties, notes)
+        return RankingMetrics(better, tied, self.triples[:, 1] >> 1, self.graph.relations, ties, notes)

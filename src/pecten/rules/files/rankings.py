@@ -12,6 +12,8 @@ _HINT = "each triple takes three lines: `head relation tail`, then `Heads:` and 
 
 
 class Ranking(NamedTuple):
+    """A test triple, with the candidates for its head and for its tail and their scores, best first."""
+
     triple: tuple[str, str, str]
     heads: list[tuple[str, float]]
     tails: list[tuple[str, float]]
@@ -36,6 +38,7 @@ def write_rankings(path: FilePath, rankings: Iterable[Ranking]) -> None:
 
 @entry_point
 def read_rankings(path: FilePath) -> list[Ranking]:
+    """The rankings of a file in AnyBURL's format."""
     text = decoded(path, read_whole(path))
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 

@@ -38,7 +38,7 @@ class QueryOutcomes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Observe:
+class _ObserveQueries:
     batch: WeightedQueries
 
     def run(self, ranker: Ranker) -> QueryOutcomes:
@@ -59,7 +59,7 @@ def observe(ranker: Ranker, split: Split, most: int, seed: int, workers: Workers
     answered, share = split.sample(most, seed)
     batches = [WeightedQueries(each, np.full(len(each.entities), 1 / share)) for each in answered]
     batches += unanswered_queries(ranker, split, most, seed, workers)
-    parts = results_of(list(map(_Observe, batches)), ranker, "Calibrating", workers)
+    parts = results_of(list(map(_ObserveQueries, batches)), ranker, "Calibrating", workers)
     return QueryOutcomes(*map(np.concatenate, zip(*parts)))
 
 

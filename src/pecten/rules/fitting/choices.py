@@ -8,7 +8,7 @@ import numpy as np
 from pecten.errors import Diagnostic, warn
 from pecten.rules.evaluation.metrics import reciprocal_ranks
 from pecten.rules.fitting.clusters import THRESHOLDS, ClusterRules
-from pecten.rules.ranking.queries import Queries
+from pecten.rules.ranking.queries import QueryBatch
 from pecten.rules.ranking.ranker import AnswerQueries, Ranker
 from pecten.rules.scoring import Fitted, Scoring
 from pecten.rules.tasks import Workers, results_of
@@ -32,7 +32,9 @@ def warn_if_out_of_time(done: int, wanted: int, what: str) -> None:
         warn(Diagnostic("out-of-time", f"there was time for {done} of {wanted} {what}", None, "raise `seconds`"))
 
 
-def _best(workers: Workers, ranker: Ranker, trials: list[Fitted], batches: list[Queries], deadline: float) -> list[int]:
+def _best(
+    workers: Workers, ranker: Ranker, trials: list[Fitted], batches: list[QueryBatch], deadline: float
+) -> list[int]:
     """For each label, the trial with the best MRR. Its lead over the best overall must be worth one first place."""
     totals: list[Array] = []
     lap, tasks = 0.0, list(map(AnswerQueries, batches))
@@ -50,13 +52,13 @@ def _best(workers: Workers, ranker: Ranker, trials: list[Fitted], batches: list[
     return list(scores.argmax(0)[: 2 * len(ranker.rules.relations)].tolist())
 
 
-def choose_aggregations(workers: Workers, ranker: Ranker, batches: list[Queries], deadline: float) -> Fitted:
+def choose_aggregations(workers: Workers, ranker: Ranker, batches: list[QueryBatch], deadline: float) -> Fitted:
     """The aggregation and confidence that rank each label's queries best."""
     best = _best(workers, ranker, [replace(ranker.fitted, scoring=each) for each in _ALTERNATIVES], batches, deadline)
     return replace(ranker.fitted, choices={label: _ALTERNATIVES[i] for label, i in enumerate(best) if i})
 
 
-def choose_clusters(workers: Workers, ranker: Ranker, batches: list[Queries], deadline: float) -> Fitted:
+def choose_clusters(workers: Workers, ranker: Ranker, batches: list[QueryBatch], deadline: float) -> Fitted:
     """The threshold of similarity, and the aggregation across clusters, that rank each label's queries best."""
     labels = range(0, 2 * len(ranker.rules.relations), 2)
     members = [ranker.places[ranker.rules_of(label)] for label in labels]

@@ -63,6 +63,7 @@ class ClusterRules:
     label: int
 
     def run(self, ranker: Ranker) -> Array:
+        """Join rules whose signatures agree in enough bins."""
         graph, table = ranker.graph, ranker.table[ranker.rules_of(self.label)]
         subjects = graph.subjects(self.label)
         starts = subjects[:: len(subjects) // _STARTS + 1].copy()

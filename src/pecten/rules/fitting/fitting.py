@@ -13,7 +13,7 @@ from pecten.rules.evaluation.splits import Split, read_held_out
 from pecten.rules.files.triples import Triples, read_triples
 from pecten.rules.fitting.calibration import QueryOutcomes, cross_validated, observe, train_calibrator
 from pecten.rules.fitting.choices import choose_aggregations, choose_clusters
-from pecten.rules.fitting.lessons import Budget, learn_rerankers
+from pecten.rules.fitting.lessons import FitBudget, learn_rerankers
 from pecten.rules.formats.loading import RuleSource, as_rules
 from pecten.rules.models import CHANNELS, FEATURES, INPUTS
 from pecten.rules.options import choose, require
@@ -59,7 +59,7 @@ def fit(
         folds = Folds(unfitted, train, workers)
         ranker, split = _prepared(unfitted, train, valid, folds, same_rules=method == "clusters")
         if method == "weights":
-            fitted = learn_rerankers(ranker, split, folds, used, Budget(workers, deadline, seed))
+            fitted = learn_rerankers(ranker, split, folds, used, FitBudget(workers, deadline, seed))
             fitted = _calibrated(workers, ranker.changed(fitted=fitted), split, seed, min(1, 0.05 + seconds / 120))[0]
         elif method == "clusters":
             fitted = choose_clusters(workers, ranker, split.sample(_MOST_QUERIES, seed)[0], deadline)

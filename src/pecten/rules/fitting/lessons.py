@@ -29,20 +29,20 @@ _MOST_FOLDS = 4
 _ENOUGH_CELLS, _CELLS_PER_CUT = 14_000_000, 1000
 
 
-class Budget(NamedTuple):
+class FitBudget(NamedTuple):
     """Where the work runs, until when, and its seed."""
 
     workers: Workers
     deadline: float
     seed: int
 
-    def part(self, share: float) -> "Budget":
+    def part(self, share: float) -> "FitBudget":
         """With that share of the time that is left."""
         now = time.monotonic()
         return self._replace(deadline=now + share * (self.deadline - now))
 
 
-def learn_rerankers(ranker: Ranker, split: Split, folds: Folds, used: Array, budget: Budget) -> Fitted:
+def learn_rerankers(ranker: Ranker, split: Split, folds: Folds, used: Array, budget: FitBudget) -> Fitted:
     """The reranker, and if some rules have constants the one for other entities too. `used` masks their inputs."""
     # With a reranker in place, the shortlists have the candidates that they will have later.
     start, gathering = replace(ranker.fitted, reranker=Reranker.initial()), budget.part(0.6)
@@ -80,7 +80,7 @@ def _is_enough(lessons: list[Lesson]) -> bool:
     return cells >= _ENOUGH_CELLS or _size(lessons) >= 0.8 * _MOST_QUERIES
 
 
-def _gathered(ranker: Ranker, split: Split, most: int, budget: Budget) -> list[Lesson]:
+def _gathered(ranker: Ranker, split: Split, most: int, budget: FitBudget) -> list[Lesson]:
     tasks, found = list(map(GatherLesson, split.sample(most, budget.seed)[0])), dict[int, Lesson]()
     with Progress("Applying rules", total=len(tasks)) as progress:
         budget.workers.run(tasks, ranker, found, progress.update, budget.deadline)
@@ -88,7 +88,7 @@ def _gathered(ranker: Ranker, split: Split, most: int, budget: Budget) -> list[L
     return [found[number] for number in sorted(found)]
 
 
-def _trained(lessons: list[Lesson], labels: int, used: Array, budget: Budget) -> Reranker:
+def _trained(lessons: list[Lesson], labels: int, used: Array, budget: FitBudget) -> Reranker:
     """This empties `lessons`, so that their memory is not held twice."""
     if not lessons:
         return replace(Reranker.initial(), used=used)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pecten.rules.fitting.adam import Adam
 from pecten.rules.models import BIASES, HIDDEN, INPUTS, PARAMETERS, Reranker
-from pecten.rules.ranking.queries import Queries
+from pecten.rules.ranking.queries import QueryBatch
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.ranking.reranking import RerankerPass, Shortlists, softmax
 from pecten.runtime.jit import Array
@@ -34,7 +34,7 @@ class Lesson(NamedTuple):
 class GatherLesson:
     """A task: the `Lesson` of a batch of queries."""
 
-    queries: Queries
+    queries: QueryBatch
 
     def run(self, ranker: Ranker) -> Lesson:
         """Apply the rules, and describe each query's best candidates."""

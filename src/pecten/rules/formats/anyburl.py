@@ -166,6 +166,7 @@ def _reads_back(name: str) -> bool:
 
 
 def rule_lines(rules: RuleSet) -> Iterator[str]:
+    """A line for each rule that the format can hold, which is all but the refined ones."""
     refuse_unwritable(*_names_in(rules))
     for rule in rules[rules.table.kinds() != REFINED]:
         text = f"{_written(rule.head)} <= {', '.join(map(_written, rule.body))}"

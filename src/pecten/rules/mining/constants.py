@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pecten.rules.graph import Edges, Graph, Links, edges_of, group_of, groups_of, holds, pointed, step
+from pecten.rules.graph import Edges, KnowledgeGraph, Links, edges_of, group_of, groups_of, holds, pointed, step
 from pecten.rules.grounding import NONE, SELF, STEPS, chain_buffers, load_chain, satisfying, scratch_in
-from pecten.rules.mining.walks import CHAIN, LABEL, LAST, TARGET
 from pecten.rules.primitives import keep_best
-from pecten.rules.settings import Settings
+from pecten.rules.settings import MiningSettings
 from pecten.rules.table import ANSWERED, ASKED, BODY, CONSTANT, CORRECT, END, HEAD, PREDICTED, ROW_WIDTH, RuleTable
+from pecten.rules.walks import CHAIN, LABEL, LAST, TARGET
 from pecten.runtime.jit import Array, inline, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, reals
 
@@ -35,7 +35,8 @@ class Heads:
     costs: Array  # The steps up to and including each head.
 
     @staticmethod
-    def of(graph: Graph, wanted: Array, settings: Settings) -> "Heads":
+    def of(graph: KnowledgeGraph, wanted: Array, settings: MiningSettings) -> "Heads":
+        """The heads whose labels are `wanted`."""
         g, (entities, labels, targets) = graph.edges, graph.directed_edges()
         looped = np.flatnonzero(entities == targets)
         looped = looped[np.argsort(labels[looped], kind="stable")]
@@ -231,9 +232,10 @@ class CountHeads:
 
     heads: Heads
     walkable: Array
-    settings: Settings
+    settings: MiningSettings
 
-    def run(self, graph: Graph) -> tuple[RuleTable, int]:
+    def run(self, graph: KnowledgeGraph) -> tuple[RuleTable, int]:
+        """One pass over each head's entities."""
         s, heads, features = self.settings, self.heads, len(graph.owners) + 2 * graph.labels + 1
         room = np.minimum(MOST_RULES_PER_HEAD, 4 * (heads.rows[:, 3] - heads.rows[:, 2]) + 8) + 1
         out = np.zeros((room.sum(), ROW_WIDTH), np.int32)
@@ -277,10 +279,11 @@ class CountLongRules:
     """A task: rules with a constant, each given as a walk. One that takes over `max_steps` to count is left out."""
 
     walks: Array
-    settings: Settings
+    settings: MiningSettings
     max_steps: int
 
-    def run(self, graph: Graph) -> tuple[RuleTable, int]:
+    def run(self, graph: KnowledgeGraph) -> tuple[RuleTable, int]:
+        """Ground each rule by itself."""
         s, chains = self.settings, np.ascontiguousarray(self.walks[:, CHAIN:])
         out = np.zeros((len(chains), ROW_WIDTH), np.int32)
         buffers = chain_buffers(graph, chains.shape[1])

@@ -15,19 +15,19 @@ from pecten.errors import DataError, Diagnostic, data_error, plural, warn
 from pecten.rules.files.captions import CaptionSource, read_captions
 from pecten.rules.files.triples import Triples
 from pecten.rules.formats.loading import RuleSource, as_rules
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE
 from pecten.rules.mining.constants import CountHeads, CountLongRules, Heads
 from pecten.rules.mining.paths import CountPaths
 from pecten.rules.mining.recounting import recounted
-from pecten.rules.mining.walks import CHAIN, LAST, Walks
 from pecten.rules.options import require
 from pecten.rules.refining.refiner import LoadRefining, refining_tasks, unrefined, with_refinements
 from pecten.rules.ruleset import RuleSet
-from pecten.rules.settings import Settings
+from pecten.rules.settings import MiningSettings
 from pecten.rules.store import Checkpoint
 from pecten.rules.table import CONSTANT, HEAD, REFINED, RuleTable, distinct_rows, padded, reversed_chains, row_hashes
 from pecten.rules.tasks import Task, Workers, results_of, workers_of
+from pecten.rules.walks import CHAIN, LAST, Walks
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
@@ -55,10 +55,10 @@ class _Sample:
     """
 
     walks: Walks
-    settings: Settings
+    settings: MiningSettings
     width: int
 
-    def run(self, graph: Graph) -> tuple[Array, Array]:
+    def run(self, graph: KnowledgeGraph) -> tuple[Array, Array]:
         found, s, length, rows = self.walks.run(graph), self.settings, self.walks.length, []
         if not self.walks.closed:
             dangling = found.copy()
@@ -82,13 +82,15 @@ class _InTurn:
 
     tasks: list[Task]
 
-    def run(self, graph: Graph) -> None:
+    def run(self, graph: KnowledgeGraph) -> None:
         for task in self.tasks:
             task.run(graph)
 
 
 class _Miner:
-    def __init__(self, graph: Graph, settings: Settings, earlier: Checkpoint | None, workers: Workers) -> None:
+    def __init__(
+        self, graph: KnowledgeGraph, settings: MiningSettings, earlier: Checkpoint | None, workers: Workers
+    ) -> None:
         self.graph, self.settings, self.workers, s = graph, settings, workers, settings
         self.wanted = np.ones(graph.labels, bool) if s.relations is None else graph.label_mask(s.relations)
         self.walkable = ~graph.label_mask(s.head_only)
@@ -211,9 +213,9 @@ def mine(
     The same seed and work give the same rules on any number of threads or machines. Ctrl-C returns the rules found so
     far, and `resume` goes on from an earlier result. `cluster` is the address of a Dask scheduler, or a
     `distributed.Client`. `labels` is a dictionary or a file of what to show for each name, which the rules keep.
-    `options` are the fields of `Settings`.
+    `options` are the fields of `MiningSettings`.
     """
-    settings, given_captions = Settings(**options), read_captions(labels)
+    settings, given_captions = MiningSettings(**options), read_captions(labels)
     seconds = DEFAULT_SECONDS if seconds is None and work is None else seconds
     for name, budget in (("seconds", seconds), ("work", work)):
         require(name, budget or 0, 0)
@@ -224,7 +226,7 @@ def mine(
         if earlier and earlier.checkpoint and earlier.object_identity != settings.object_identity:
             message = f"the rules to resume from were counted with `object_identity={earlier.object_identity}`"
             raise data_error("bad-option", message, "leave that option out, or mine afresh")
-        graph = Graph(train, relations=earlier.relations if earlier else ())
+        graph = KnowledgeGraph(train, relations=earlier.relations if earlier else ())
         miner = _Miner(graph, settings.adapted_to(graph), earlier.checkpoint if earlier else None, workers)
         kept = [unrefined(earlier.table_over(graph)[0])] if earlier else []
         miner.rules = sum(map(len, kept))
@@ -255,7 +257,7 @@ def mine(
     return RuleSet(table, *names, settings.object_identity, miner.state, captions=captions, stopped=stopped)
 
 
-def mined_again(rules: RuleSet, graph: Graph, settings: Settings, workers: Workers) -> RuleTable:
+def mined_again(rules: RuleSet, graph: KnowledgeGraph, settings: MiningSettings, workers: Workers) -> RuleTable:
     """What mining would have found in `graph`, which is most of the graph that `rules` were mined from.
 
     Which chains are met hardly depends on a few triples, so they are only counted again. Which rules with a constant

@@ -4,7 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pecten.rules.graph import Edges, Graph, Links, fetch_groups, fetch_links, group_of, links_between, pointed, step
+from pecten.rules.graph import (
+    Edges,
+    KnowledgeGraph,
+    Links,
+    fetch_groups,
+    fetch_links,
+    group_of,
+    links_between,
+    pointed,
+    step,
+)
 from pecten.rules.grounding import (
     MAX_LENGTH,
     NONE,
@@ -18,9 +28,8 @@ from pecten.rules.grounding import (
     scratch_in,
     scratch_memory,
 )
-from pecten.rules.mining.walks import first_draw
 from pecten.rules.primitives import between, scramble
-from pecten.rules.settings import Settings
+from pecten.rules.settings import MiningSettings
 from pecten.rules.table import (
     ANSWERED,
     ASKED,
@@ -34,6 +43,7 @@ from pecten.rules.table import (
     RuleTable,
     reversed_chains,
 )
+from pecten.rules.walks import first_draw
 from pecten.runtime.jit import Array, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, stack_address, words
 
@@ -207,10 +217,11 @@ class CountPaths:
 
     chains: Array
     wanted: Array  # For each label, whether it may be a head.
-    settings: Settings
+    settings: MiningSettings
     seed: tuple[int, ...]
 
-    def run(self, graph: Graph) -> tuple[RuleTable, int]:
+    def run(self, graph: KnowledgeGraph) -> tuple[RuleTable, int]:
+        """Count each chain's pairs once, for all heads."""
         s, chains = self.settings, self.chains
         options = (s.object_identity, s.effort, s.min_support, float(s.min_confidence), first_draw(*self.seed))
         buffers = (

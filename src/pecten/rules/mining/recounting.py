@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import UNLIMITED
 from pecten.rules.mining.constants import CountLongRules
 from pecten.rules.mining.paths import CountPaths
 from pecten.rules.ruleset import RuleSet
-from pecten.rules.settings import Settings
+from pecten.rules.settings import MiningSettings
 from pecten.rules.table import BODY, CONSTANT, CORRECT, END, HEAD, OWN_PREDICTED, PATH, PREDICTED, REFINED, RuleTable
 from pecten.rules.tasks import Task, Workers, results_of
 
 _BODIES_PER_TASK, _RULES_PER_TASK = 128, 4096
 
 
-def recounted(table: RuleTable, graph: Graph, settings: Settings, workers: Workers) -> RuleTable:
+def recounted(table: RuleTable, graph: KnowledgeGraph, settings: MiningSettings, workers: Workers) -> RuleTable:
     """Those of the rules that have enough support and confidence in `graph`, with their counts there."""
     is_path = table.kinds() == PATH
     chains = table.chains[np.unique(table.rows[is_path, BODY])]
@@ -33,7 +33,7 @@ def recounted(table: RuleTable, graph: Graph, settings: Settings, workers: Worke
     return counted[counted.is_in(table)].without_repeats()
 
 
-def with_new_counts(rules: RuleSet, graph: Graph, workers: Workers) -> RuleTable:
+def with_new_counts(rules: RuleSet, graph: KnowledgeGraph, workers: Workers) -> RuleTable:
     """The rules' own table with the counts of `graph`. A rule that mining would not have kept there has no support.
 
     Refined rules keep their counts: each rests on so many facts that no one of them shows.
@@ -42,7 +42,7 @@ def with_new_counts(rules: RuleSet, graph: Graph, workers: Workers) -> RuleTable
     is_plain = table.kinds() != REFINED
     table, places = table[is_plain], places[is_plain]
     least = int(np.clip(table.rows[:, CORRECT].min(initial=2), 1, 2))
-    settings = Settings(min_support=least, min_confidence=0, object_identity=rules.object_identity)
+    settings = MiningSettings(min_support=least, min_confidence=0, object_identity=rules.object_identity)
     counted = recounted(table, graph, settings, workers)
     _, ours, theirs = np.intersect1d(table.hashes(), counted.hashes(), return_indices=True)
     rows = rules.table.rows.copy()

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.prediction.scores import TripleScores
 from pecten.runtime.jit import Array
 
 
-def least_expected(graph: Graph, found: TripleScores, top: int, max_score: float) -> Array:
+def least_expected(graph: KnowledgeGraph, found: TripleScores, top: int, max_score: float) -> Array:
     """The places of up to `top` facts, the lowest score first.
 
     Many facts may have no support at all. Among those, the first are of a relation in which that is rare, and between

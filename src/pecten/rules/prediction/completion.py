@@ -12,7 +12,7 @@ import numpy as np
 
 from pecten.rules.grounding import NONE
 from pecten.rules.prediction.scores import turned
-from pecten.rules.ranking.queries import QUERIES_PER_TASK, Queries
+from pecten.rules.ranking.queries import QUERIES_PER_TASK, QueryBatch
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.ranking.reranking import SHORTLIST
 from pecten.rules.ranking.screening import promise_of
@@ -56,7 +56,7 @@ class _Ask:
         uses, entities, top = ranker.uses(self.label, self.entities), self.entities, min(SHORTLIST, self.most)
         parts, best, bar, was_cut = list[Found](), 0.0, self.bar, False
         while len(entities):
-            answers = ranker.answer(Queries.open(self.label, entities, top), uses)
+            answers = ranker.answer(QueryBatch.open(self.label, entities, top), uses)
             was_cut |= bool(answers.was_cut.any())
             if answers.scores.size >= self.most:  # These alone would fill the result.
                 bar = max(bar, np.partition(answers.scores, -self.most, axis=None)[-self.most])

@@ -10,7 +10,7 @@ import numpy as np
 from pecten.errors import plural
 from pecten.rules import conditions as cond
 from pecten.rules.files.captions import Captions
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE, SELF
 from pecten.rules.models import CHANNELS, FEATURES, FEATURES_OF_RULES
 from pecten.rules.ranking.ranker import Reranked
@@ -120,7 +120,7 @@ def attribution_of(found: Reranked, answer: int) -> Attribution | None:
 class GroundingSearch:
     """Finds the facts behind a rule's prediction of one triple. That triple is never among them."""
 
-    graph: Graph
+    graph: KnowledgeGraph
     table: RuleTable
     identity: bool
     triple: Atom

@@ -20,7 +20,7 @@ from pecten.rules.prediction.explanation import Explanation, GroundingSearch, Re
 from pecten.rules.prediction.results import LABEL_COLUMNS, ScoredTriple, ScoredTriples
 from pecten.rules.prediction.scores import TripleScores, scores_of
 from pecten.rules.ranking.firing import IS_DISCOUNTED, SIDE, START, STOP, USE
-from pecten.rules.ranking.queries import Queries
+from pecten.rules.ranking.queries import QueryBatch
 from pecten.rules.ranking.ranker import AnswerQueries, Ranker, Uses
 from pecten.rules.ruleset import Atom, Rule
 from pecten.rules.tasks import CORES, Workers, results_of, workers_of
@@ -83,7 +83,7 @@ class Predictor:
         return [Prediction(*names, score) for names, score in zip(self._names(triples[best]), scores[best].tolist())]
 
     def _answers(self, entity: int, labels: Sequence[int], top: int) -> tuple[Array, Array]:
-        tasks = [AnswerQueries(Queries.open(label, np.array([entity]), top)) for label in labels]
+        tasks = [AnswerQueries(QueryBatch.open(label, np.array([entity]), top)) for label in labels]
         triples, scores, results = [], [], results_of(tasks, self._ranker, "Predicting")
         self._warn_if_cut(np.array([each.was_cut for each in results]))
         for label, answers in zip(labels, results):
@@ -115,7 +115,7 @@ class Predictor:
         label = ranker.scoring_label(label) if asked is None else label + (asked == "head")
         entity, answer = (y, x) if label & 1 else (x, y)
         is_known = answer in graph.neighbours(entity, label)
-        query = Queries(label, np.array([entity]), np.arange(2), np.array([answer]), hides=is_known)
+        query = QueryBatch(label, np.array([entity]), np.arange(2), np.array([answer]), hides=is_known)
         uses = ranker.uses(label, query.entities)
         answers = ranker.answer(query, uses)
         self._warn_if_cut(answers.was_cut)
@@ -132,7 +132,7 @@ class Predictor:
             reasons.append(Reason(ranker.rules[ranker.places[rule]], confidence, facts))
         return Explanation(fact, is_known, score, rank, len(fired), reasons, attribution, self._captions)
 
-    def _fired(self, query: Queries, uses: Uses) -> tuple[Array, Array]:
+    def _fired(self, query: QueryBatch, uses: Uses) -> tuple[Array, Array]:
         """The uses that propose the query's one answer, and their confidences, the best first."""
         firings = self._ranker.run(query, uses, 0)[1]
         places = np.flatnonzero(firings.candidates[: firings.rows[:, STOP].max(initial=0)] == query.held_out[0])

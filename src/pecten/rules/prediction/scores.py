@@ -6,7 +6,7 @@ import numpy as np
 
 from pecten.rules.graph import among
 from pecten.rules.grounding import NONE
-from pecten.rules.ranking.queries import Queries, batches_by_label
+from pecten.rules.ranking.queries import QueryBatch, batches_by_label
 from pecten.rules.ranking.ranker import AnswerQueries, Ranker
 from pecten.rules.tasks import Workers, results_of
 from pecten.runtime.jit import Array
@@ -37,11 +37,11 @@ def scores_of(ranker: Ranker, triples: Array, workers: Workers, what: str = "Sco
     asked = turned(triples, labels[triples[:, 1] >> 1] & 1 == 1)
     keys, places = np.unique(graph.key(*asked.T), return_inverse=True)
     is_known = among(graph.edge_keys, keys)
-    batches = Queries.batches(graph, keys[~is_known], keys[~is_known])
+    batches = QueryBatch.batches(graph, keys[~is_known], keys[~is_known])
     queries, answers = np.divmod(keys[is_known], graph.size)
     entities, own_labels = np.divmod(queries, graph.labels)
     batches += [
-        Queries.hiding(int(own_labels[at[0]]), entities[at], answers[at]) for at in batches_by_label(own_labels)
+        QueryBatch.hiding(int(own_labels[at[0]]), entities[at], answers[at]) for at in batches_by_label(own_labels)
     ]
     scores, rules, was_cut = np.zeros(len(keys)), np.full(len(keys), NONE), np.zeros(len(keys), bool)
     for batch, found in zip(batches, results_of(list(map(AnswerQueries, batches)), ranker, what, workers)):

@@ -27,7 +27,7 @@ _FEW_EDGES = 50
 _BEST_USE = 5  # The row of `Firings.numbers` that holds each candidate's.
 
 
-class Questions(NamedTuple):
+class QueryArrays(NamedTuple):
     """Query i is (`entities[i]`, label, ?), and has the distinct answers `held_out[starts[i]:starts[i + 1]]`."""
 
     entities: Array
@@ -223,7 +223,7 @@ def _place_answers(f: Firings, size: int, unfiltered: int, first: int, stop: int
 
 @lean_kernel
 def answer_queries(
-    edges: Edges, plan: RulePlan, memory: Array, f: Firings, asked: Questions, depths: Array, heap_scores: Array,
+    edges: Edges, plan: RulePlan, memory: Array, f: Firings, asked: QueryArrays, depths: Array, heap_scores: Array,
     heap: Array, out: RawAnswers, first_query: int,
 ) -> tuple[int, int]:  # fmt: skip
     """Returns the first query not answered, which needs more room in `f.candidates`, and the last one's firings.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.rules.graph import Edges, Graph, edges_of, groups_of, pointed, step
+from pecten.rules.graph import Edges, KnowledgeGraph, edges_of, groups_of, pointed, step
 from pecten.rules.grounding import NONE, Scratch, hidden_target, hide, scratch_in, scratch_memory, visible_count
 from pecten.rules.models import FEATURES
-from pecten.rules.ranking.answering import Questions, RawAnswers
+from pecten.rules.ranking.answering import QueryArrays, RawAnswers
 from pecten.runtime.jit import Array, inline, lean_kernel, routine
 
 # The columns that `_describe` writes.
@@ -126,7 +126,7 @@ def _describe_candidate(g: Edges, w: Scratch, s: _Surroundings, x: int, label: i
 
 @lean_kernel
 def _describe(
-    edges: Edges, label: int, rates: Array, asked: Questions, top: Array, memory: Array, s: _Surroundings, out: Array,
+    edges: Edges, label: int, rates: Array, asked: QueryArrays, top: Array, memory: Array, s: _Surroundings, out: Array,
     of_queries: Array,
 ) -> None:  # fmt: skip
     g, w = pointed(edges), scratch_in(memory, edges.entities)
@@ -148,12 +148,12 @@ def _describe(
                 s.values[s.touched[i], column] = 0
 
 
-def type_rates(graph: Graph, label: int) -> Array:
+def type_rates(graph: KnowledgeGraph, label: int) -> Array:
     """For each label, how often its subjects have `label` too."""
     return graph.overlaps(label) / (np.diff(graph.edges.subject_starts) + 5)
 
 
-def features_of(graph: Graph, label: int, asked: Questions, raw: RawAnswers) -> Array:
+def features_of(graph: KnowledgeGraph, label: int, asked: QueryArrays, raw: RawAnswers) -> Array:
     """float32[queries, candidates, FEATURES], each scaled to vary by about 1."""
     described, of_queries = np.zeros((*raw.top.shape, _COLUMNS), np.float32), np.zeros((len(raw.top), 2), np.float32)
     surroundings = _Surroundings(np.zeros((graph.size, 4), np.float32), np.empty(graph.size + 1, np.int32))

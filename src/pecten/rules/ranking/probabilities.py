@@ -11,12 +11,12 @@ so the order within a query stays as it is.
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.models import Calibrator
 from pecten.runtime.jit import Array
 
 
-def query_inputs(graph: Graph, label: int, inputs: Array, shares: Array) -> Array:
+def query_inputs(graph: KnowledgeGraph, label: int, inputs: Array, shares: Array) -> Array:
     """[queries, QUERY_INPUTS], from the reranker's `inputs` and the candidates' `shares`."""
     entropy = -(shares * np.log(shares + 1e-30)).sum(1)
     of_relation = [

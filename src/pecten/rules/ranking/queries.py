@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE
-from pecten.rules.ranking.answering import Questions
+from pecten.rules.ranking.answering import QueryArrays
 from pecten.runtime.jit import Array
 from pecten.runtime.ragged import ranges, run_starts
 
@@ -22,7 +22,7 @@ def batches_by_label(labels: Array, size: int = QUERIES_PER_TASK) -> list[Array]
 
 
 @dataclass(frozen=True)
-class Queries:
+class QueryBatch:
     """Queries (entity, label, ?). Query i has the answers `held_out[starts[i]:starts[i + 1]]`.
 
     With `hides`, each query has one answer, which is a known fact, and is asked as if that fact were missing.
@@ -36,41 +36,41 @@ class Queries:
     hides: bool = False
 
     @staticmethod
-    def open(label: int, entities: Array, top: int) -> "Queries":
+    def open(label: int, entities: Array, top: int) -> "QueryBatch":
         """Queries without answers."""
-        return Queries(label, entities, np.zeros(len(entities) + 1, np.int64), np.zeros(0, np.int64), top)
+        return QueryBatch(label, entities, np.zeros(len(entities) + 1, np.int64), np.zeros(0, np.int64), top)
 
     @staticmethod
-    def hiding(label: int, entities: Array, answers: Array) -> "Queries":
+    def hiding(label: int, entities: Array, answers: Array) -> "QueryBatch":
         """A query for each known fact (entity, label, answer)."""
-        return Queries(label, entities, np.arange(len(entities) + 1), answers, hides=True)
+        return QueryBatch(label, entities, np.arange(len(entities) + 1), answers, hides=True)
 
     @staticmethod
-    def with_answers(graph: Graph, label: int, entities: Array, known: Array) -> "Queries":
+    def with_answers(graph: KnowledgeGraph, label: int, entities: Array, known: Array) -> "QueryBatch":
         """Queries with their answers among the sorted keys `known`."""
         low, high = (np.searchsorted(known, graph.key(entities, label, end)) for end in (0, graph.size))
-        return Queries(label, entities, np.append(0, np.cumsum(high - low)), known[ranges(low, high)] % graph.size)
+        return QueryBatch(label, entities, np.append(0, np.cumsum(high - low)), known[ranges(low, high)] % graph.size)
 
     @staticmethod
-    def batches(graph: Graph, asked: Array, known: Array) -> list["Queries"]:
+    def batches(graph: KnowledgeGraph, asked: Array, known: Array) -> list["QueryBatch"]:
         """The distinct queries behind the keys `asked`, each with its answers among the sorted keys `known`."""
         entities, labels = np.divmod(np.unique(asked // graph.size), graph.labels)
         return [
-            Queries.with_answers(graph, int(labels[places[0]]), entities[places], known)
+            QueryBatch.with_answers(graph, int(labels[places[0]]), entities[places], known)
             for places in batches_by_label(labels)
         ]
 
-    def questions(self) -> Questions:
+    def arrays(self) -> QueryArrays:
         """The queries as kernels see them."""
         hidden = self.held_out if self.hides else np.full(len(self.entities), NONE)
         columns = (self.entities, self.starts, self.held_out, hidden)
-        return Questions(*(np.ascontiguousarray(column, np.int64) for column in columns))
+        return QueryArrays(*(np.ascontiguousarray(column, np.int64) for column in columns))
 
     def owners(self) -> Array:
         """The query of each held-out answer."""
         return np.repeat(np.arange(len(self.entities)), np.diff(self.starts))
 
-    def keys(self, graph: Graph) -> Array:
+    def keys(self, graph: KnowledgeGraph) -> Array:
         """The graph's key for each held-out answer."""
         return graph.key(self.entities[self.owners()], self.label, self.held_out)
 

@@ -13,14 +13,14 @@ from pecten.errors import data_error
 from pecten.rules import conditions as cond
 from pecten.rules import table as columns
 from pecten.rules.files.triples import Triples
-from pecten.rules.graph import Graph, numbers_of
+from pecten.rules.graph import KnowledgeGraph, numbers_of
 from pecten.rules.grounding import NONE, SELF, UNLIMITED, scratch_memory
 from pecten.rules.models import CHANNELS, DEPTH, Calibrator, Reranker
 from pecten.rules.options import require
 from pecten.rules.ranking.answering import RawAnswers, answer_queries
 from pecten.rules.ranking.firing import Firings, RulePlan, trigger
 from pecten.rules.ranking.probabilities import calibrated_logits, query_inputs, share_terms, sigmoid
-from pecten.rules.ranking.queries import Queries
+from pecten.rules.ranking.queries import QueryBatch
 from pecten.rules.ranking.reranking import SHORTLIST, RerankerPass, Shortlists, channels, softmax
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted, Scoring, second_value_factor
@@ -46,7 +46,7 @@ class Uses:
 
 
 @dataclass(frozen=True)
-class Answers:
+class RankedAnswers:
     """What a batch of queries gives. `top` is best first. Scores, from 0 to 1, are what users see."""
 
     better: Array
@@ -78,7 +78,7 @@ class Ranker:
     def __init__(
         self,
         rules: RuleSet,
-        train: Triples | Graph,
+        train: Triples | KnowledgeGraph,
         others: Sequence[pa.Table] = (),
         drop_linked: bool = False,
         max_steps: int | None = None,
@@ -88,7 +88,9 @@ class Ranker:
         self.rules, self.fitted = rules, rules.fitted
         if scoring:
             self.fitted = Fitted(Scoring(**scoring), confidences=rules.fitted.confidences)
-        self.graph = graph = train if isinstance(train, Graph) else Graph(train, others, rules.relations)
+        self.graph = graph = (
+            train if isinstance(train, KnowledgeGraph) else KnowledgeGraph(train, others, rules.relations)
+        )
         if len(rules) and not graph.edges.subject_starts[2 * len(rules.relations)]:
             hint = "give the triples that the rules were learned from, with the columns head, relation and tail"
             raise data_error("other-graph", "the rules and the training triples have no relation in common", hint)
@@ -220,7 +222,7 @@ class Ranker:
         conditions = mirrored_conditions(conditions[is_used]) if label & 1 else conditions[is_used]
         return conditions, np.append(0, np.cumsum(counts))
 
-    def run(self, queries: Queries, uses: Uses, top: int, with_evidence: bool = False) -> tuple[RawAnswers, Firings]:
+    def run(self, queries: QueryBatch, uses: Uses, top: int, with_evidence: bool = False) -> tuple[RawAnswers, Firings]:
         """The kernel's own results, and the firings of the last query."""
         graph, plan, count, answers = self.graph, uses.plan, len(queries.entities), len(queries.held_out)
         cells = count * top * CHANNELS * DEPTH * with_evidence
@@ -239,7 +241,7 @@ class Ranker:
             evidence=np.empty((cells, 4), np.int32),
             cells=np.empty(cells, np.uint16),
         )
-        memory, asked = scratch_memory(graph, plan.chains.shape[1]), queries.questions()
+        memory, asked = scratch_memory(graph, plan.chains.shape[1]), queries.arrays()
         buffers = (np.empty(top * CHANNELS, np.int32), np.empty(top), np.empty(top, np.int32))
         done, room = 0, 8 * _TIGHT_STEPS
         while True:
@@ -249,12 +251,12 @@ class Ranker:
                 return raw, firings._replace(rows=firings.rows[:fired])
             room *= 4
 
-    def shortlists(self, queries: Queries, uses: Uses) -> tuple[RawAnswers, Shortlists]:
+    def shortlists(self, queries: QueryBatch, uses: Uses) -> tuple[RawAnswers, Shortlists]:
         """The results, and what the reranker needs to know of each query's best candidates."""
         raw, _ = self.run(queries, uses, SHORTLIST, with_evidence=True)
         rules = uses.rules[raw.evidence[: raw.evidence_starts[-1], 0]]
         rows, places = self.table.rows[rules], self.places[rules]
-        return raw, Shortlists.of(self.graph, queries.questions(), uses.plan, raw, rows, places)
+        return raw, Shortlists.of(self.graph, queries.arrays(), uses.plan, raw, rows, places)
 
     @cached_property
     def _is_familiar(self) -> Array:
@@ -273,14 +275,14 @@ class Ranker:
             return fitted.inductive_reranker or fitted.reranker, fitted.inductive_calibrator
         return fitted.reranker, fitted.calibrator
 
-    def reranked(self, queries: Queries, uses: Uses) -> Reranked:
+    def reranked(self, queries: QueryBatch, uses: Uses) -> Reranked:
         """Without a reranker, the shares are in proportion to the first scores."""
         (raw, lists), reranker = self.shortlists(queries, uses), self.models(queries.label)[0]
         forward = RerankerPass(reranker or Reranker.initial(), lists, np.arange(len(raw.top)))
         logits = np.log(raw.top_weights + 1e-300) if reranker is None else forward.logits
         return Reranked(raw, lists, forward, softmax(logits, lists.listed))
 
-    def answer(self, queries: Queries, uses: Uses | None = None) -> Answers:
+    def answer(self, queries: QueryBatch, uses: Uses | None = None) -> RankedAnswers:
         """Rank and score the held-out answers, and list each query's `top` candidates."""
         uses, top = uses or self.uses(queries.label, queries.entities), min(queries.top, self.graph.size)
         if self.models(queries.label) == (None, None):
@@ -292,7 +294,7 @@ class Ranker:
         scores, own = (np.interp(each, *self.fitted.calibration) for each in (answers.scores, answers.answer_scores))
         return replace(answers, scores=scores, answer_scores=own * (answers.answer_scores > 0))
 
-    def _learned_answers(self, queries: Queries, uses: Uses, top: int) -> Answers:
+    def _learned_answers(self, queries: QueryBatch, uses: Uses, top: int) -> RankedAnswers:
         """The models order and score the shortlist. The candidates below it keep their order, and score lower."""
         found, (reranker, calibrator) = self.reranked(queries, uses), self.models(queries.label)
         raw, listed, scores = found.raw, found.lists.listed, found.shares
@@ -323,22 +325,22 @@ class Ranker:
 
 @dataclass(frozen=True)
 class AnswerQueries:
-    """A task: the `Answers` to a batch."""
+    """A task: the `RankedAnswers` to a batch."""
 
-    queries: Queries
+    queries: QueryBatch
 
-    def run(self, ranker: Ranker) -> Answers:
+    def run(self, ranker: Ranker) -> RankedAnswers:
         """As `Ranker.answer`."""
         return ranker.answer(self.queries)
 
 
-def _first_answers(queries: Queries, uses: Uses, raw: RawAnswers) -> Answers:
+def _first_answers(queries: QueryBatch, uses: Uses, raw: RawAnswers) -> RankedAnswers:
     """By the aggregation alone."""
     order = np.lexsort((raw.top, -raw.top_scores))
     scores = _scores(uses, raw, np.take_along_axis(raw.top_weights, order, 1), np.arange(len(order))[:, None])
     answer_scores = _scores(uses, raw, raw.answer_weights, queries.owners())
     answer_rules, top = np.append(uses.rules, NONE)[raw.answer_uses], np.take_along_axis(raw.top, order, 1)
-    return Answers(raw.better, raw.tied, answer_scores, answer_rules, raw.was_cut, top, scores)
+    return RankedAnswers(raw.better, raw.tied, answer_scores, answer_rules, raw.was_cut, top, scores)
 
 
 def _scores(uses: Uses, raw: RawAnswers, weights: Array, queries: Array) -> Array:

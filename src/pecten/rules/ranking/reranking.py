@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE
 from pecten.rules.models import (
     BIASES,
@@ -25,7 +25,7 @@ from pecten.rules.models import (
     SHARES,
     Reranker,
 )
-from pecten.rules.ranking.answering import Questions, RawAnswers
+from pecten.rules.ranking.answering import QueryArrays, RawAnswers
 from pecten.rules.ranking.features import features_of
 from pecten.rules.ranking.firing import SIDE, RulePlan
 from pecten.rules.scoring import Scoring
@@ -58,7 +58,9 @@ class Shortlists(NamedTuple):
     listed: Array  # [queries, SHORTLIST]
 
     @staticmethod
-    def of(graph: Graph, asked: Questions, plan: RulePlan, raw: RawAnswers, rows: Array, places: Array) -> "Shortlists":
+    def of(
+        graph: KnowledgeGraph, asked: QueryArrays, plan: RulePlan, raw: RawAnswers, rows: Array, places: Array
+    ) -> "Shortlists":
         """`rows` and `places` are the rules behind `raw.evidence`."""
         uses, sizes, cell_ends, is_discounted = raw.evidence[: len(rows)].T
         sides, support = plan.uses[uses, SIDE], rows[:, CORRECT] - is_discounted

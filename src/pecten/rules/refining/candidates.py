@@ -4,11 +4,11 @@ import numpy as np
 
 from pecten.rules import conditions as cond
 from pecten.rules.conditions import ON_PAIR, ON_X, ON_Y, condition, holds_on_end
-from pecten.rules.graph import Edges, Graph, Links, links_between, pointed
+from pecten.rules.graph import Edges, KnowledgeGraph, Links, links_between, pointed
 from pecten.rules.grounding import NONE, scratch_in, scratch_memory
-from pecten.rules.mining.walks import CHAIN, Walks
 from pecten.rules.refining.pairs import UNKNOWN, PairSample, PairTable
 from pecten.rules.table import distinct_rows, padded
+from pecten.rules.walks import CHAIN, Walks
 from pecten.runtime.jit import Array, int64, lean_kernel
 from pecten.runtime.pointers import i32_pointer
 from pecten.runtime.ragged import ranges
@@ -23,7 +23,7 @@ _LARGEST_DEGREE = 500  # The edges of larger hubs propose no conditions.
 _FEWEST_ROWS = 8
 
 
-def frequent_chains(graph: Graph, label: int, walkable: Array, max_length: int, seed: int) -> Array:
+def frequent_chains(graph: KnowledgeGraph, label: int, walkable: Array, max_length: int, seed: int) -> Array:
     """The chains that most often join the ends of the label's triples, however much else they join."""
     found = [np.empty((0, cond.MAX_PATH), np.int32)]
     for length, count in _FREQUENT_CHAINS.items():
@@ -34,7 +34,7 @@ def frequent_chains(graph: Graph, label: int, walkable: Array, max_length: int, 
     return np.concatenate(found)
 
 
-def fitting_atoms(graph: Graph, label: int, walkable: Array) -> Array:
+def fitting_atoms(graph: KnowledgeGraph, label: int, walkable: Array) -> Array:
     """Single labels between the same kinds of entity as `label`. One that never joins a true pair is worth negating."""
     overlaps = np.minimum(graph.overlaps(label), graph.overlaps(label ^ 1)[np.arange(graph.labels) ^ 1]) * walkable
     overlaps[label] = 0
@@ -63,7 +63,7 @@ def _count_values(matrix: Array, histograms: Array) -> None:
 
 
 def end_conditions(
-    graph: Graph, label: int, walkable: Array, sample: PairSample, surprises: Array
+    graph: KnowledgeGraph, label: int, walkable: Array, sample: PairSample, surprises: Array
 ) -> list[tuple[Array, Array]]:
     """For X and for Y: the conditions that go with `surprises`, and the pairs that meet each.
 
@@ -81,7 +81,9 @@ def end_conditions(
     return blocks
 
 
-def _telling_conditions(graph: Graph, label: int, walkable: Array, on: int, entities: Array, surprises: Array) -> Array:
+def _telling_conditions(
+    graph: KnowledgeGraph, label: int, walkable: Array, on: int, entities: Array, surprises: Array
+) -> Array:
     g, is_small = graph.edges, graph.degrees[entities] <= _LARGEST_DEGREE
     entities, surprises = entities[is_small], surprises[is_small]
     first, stop = g.buckets[entities * np.int64(g.width)], g.buckets[(entities + np.int64(1)) * g.width]

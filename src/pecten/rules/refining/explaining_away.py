@@ -7,7 +7,7 @@ certain. But all their correct predictions are the refined rule's too, so on the
 
 import numpy as np
 
-from pecten.rules.graph import Edges, Graph, holds, pointed
+from pecten.rules.graph import Edges, KnowledgeGraph, holds, pointed
 from pecten.rules.grounding import STEPS, scratch_in, scratch_memory
 from pecten.rules.ranking.firing import START, STOP, USE, Firings, RulePlan, fire
 from pecten.rules.ranking.ranker import Ranker
@@ -61,7 +61,7 @@ def has_strong_rules(families: RuleTable, is_true: int) -> bool:
     )
 
 
-def explained_away(table: RuleTable, graph: Graph, label: int, budget: int, seed: int) -> RuleTable:
+def explained_away(table: RuleTable, graph: KnowledgeGraph, label: int, budget: int, seed: int) -> RuleTable:
     """The rules of one relation, with their own counts lowered. About `budget` steps go on queries of `label`."""
     ranker = Ranker(RuleSet(table, graph.entities, graph.relations), graph, max_steps=_STEPS_PER_QUERY)
     uses = ranker.uses(label)

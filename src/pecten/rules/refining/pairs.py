@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.rules.conditions import count_paths
-from pecten.rules.graph import Edges, Graph, group_of, holds, pointed
+from pecten.rules.graph import Edges, KnowledgeGraph, group_of, holds, pointed
 from pecten.rules.grounding import NONE, STEPS, chain_buffers, load_chain, reach, scratch_in
 from pecten.rules.primitives import between
 from pecten.rules.table import MOST_PREDICTIONS
@@ -85,7 +85,7 @@ class PairSample:
     other_weight: float  # How many rows of the first stratum one of the second is worth.
 
     @staticmethod
-    def of(graph: Graph, label: int, parents: Array, chains: Array, budget: int, seed: int) -> "PairSample":
+    def of(graph: KnowledgeGraph, label: int, parents: Array, chains: Array, budget: int, seed: int) -> "PairSample":
         """List the pairs of `parents` in about `budget` steps, and count the paths of `chains` between them."""
         random = np.random.default_rng([seed, label])
         can_start = np.zeros(graph.size, bool)
@@ -122,7 +122,7 @@ class PairSample:
 
 
 def _pairs_from(
-    graph: Graph, label: int, parents: Array, chains: Array, starts: Array, budget: int
+    graph: KnowledgeGraph, label: int, parents: Array, chains: Array, starts: Array, budget: int
 ) -> tuple[PairTable, int, int]:
     most_for_one = len(parents) * _ROOM_PER_PARENT
     room = budget // _STEPS_PER_ROW + 2 * most_for_one

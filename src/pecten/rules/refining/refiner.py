@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pecten.rules import conditions as cond
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE
 from pecten.rules.refining.candidates import end_conditions, fitting_atoms, frequent_chains, path_conditions
 from pecten.rules.refining.explaining_away import LEAST_CONFIDENCE, explained_away, has_strong_rules
 from pecten.rules.refining.pairs import PairSample
-from pecten.rules.refining.search import LEAST_ODDS_RATIO, ConditionSearch, Refinement, readability
-from pecten.rules.settings import Settings
+from pecten.rules.refining.search import LEAST_ODDS_RATIO, ConditionSearch, CoveringRule, readability
+from pecten.rules.settings import MiningSettings
 from pecten.rules.table import (
     ANSWERED,
     ASKED,
@@ -40,7 +40,7 @@ _LEAST_NEW_SHARE = 0.05
 _FEWEST_TRIPLES = 20  # Fewer cannot show that a condition helps.
 _LEAST_STEPS, _MOST_STEPS = 2_000_000, 60_000_000  # For one relation.
 
-_Member = tuple[int, Refinement]  # A parent's number, and a rule of its family.
+_Member = tuple[int, CoveringRule]  # A parent's number, and a rule of its family.
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class RefineRelation:
     rules: RuleTable  # The relation's best path rules, and those of any kind that are not very weak.
     best: Array  # The chains of the former.
     walkable: Array
-    settings: Settings
+    settings: MiningSettings
     budget: int
 
-    def run(self, graph: Graph) -> RuleTable:
+    def run(self, graph: KnowledgeGraph) -> RuleTable:
         """Pairs are listed from the end that has more entities, and the rules are turned round afterwards."""
         s, is_turned = self.settings, len(graph.subjects(self.label ^ 1)) > len(graph.subjects(self.label))
         label = self.label ^ is_turned
@@ -85,7 +85,7 @@ class RefineRelation:
         for parent, rows in enumerate(rows_by_parent):
             refinements, left = search.refinements(rows)
             if refinements:
-                chains.append((parent, Refinement(np.empty((0, cond.WIDTH), np.int32), rows, left)))
+                chains.append((parent, CoveringRule(np.empty((0, cond.WIDTH), np.int32), rows, left)))
             refined += [(parent, each) for each in refinements if _beats_its_paths(sample, each, odds)]
         merits = [self._merit(sample, parents[parent], each) for parent, each in refined]
         members = chains + _without_redundant(sample, refined, merits)
@@ -96,7 +96,7 @@ class RefineRelation:
             table[body] = self._row(sample, body, member.rows, member.own_rows)
         return RuleTable(table, parents[[parent for parent, _ in members]], conditions)
 
-    def _merit(self, sample: PairSample, chain: Array, refinement: Refinement) -> float:
+    def _merit(self, sample: PairSample, chain: Array, refinement: CoveringRule) -> float:
         labels = np.append(chain, refinement.conditions[:, cond.CHAIN :])
         return float(sample.odds(refinement.rows) * readability(labels, self.label) ** 2)
 
@@ -116,17 +116,17 @@ class RefineRelation:
 class LoadRefining:
     """A task: refine a tiny graph of its own, so that the kernels are ready before the clock starts."""
 
-    def run(self, _: Graph) -> None:
+    def run(self, _: KnowledgeGraph) -> None:
         """Every pair has a second path, so each kernel is reached."""
-        graph = Graph([(str(n), name, str(n + 1)) for n in range(_FEWEST_TRIPLES) for name in "pq"])
+        graph = KnowledgeGraph([(str(n), name, str(n + 1)) for n in range(_FEWEST_TRIPLES) for name in "pq"])
         rows, chains = np.zeros((1, ROW_WIDTH), np.int32), np.array([[graph.label("q")]], np.int32)
         rows[0, CONSTANT:ASKED] = NONE, NONE, 1, 1
         rules = RuleTable.of_chains(rows, chains)
-        RefineRelation(0, rules, chains, np.ones(graph.labels, bool), Settings(), _LEAST_STEPS).run(graph)
+        RefineRelation(0, rules, chains, np.ones(graph.labels, bool), MiningSettings(), _LEAST_STEPS).run(graph)
         explained_away(rules, graph, 0, _LEAST_STEPS, 0)
 
 
-def _beats_its_paths(sample: PairSample, refinement: Refinement, odds: dict[tuple[int, ...], float]) -> bool:
+def _beats_its_paths(sample: PairSample, refinement: CoveringRule, odds: dict[tuple[int, ...], float]) -> bool:
     """A rule that does no better than one of its second paths alone only says that path's rule again."""
     conditions = refinement.conditions
     paths = conditions[(conditions[:, cond.ON] == cond.ON_PAIR) & (conditions[:, cond.NEGATED] == 0), cond.CHAIN :]
@@ -169,7 +169,7 @@ def _turned(table: RuleTable) -> RuleTable:
 
 
 def refining_tasks(
-    table: RuleTable, graph: Graph, wanted: Array, walkable: Array, settings: Settings, steps: float
+    table: RuleTable, graph: KnowledgeGraph, wanted: Array, walkable: Array, settings: MiningSettings, steps: float
 ) -> list[RefineRelation]:
     """A task for each `wanted` relation, the largest first, to take about `steps` together."""
     rows, sizes = table.rows, graph.label_sizes * wanted

@@ -24,7 +24,7 @@ _NEGATION_PREFERENCE = 0.98
 _TRIES = 3  # Of the conditions with the best gain, so many are tested.
 
 
-class Refinement(NamedTuple):
+class CoveringRule(NamedTuple):
     """A chain's conditions, the rows that meet them, and those of the rows that no earlier refinement covers."""
 
     conditions: Array
@@ -72,9 +72,9 @@ class ConditionSearch:
         preferences = np.outer(readability(every[:, cond.CHAIN :], label), [1, _NEGATION_PREFERENCE]).ravel()
         return ConditionSearch(sample, every, is_met, strata, preferences, min_support)
 
-    def refinements(self, rows: Array) -> tuple[list[Refinement], Array]:
+    def refinements(self, rows: Array) -> tuple[list[CoveringRule], Array]:
         """The refinements of the chain that predicts `rows`, and the rows that none of them covers."""
-        found, left = list[Refinement](), rows
+        found, left = list[CoveringRule](), rows
         while len(found) < _REFINEMENTS_PER_CHAIN:
             literals, covered = list[int](), left
             while len(literals) < cond.MAX_CONDITIONS and (literal := self._best_literal(covered)) is not None:
@@ -85,7 +85,7 @@ class ConditionSearch:
             literals = self._without_idle(literals, left, len(covered))
             conditions = self.conditions[[literal >> 1 for literal in literals]]
             conditions[:, cond.NEGATED] = [literal & 1 for literal in literals]
-            found.append(Refinement(conditions, self._meeting(literals, rows), covered))
+            found.append(CoveringRule(conditions, self._meeting(literals, rows), covered))
             left = np.delete(left, np.searchsorted(left, covered))
         return found, left
 

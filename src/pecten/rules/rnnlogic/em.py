@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE
 from pecten.rules.rnnlogic.groundings import ground_training
 from pecten.rules.rnnlogic.predictor import LinearContribution
@@ -16,7 +16,7 @@ from pecten.rules.tasks import results_of
 from pecten.runtime.jit import Array
 
 # For a graph, a label and chains: what each rule does for each training query. One flat row stands for them all.
-Contribution = Callable[[Graph, int, Array], Array]
+Contribution = Callable[[KnowledgeGraph, int, Array], Array]
 Weighted = Mapping[int, tuple[Array, Array]]  # By head: chains, and weights that sum to 1.
 
 
@@ -79,7 +79,7 @@ class Coverage:
 
     cost: float = 0.5
 
-    def __call__(self, graph: Graph, label: int, chains: Array) -> Array:
+    def __call__(self, graph: KnowledgeGraph, label: int, chains: Array) -> Array:
         matrix = ground_training(graph, label, chains, len(graph.edges.targets), biased=False)
         return np.bincount(
             matrix.columns, np.where(np.isin(matrix.rows, matrix.answer_rows), 1, -self.cost), len(chains)
@@ -108,7 +108,7 @@ class _Select:
     priors: Array
     keep: int
 
-    def run(self, graph: Graph) -> ScoredRules:
+    def run(self, graph: KnowledgeGraph) -> ScoredRules:
         gains = np.atleast_2d(self.contribution(graph, self.head, self.chains))
         by_query = gains + self.priors
         best = np.argsort(-by_query, axis=1, kind="stable")[:, : self.keep]
@@ -126,7 +126,7 @@ class EM:
     generator's likelihood of all the selections.
     """
 
-    graph: Graph
+    graph: KnowledgeGraph
     heads: Sequence[int]
     generator: Generator
     contribution: Contribution = LinearContribution()  # noqa: RUF009 (it is frozen)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pecten.rules.graph import Edges, Graph, pointed, step
+from pecten.rules.graph import Edges, KnowledgeGraph, pointed, step
 from pecten.rules.grounding import NONE, chain_buffers, count_walks, hide, load_chain, scratch_in
 from pecten.runtime.jit import Array, lean_kernel
 from pecten.runtime.pointers import i32_pointer
@@ -77,7 +77,9 @@ def _ground(
     return len(entities)
 
 
-def ground(graph: Graph, label: int, chains: Array, entities: Array, answers: Array, biased: bool = True) -> Groundings:
+def ground(
+    graph: KnowledgeGraph, label: int, chains: Array, entities: Array, answers: Array, biased: bool = True
+) -> Groundings:
     """The matrix for as many of the queries, from the first, as fit in a fixed size; at least one."""
     frequencies = graph.fan_out(label ^ 1) * np.int32(biased)
     popular = np.argsort(-frequencies, kind="stable")[: min(_POPULAR, np.count_nonzero(frequencies > 1))]
@@ -97,7 +99,7 @@ def ground(graph: Graph, label: int, chains: Array, entities: Array, answers: Ar
     return Groundings(*(column[:size] for column, size in zip(out, sizes)))
 
 
-def ground_training(graph: Graph, label: int, chains: Array, most: int, biased: bool = True) -> Groundings:
+def ground_training(graph: KnowledgeGraph, label: int, chains: Array, most: int, biased: bool = True) -> Groundings:
     """With up to `most` training triples of the label as the queries, in a fixed random order."""
     entities, targets = graph.edges_with(label)
     chosen = np.random.default_rng(label).permutation(len(targets))[:most]

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pecten.rules.evaluation.metrics import Evaluation
+from pecten.rules.evaluation.metrics import RankingMetrics
 from pecten.rules.evaluation.splits import Split
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE
 from pecten.rules.mining.paths import CountPaths
-from pecten.rules.ranking.queries import Queries
+from pecten.rules.ranking.queries import QueryBatch
 from pecten.rules.rnnlogic.groundings import ground, ground_training
 from pecten.rules.rnnlogic.predictor import MOST_QUERIES, fit_weights, logits_of
 from pecten.rules.ruleset import RuleSet
-from pecten.rules.settings import Settings
+from pecten.rules.settings import MiningSettings
 from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, RuleTable, reversed_chains
 from pecten.rules.tasks import results_of
 from pecten.runtime.jit import Array
@@ -30,10 +30,10 @@ class _CutRanks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class ChainModel:
     """For each label, its chains and their weights in the linear predictor."""
 
-    graph: Graph
+    graph: KnowledgeGraph
     chains: Mapping[int, Array]
     weights: Mapping[int, Array]
     penalty: float
@@ -51,9 +51,9 @@ class Model:
             yield from zip(np.split(matrix.candidates, cuts), np.split(logits, cuts), matrix.was_cut)
             entities = entities[len(matrix.answer_rows) :]
 
-    def evaluate(self, split: Split) -> Evaluation:
+    def evaluate(self, split: Split) -> RankingMetrics:
         """The filtered ranks of the split's triples."""
-        ranks = results_of(list(map(_Rank, split.batches)), self, "Ranking")
+        ranks = results_of(list(map(_RankQueries, split.batches)), self, "Ranking")
         was_cut = np.concatenate([each.was_cut for each in ranks])
         return split.evaluation(ranks, queries=len(was_cut), queries_with_skipped_rules=int(was_cut.sum()))
 
@@ -74,7 +74,7 @@ class Model:
 
     def rule_set(self) -> RuleSet:
         """The rules of positive weight, counted as `mine` counts them, for `show`, `predict`, `explain` and `fit`."""
-        settings, tasks = Settings(min_support=1, min_confidence=0, object_identity=False), []
+        settings, tasks = MiningSettings(min_support=1, min_confidence=0, object_identity=False), []
         for label, chains in self.chains.items():
             useful = _forward(label, chains)[self.weights[label][: len(chains)] > 0]
             tasks.append(CountPaths(useful, np.arange(self.graph.labels) == label & ~1, settings, (label,)))
@@ -87,10 +87,10 @@ def _forward(label: int, chains: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class _Rank:
-    queries: Queries
+class _RankQueries:
+    queries: QueryBatch
 
-    def run(self, model: Model) -> _CutRanks:
+    def run(self, model: ChainModel) -> _CutRanks:
         """Entities that are no candidates tie below all that are."""
         queries, graph = self.queries, model.graph
         out = _CutRanks(
@@ -113,14 +113,14 @@ class _Fit:
     label: int
     chains: Array
 
-    def run(self, graph: Graph) -> list[Array]:
+    def run(self, graph: KnowledgeGraph) -> list[Array]:
         matrix = ground_training(graph, self.label, self.chains, MOST_QUERIES)
         return [fit_weights(matrix, len(self.chains), penalty) for penalty in PENALTIES]
 
 
-def fit_model(graph: Graph, chains: Mapping[int, Array], valid: Split) -> Model:
+def fit_model(graph: KnowledgeGraph, chains: Mapping[int, Array], valid: Split) -> ChainModel:
     """Fit the weights on train, with the penalty that ranks `valid` best."""
     fits = results_of([_Fit(*each) for each in chains.items()], graph, "Fitting the predictor")
-    model = Model(graph, chains, {}, 0)
+    model = ChainModel(graph, chains, {}, 0)
     models = [replace(model, weights=dict(zip(chains, each)), penalty=p) for p, each in zip(PENALTIES, zip(*fits))]
     return max(models, key=lambda each: each.evaluate(valid).mrr)

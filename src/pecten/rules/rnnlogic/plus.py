@@ -21,7 +21,7 @@ _SIZE, _SHORTLIST, _BATCH, _RATE = 16, 48, 64, 0.005
 _LIFT = 1000.0  # Keeps the shortlist above the other candidates.
 
 
-class Shortlist(NamedTuple):
+class PlusShortlist(NamedTuple):
     """The best rows of a `Groundings`. Its entries are sorted by slot, which is query * _SHORTLIST + place."""
 
     rows: Array  # [queries, _SHORTLIST], padded with NONE.
@@ -32,7 +32,8 @@ class Shortlist(NamedTuple):
     values: Array
 
     @staticmethod
-    def of(matrix: Groundings, logits: Array) -> "Shortlist":
+    def of(matrix: Groundings, logits: Array) -> "PlusShortlist":
+        """Each query's rows with the highest `logits`."""
         count = len(matrix.answer_rows)
         queries = np.repeat(np.arange(count), np.diff(matrix.row_starts))
         order = np.lexsort((-logits, queries))
@@ -44,7 +45,7 @@ class Shortlist(NamedTuple):
         entries = np.flatnonzero(slots[matrix.rows] != NONE)
         entries = entries[np.argsort(slots[matrix.rows[entries]], kind="stable")]
         answers = slots[matrix.answer_rows]
-        return Shortlist(
+        return PlusShortlist(
             rows.reshape(count, _SHORTLIST),
             np.append(logits, -1e4)[rows].reshape(count, _SHORTLIST).astype(np.float32),
             np.where(answers == NONE, NONE, answers % _SHORTLIST),
@@ -66,7 +67,7 @@ class PlusPredictor(nn.Module):
         nn.init.zeros_(last.weight)
         self.score = nn.Sequential(nn.Linear(2 * _SIZE + 1, 128), nn.ReLU(), last)
 
-    def forward(self, head: int, lists: Shortlist, first: int, stop: int) -> torch.Tensor:
+    def forward(self, head: int, lists: PlusShortlist, first: int, stop: int) -> torch.Tensor:
         """The logits of the queries from `first` to `stop`."""
         starts = lists.entry_starts[first * _SHORTLIST : stop * _SHORTLIST + 1].astype(np.int64)
         columns, values = (torch.from_numpy(each[starts[0] : starts[-1]]) for each in (lists.columns, lists.values))
@@ -83,12 +84,13 @@ class PlusPredictor(nn.Module):
 
     @torch.no_grad()
     def rescored(self, head: int, matrix: Groundings, logits: Array) -> Array:
-        lists = Shortlist.of(matrix, logits)
+        """The `logits`, with the network's in place of those of each query's shortlist."""
+        lists = PlusShortlist.of(matrix, logits)
         listed, logits = lists.rows != NONE, logits.copy()
         logits[lists.rows[listed]] = _LIFT + self(head, lists, 0, len(listed)).double().numpy()[listed]
         return logits
 
-    def learn(self, lessons: Mapping[int, Shortlist], epochs: int, validate: Callable[[], float]) -> None:
+    def learn(self, lessons: Mapping[int, PlusShortlist], epochs: int, validate: Callable[[], float]) -> None:
         """Train, and keep the epoch that `validate` rates best."""
         batches = [(head, at) for head, lists in lessons.items() for at in range(0, len(lists.rows), _BATCH)]
         optimiser, best = torch.optim.Adam(self.parameters(), _RATE), (-1.0, self.state_dict())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE
 from pecten.rules.rnnlogic.groundings import BIASES, Groundings, ground_training
 from pecten.runtime.jit import Array, lean_kernel
@@ -72,6 +72,7 @@ def fit_weights(matrix: Groundings, rules: int, penalty: float, steps: int = 30)
 
 
 def logits_of(matrix: Groundings, weights: Array) -> Array:
+    """The logit of each row."""
     return np.bincount(matrix.rows, weights[matrix.columns] * matrix.values, len(matrix.candidates))
 
 
@@ -81,7 +82,7 @@ class LinearContribution:
 
     penalty: float = 10.0
 
-    def __call__(self, graph: Graph, label: int, chains: Array) -> Array:
+    def __call__(self, graph: KnowledgeGraph, label: int, chains: Array) -> Array:
         matrix = ground_training(graph, label, chains, MOST_QUERIES)
         weights = fit_weights(matrix, len(chains), self.penalty, steps=12)
         leads = np.zeros((len(matrix.answer_rows), len(weights)), np.float32)

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from pecten.rules.evaluation.metrics import Evaluation
+from pecten.rules.evaluation.metrics import RankingMetrics
 from pecten.rules.evaluation.splits import Split, read_held_out
 from pecten.rules.files.triples import Triples
-from pecten.rules.graph import Graph
+from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import MAX_LENGTH
-from pecten.rules.mining.walks import CHAIN, Walks
 from pecten.rules.options import require
 from pecten.rules.rnnlogic.em import EM, Generator
 from pecten.rules.rnnlogic.groundings import ground_training
 from pecten.rules.rnnlogic.lstm import LSTMGenerator
-from pecten.rules.rnnlogic.model import Model, fit_model
-from pecten.rules.rnnlogic.plus import PlusPredictor, Shortlist
+from pecten.rules.rnnlogic.model import ChainModel, fit_model
+from pecten.rules.rnnlogic.plus import PlusPredictor, PlusShortlist
 from pecten.rules.rnnlogic.predictor import logits_of
 from pecten.rules.settings import usual_length
 from pecten.rules.table import distinct_rows, padded
 from pecten.rules.tasks import results_of
+from pecten.rules.walks import CHAIN, Walks
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
 
@@ -31,14 +31,14 @@ _PLUS_QUERIES = 3000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RNNLogicResult:
     """The last model, and the test figures of each stage.
 
     They are `frequent` (the most frequent chains), `baseline` (one E-step, and no LSTM), `rnnlogic` and `rnnlogic+`.
     """
 
-    model: Model
-    evaluations: dict[str, Evaluation]
+    model: ChainModel
+    evaluations: dict[str, RankingMetrics]
 
     def as_dict(self) -> dict[str, Any]:
         """The last stage's figures, and those of each stage under its name."""
@@ -54,7 +54,7 @@ class _MinePaths:
     count: int
     seed: int
 
-    def run(self, graph: Graph) -> tuple[Array, Array]:
+    def run(self, graph: KnowledgeGraph) -> tuple[Array, Array]:
         heads, walkable = np.array([self.label], np.int32), np.ones(graph.labels, bool)
         tries, found = min(1 << 18, 2048 * len(graph.subjects(self.label))), []
         for length in range(1, self.max_length + 1):
@@ -66,12 +66,12 @@ class _MinePaths:
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class _GroundShortlist:
     label: int
 
-    def run(self, model: Model) -> Shortlist:
+    def run(self, model: ChainModel) -> PlusShortlist:
         matrix = ground_training(model.graph, self.label, model.chains[self.label], _PLUS_QUERIES)
-        return Shortlist.of(matrix, logits_of(matrix, model.weights[self.label]))
+        return PlusShortlist.of(matrix, logits_of(matrix, model.weights[self.label]))
 
 
 @entry_point
@@ -86,14 +86,14 @@ def train_rnnlogic(
     epochs: int = 3,
     seed: int = 0,
     generator: Generator | None = None,
-) -> Outcome:
+) -> RNNLogicResult:
     """Learn `rules` chains for each relation and direction. Without `test`, the figures are those of `valid`."""
     require("rules", 1 if rules is None else rules, 1, 20_000, whole=True)
     require("max_length", 1 if max_length is None else max_length, 1, MAX_LENGTH, whole=True)
     for name, value, least in (("rounds", rounds, 0), ("epochs", epochs, 1), ("seed", seed, 0)):
         require(name, value, least, whole=True)
     tables = [read_held_out(valid, "validation"), *([] if test is None else [read_held_out(test, "test")])]
-    graph = Graph(train, tables)
+    graph = KnowledgeGraph(train, tables)
     tuning = Split.of(graph, tables[0], "validation")
     testing = tuning if test is None else Split.of(graph, tables[1], "test", tables[:1])
     is_small = graph.size < _SMALL_GRAPH
@@ -121,8 +121,8 @@ def train_rnnlogic(
             model = fit_model(graph, chains, tuning)
             evaluations[name] = model.evaluate(testing)
         if plus:
-            lessons = dict(zip(heads, results_of(list(map(_Lesson, heads)), model, "Grounding rules")))
+            lessons = dict(zip(heads, results_of(list(map(_GroundShortlist, heads)), model, "Grounding rules")))
             model = replace(model, plus=PlusPredictor({head: len(model.chains[head]) for head in heads}))
             model.plus.learn(lessons, epochs, lambda: model.evaluate(tuning).mrr)
             evaluations["rnnlogic+"] = model.evaluate(testing)
-    return Outcome(model, evaluations)
+    return RNNLogicResult(model, evaluations)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pecten.rules.graph import Edges, Graph, Links, edges_of, groups_of, links_between, pointed, step
+from pecten.rules.graph import Edges, KnowledgeGraph, Links, edges_of, groups_of, links_between, pointed, step
 from pecten.rules.grounding import NONE
 from pecten.rules.primitives import between
 from pecten.runtime.jit import Array, lean_kernel
@@ -85,7 +85,8 @@ class Walks:
     heads: Array  # The labels whose triples are explained.
     walkable: Array  # For each label, whether a body may use it.
 
-    def run(self, graph: Graph) -> Array:
+    def run(self, graph: KnowledgeGraph) -> Array:
+        """The walks that succeeded."""
         out, path = np.empty((self.tries, CHAIN + self.length), np.int32), np.empty(self.length + 2, np.int32)
         draw = first_draw(*self.seed, self.length, self.closed)
         found = _sample_walks(
@@ -95,4 +96,5 @@ class Walks:
 
 
 def first_draw(*seed: int) -> int:
+    """Where the counter of random draws starts, for a seed of several numbers."""
     return int(np.random.SeedSequence(list(map(int, seed))).generate_state(1, np.uint64)[0] >> 2)
