@@ -21,7 +21,7 @@ from pecten.rules.mining.constants import CountHeads, CountLongRules, Heads
 from pecten.rules.mining.paths import CountPaths
 from pecten.rules.mining.recounting import recounted
 from pecten.rules.options import require
-from pecten.rules.refining.refiner import LoadRefining, refining_tasks, unrefined, with_refinements
+from pecten.rules.refining.refiner import LoadRefining, refinable_labels, refining_tasks, unrefined, with_refinements
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.settings import MiningSettings
 from pecten.rules.store import Checkpoint
@@ -109,13 +109,16 @@ class _Miner:
         self.found: list[RuleTable] = []
         self.rules = self.steps = 0
 
-    def load_kernels(self) -> None:
-        """Run each kind of task on nothing, so that no round has to wait for the compiler."""
+    def load_kernels(self, is_timed: bool) -> None:
+        """Run each kind of task on nothing, so that no round has to wait for the compiler.
+
+        Refining needs some of its kernels only in some graphs, so without a clock it compiles them as it goes.
+        """
         paths = CountPaths(np.empty((0, 1), np.int32), self.wanted, self.settings, (0,))
         tasks: list[Task] = [self._walks(1, True, 0, 0), paths, self._head_task(0, 0)]
         if max(self.settings.grounded_length, self.settings.acyclic_length) > 1:
             tasks.append(CountLongRules(np.empty((0, self.width), np.int32), self.settings, 0))
-        if self.refines:
+        if is_timed and self.refines and refinable_labels(self.graph, self.wanted):
             tasks.append(LoadRefining())
         results_of([_InTurn(tasks)] * len(self.workers), self.graph, "Loading", self.workers)
 
@@ -231,7 +234,7 @@ def mine(
         kept = [unrefined(earlier.table_over(graph)[0])] if earlier else []
         miner.rules = sum(map(len, kept))
         started = time.monotonic()
-        miner.load_kernels()
+        miner.load_kernels(is_timed=seconds is not None)
         if seconds is not None:  # The first run ever compiles, and should still end near its time and have good rules.
             seconds = max(seconds / 2, seconds - (time.monotonic() - started))
         seconds, steps = np.inf if seconds is None else seconds, np.inf if work is None else work * 1e6

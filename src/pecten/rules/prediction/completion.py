@@ -81,7 +81,11 @@ def search(ranker: Ranker, top: int, min_score: float, exhaustive: bool, workers
     graph = ranker.graph
     labels = [ranker.scoring_label(label) for label in range(0, graph.labels, 2) if len(ranker.rules_of(label))]
     total = graph.size * len(labels)
-    orders = dict(zip(labels, results_of(list(map(_Order, labels)), ranker, "Screening", workers)))
+    asks_all = exhaustive or total <= _ALWAYS_ASKED
+    if asks_all:
+        orders = dict.fromkeys(labels, np.arange(graph.size, dtype=np.int32))
+    else:
+        orders = dict(zip(labels, results_of(list(map(_Order, labels)), ranker, "Screening", workers)))
     found, bar, asked = Found(np.zeros((0, 3), np.int64), np.zeros(0)), min_score, 0
     start, stop, was_cut = 0, _FIRST_ROUND, False
     while labels and start < graph.size:
@@ -95,7 +99,7 @@ def search(ranker: Ranker, top: int, min_score: float, exhaustive: bool, workers
         was_cut |= any(cuts)
         if len(found.scores) == most:
             bar = max(bar, found.scores[-1])
-        if not exhaustive and total > _ALWAYS_ASKED:
+        if not asks_all:
             near = _NEAR * bar / (1 - bar + _NEAR * bar)
             labels = sorted({task.label for task, best in zip(tasks, bests) if best > 0 and best >= near})
         start, stop = stop, 2 * stop

@@ -95,7 +95,7 @@ def _activate(plan: RulePlan, low: int, high: int, key: int, active: Array) -> i
 
 @routine
 def _activate_all(g: Edges, plan: RulePlan, x: int, active: Array) -> None:
-    span, count, low = g.entities + 2, len(plan.triggers), 0
+    span, count, low = g.entities + 2, len(plan.triggers), int64(0)
     first, stop = groups_of(g, x)
     for group in range(first, stop + 1):
         base = (g.group_labels[group] if group < stop else g.labels) * span + 2
@@ -110,7 +110,7 @@ def _activate_all(g: Edges, plan: RulePlan, x: int, active: Array) -> None:
             low = _activate(plan, low, high, base + g.targets[edge], active)
 
 
-@inline
+@routine
 def propose(g: Edges, w: Scratch, plan: RulePlan, use: int, x: int, chain: Pointer, limit: int, out: Pointer) -> int:
     """Write the candidates that a use proposes for `x` to `out`. Returns their number, or -1 past `limit` steps."""
     constant, end, is_backward = plan.uses[use, CONSTANT] + 0, plan.uses[use, END] + 0, plan.uses[use, SIDE] == 1

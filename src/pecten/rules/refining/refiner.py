@@ -168,16 +168,23 @@ def _turned(table: RuleTable) -> RuleTable:
     return RuleTable(rows, reversed_chains(table.chains), mirrored_conditions(table.conditions))
 
 
+def refinable_labels(graph: KnowledgeGraph, wanted: Array) -> list[int]:
+    """The forward labels of the `wanted` relations that have enough triples."""
+    return [
+        label for label in range(0, graph.labels, 2) if wanted[label] and graph.label_sizes[label] >= _FEWEST_TRIPLES
+    ]
+
+
 def refining_tasks(
     table: RuleTable, graph: KnowledgeGraph, wanted: Array, walkable: Array, settings: MiningSettings, steps: float
 ) -> list[RefineRelation]:
     """A task for each `wanted` relation, the largest first, to take about `steps` together."""
-    rows, sizes = table.rows, graph.label_sizes * wanted
+    rows, sizes = table.rows, graph.label_sizes
     confidences = rows[:, CORRECT] / (rows[:, PREDICTED] + 5)
     is_path, relations = rows[:, CONSTANT] == NONE, (rows[:, HEAD] >> 1).astype(np.min_scalar_type(graph.labels))
     merits = is_path * confidences * rows[:, CORRECT] / 2.0 ** table.lengths()
     order, starts = np.argsort(relations, kind="stable"), starts_of(relations, len(graph.relations))
-    labels = [label for label in range(0, graph.labels, 2) if sizes[label] >= _FEWEST_TRIPLES]
+    labels = refinable_labels(graph, wanted)
     tasks = []
     for label in sorted(labels, key=lambda label: -sizes[label]):
         own = order[starts[label >> 1] : starts[(label >> 1) + 1]]
