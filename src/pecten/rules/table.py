@@ -16,6 +16,7 @@ from pecten.rules import conditions as cond
 from pecten.rules.grounding import NONE, SELF
 from pecten.runtime.jit import Array
 from pecten.runtime.ragged import run_starts
+from pecten.runtime.slots import mixed_words
 
 # The columns of `RuleTable.rows`. ASKED counts the predictions whose first (+ 0) or second (+ 1) argument has some
 # fact of the head's relation, which is the denominator of PCA confidence, and ANSWERED the correct ones among them.
@@ -79,11 +80,6 @@ def distinct_rows(rows: Array, counts: Array | None = None) -> tuple[Array, Arra
     return rows[order[firsts]], totals
 
 
-def _mixed(hashes: Array) -> Array:
-    """Row hashes are linear. After this their sums collide only by chance, and 0 is still 0."""
-    return (hashes ^ (hashes >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-
-
 @dataclass(frozen=True)
 class RuleTable:
     """A row for each rule, and the bodies that the rows share."""
@@ -135,14 +131,15 @@ class RuleTable:
 
     def hashes(self) -> Array:
         """64 bits for each rule, whatever its counts and its body's number."""
-        return _mixed(self._body_hashes())[self.rows[:, BODY]] + row_hashes(self.rows[:, [HEAD, CONSTANT, END]])
+        # Row hashes are linear. Once they are mixed, their sums collide only by chance.
+        return mixed_words(self._body_hashes())[self.rows[:, BODY]] + row_hashes(self.rows[:, [HEAD, CONSTANT, END]])
 
     def _body_hashes(self) -> Array:
         """Equal for bodies that differ only in the order of their conditions, or in which path is the chain."""
-        hashes = _mixed(row_hashes(self.chains))
+        hashes = mixed_words(row_hashes(self.chains))
         for rows in self.conditions.swapaxes(0, 1):
             is_path = (rows[:, : cond.CHAIN] == cond.condition(cond.ON_PAIR, [])[: cond.CHAIN]).all(1)
-            hashes += np.where(is_path, _mixed(row_hashes(rows[:, cond.CHAIN :])), _mixed(_mixed(row_hashes(rows))))
+            hashes += mixed_words(np.where(is_path, row_hashes(rows[:, cond.CHAIN :]), mixed_words(row_hashes(rows))))
         return hashes
 
     def lengths(self) -> Array:

@@ -6,12 +6,18 @@ import numpy as np
 
 from pecten.rules.graph import Edges, KnowledgeGraph, Links, edges_of, groups_of, links_between, pointed, step
 from pecten.rules.grounding import NONE
-from pecten.rules.primitives import between
-from pecten.runtime.jit import Array, lean_kernel
+from pecten.runtime.jit import Array, inline, lean_kernel
 from pecten.runtime.pointers import i32_pointer
+from pecten.runtime.slots import home, mixed
 
 # A walk is a row: the label and second entity of a triple, the walk's last entity, then its chain.
 LABEL, TARGET, LAST, CHAIN = range(4)
+
+
+@inline
+def between(draw: int, start: int, stop: int) -> int:
+    """A uniform choice from `range(start, stop)`, decided by the counter `draw`."""
+    return start + ((home(mixed(0, draw), 32) * (stop - start)) >> 32)
 
 
 @lean_kernel

@@ -1,11 +1,16 @@
 """Binary heaps for kernels.
 
 `push`, `pop` and `sort_descending` take int64 keys, least first. `settle` and `drop_top` take small integers whose
-keys may change, greatest first; there `places[item]` is an item's position plus one, or 0.
+keys may change, greatest first; there `places[item]` is an item's position plus one, or 0. `keep_best` uses
+those to keep the items of highest score.
 """
 
-from pecten.runtime.jit import routine
-from pecten.runtime.pointers import Pointer
+from typing import NamedTuple
+
+import numpy as np
+
+from pecten.runtime.jit import Array, routine
+from pecten.runtime.pointers import Pointer, i32_pointer, reals
 
 LOW_HALF = (1 << 32) - 1  # A key is `rank << 32 | item`.
 
@@ -80,3 +85,32 @@ def drop_top(heap: Pointer, places: Pointer, keys: Pointer, size: int) -> int:
         places[heap[size - 1]] = 1
         settle(heap, places, keys, size - 1, heap[size - 1] + 0)
     return size - 1
+
+
+class BestItems(NamedTuple):
+    """The items that `keep_best` has kept, each in a slot. `heap` lists the slots, the worst first."""
+
+    items: Array
+    negated_scores: Array
+    heap: Array
+    places: Array
+
+    @staticmethod
+    def empty(capacity: int) -> "BestItems":
+        """With `capacity` slots."""
+        items, heap, places = np.empty((3, capacity), np.int32)
+        return BestItems(items, np.empty(capacity), heap, places)
+
+
+@routine
+def keep_best(best: BestItems, size: int, capacity: int, score: float, item: int) -> int:
+    """Offer an item, which displaces the worst once `capacity` are kept. Return the new size."""
+    heap, places, keys = i32_pointer(best.heap), i32_pointer(best.places), reals(best.negated_scores)
+    if size < capacity:
+        slot, places[size] = size, 0
+    elif -score < keys[heap[0]]:
+        slot = heap[0]
+    else:
+        return size
+    best.items[slot], keys[slot] = item, -score
+    return settle(heap, places, keys, size, slot)

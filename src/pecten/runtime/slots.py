@@ -1,5 +1,7 @@
 """The slots of a hash table with linear probing. A slot is 0, or the top half of a hash and a number plus one."""
 
+from typing import Any
+
 from pecten.errors import limit_error
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, uint64
 from pecten.runtime.pointers import empty_words, stack_address, words, words_at
@@ -16,6 +18,12 @@ def mixed(state: int, word: int) -> int:
     """A hash, after one more word."""
     product = (uint64(state) ^ uint64(word)) * _MULTIPLIER
     return int64((product ^ product >> uint64(32)) * _MULTIPLIER)
+
+
+def mixed_words(values: Array) -> Array:
+    """`mixed` of each value by itself, as uint64, for code that is not a kernel. Only 0 gives 0."""
+    in_numpy: Any = mixed
+    return getattr(in_numpy, "py_func", in_numpy)(0, values).view(uint64)
 
 
 @inline

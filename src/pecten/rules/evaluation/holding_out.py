@@ -16,6 +16,7 @@ from pecten.rules.mining.miner import mined_again
 from pecten.rules.mining.recounting import with_new_counts
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.tasks import Workers
+from pecten.runtime.slots import mixed_words
 
 TEST, VALIDATION, FIRST_SPARE_PART = range(3)
 _PARTS = 10
@@ -37,10 +38,8 @@ class Folds:
     def __init__(self, rules: RuleSet, triples: pa.Table, workers: Workers) -> None:
         self._rules, self._triples, self._workers = rules, triples, workers
         whole = KnowledgeGraph(triples, relations=rules.relations)
-        keys = whole.key(*whole.numbered(triples).T).astype(np.uint64)
-        for _ in range(2):
-            keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
-        self._parts = (keys >> np.uint64(32)).astype(np.int64) % max(_PARTS, len(triples) // _MOST_HELD_OUT)
+        hashes = mixed_words(whole.key(*whole.numbered(triples).T))
+        self._parts = (hashes >> np.uint64(32)).astype(np.int64) % max(_PARTS, len(triples) // _MOST_HELD_OUT)
         self._settings = rules.checkpoint.settings() if rules.checkpoint and rules.was_mined_from(whole) else None
 
     def can_mine_again(self) -> bool:

@@ -6,11 +6,11 @@ import numpy as np
 
 from pecten.rules.graph import Edges, pointed
 from pecten.rules.grounding import NONE, SELF, chain_buffers, load_chain, reach, satisfying, scratch_in
-from pecten.rules.primitives import scramble
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.table import BODY, CONSTANT, END, HEAD
 from pecten.runtime.jit import Array, int64, lean_kernel
 from pecten.runtime.pointers import i32_pointer
+from pecten.runtime.slots import home, mixed
 from pecten.runtime.unions import unite
 
 THRESHOLDS = (0.1, 0.3, 0.5, 0.8)
@@ -36,8 +36,8 @@ def _sign(
                 found = satisfying(g, w, chain, length, identity, constant, rows[rule, END] + 0, int64(_STEPS), out)
             for i in range(found):
                 fixed = out[i] if other == SELF else other
-                value = scramble(fixed * g.entities + out[i] if side else out[i] * g.entities + fixed)
-                signatures[rule, value % _BINS] = min(signatures[rule, value % _BINS], value >> 33)
+                value = home(mixed(0, fixed * g.entities + out[i] if side else out[i] * g.entities + fixed), 36)
+                signatures[rule, value % _BINS] = min(signatures[rule, value % _BINS], value // _BINS)
 
 
 @lean_kernel

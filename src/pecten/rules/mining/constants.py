@@ -11,12 +11,12 @@ import numpy as np
 
 from pecten.rules.graph import Edges, KnowledgeGraph, Links, edges_of, group_of, groups_of, holds, pointed, step
 from pecten.rules.grounding import NONE, SELF, STEPS, chain_buffers, load_chain, satisfying, scratch_in
-from pecten.rules.primitives import keep_best
 from pecten.rules.settings import MiningSettings
 from pecten.rules.table import ANSWERED, ASKED, BODY, CONSTANT, CORRECT, END, HEAD, PREDICTED, ROW_WIDTH, RuleTable
 from pecten.rules.walks import CHAIN, LABEL, LAST, TARGET
-from pecten.runtime.jit import Array, inline, lean_kernel, routine
-from pecten.runtime.pointers import Pointer, i32_pointer, reals
+from pecten.runtime.heaps import BestItems, keep_best
+from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
+from pecten.runtime.pointers import Pointer, i32_pointer
 
 MOST_RULES_PER_HEAD = 200
 HUB_DEGREE = 10_000
@@ -81,7 +81,7 @@ def _count_features(
 
     A hub is asked about the features that other members have, rather than made to list its own.
     """
-    mirrors, loops, size, steps = i32_pointer(links.mirrors), len(links.owners), 0, 0
+    mirrors, loops, size, steps = i32_pointer(links.mirrors), len(links.owners), int64(0), 0
     for hubs in range(2):
         for i in range(first, stop):
             x = members[i] + 0
@@ -143,10 +143,10 @@ def _count_asked(g: Edges, members: Pointer, first: int, stop: int, head: int) -
 def _count_heads(
     edges: Edges, links: Links, heads: Array, loops: Array, loop_starts: Array, free_sizes: Array, walkable: Array,
     kinds: tuple[bool, bool, bool], identity: bool, least: int, confidence: float,
-    counters: Array, touched_array: Array, memo: Array, best_scores: Array, best: Array, out: Array,
+    counters: Array, touched_array: Array, memo: Array, best: BestItems, out: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Write the best rules of each head to `out`, with a label as BODY or `labels` for none. Returns (rules, steps)."""
-    g, support, touched, rules, steps = pointed(edges), i32_pointer(counters), i32_pointer(touched_array), 0, 0
+    g, support, touched, rules, steps = pointed(edges), i32_pointer(counters), i32_pointer(touched_array), int64(0), 0
     grounded, acyclic, zero = kinds
     first_loop, first_free = len(links.owners), len(links.owners) + g.labels
     for h in range(len(heads)):
@@ -154,7 +154,7 @@ def _count_heads(
         members = i32_pointer(loops) if constant == SELF else g.targets
         size, spent = _count_features(g, links, members, first, stop, constant, identity, support, touched)
         steps += spent + 2 * size
-        room, kept, excludes = min(MOST_RULES_PER_HEAD, 4 * (stop - first) + 8), 0, identity and constant >= 0
+        room, kept, excludes = min(MOST_RULES_PER_HEAD, 4 * (stop - first) + 8), int64(0), identity and constant >= 0
         for i in range(size):
             feature = touched[i] + 0
             if support[feature] < least:
@@ -172,11 +172,9 @@ def _count_heads(
                 label, total = feature - first_free, _DANGLING_HANDICAP * free_sizes[feature - first_free]
                 allowed = acyclic and (identity or (label != head and (constant != SELF or label != head ^ 1)))
             if allowed and walkable[label] and support[feature] >= confidence * total:
-                kept = keep_best(
-                    reals(best_scores), i32_pointer(best), kept, room, support[feature] / (total + 5), feature
-                )
+                kept = keep_best(best, kept, room, support[feature] / (total + 5), feature)
         for i in range(kept):
-            feature, lost, lost_asked = best[i] + 0, 0, 0
+            feature, lost, lost_asked = best.items[i] + 0, 0, 0
             if feature < first_loop:
                 label, end, members = g.group_labels[feature] ^ 1, links.owners[feature] + 0, g.targets
                 low, high = g.group_starts[feature] + 0, g.group_starts[feature + 1] + 0
@@ -243,8 +241,7 @@ class CountHeads:
             graph.edges, graph.links, heads.rows, heads.loops, heads.loop_starts, heads.free_sizes, self.walkable,
             (s.grounded_length > 0, s.acyclic_length > 0, s.zero_rules), s.object_identity, s.min_support,
             float(s.min_confidence), np.zeros(features, np.int32), np.empty(features, np.int32),
-            np.zeros((features, 2), np.int32), np.empty(MOST_RULES_PER_HEAD),
-            np.empty(MOST_RULES_PER_HEAD, np.int32), out,
+            np.zeros((features, 2), np.int32), BestItems.empty(MOST_RULES_PER_HEAD), out,
         )  # fmt: skip
         chains = np.append(np.arange(graph.labels), NONE).astype(np.int32)[:, None]
         return RuleTable.of_chains(out[:rules].copy(), chains), steps

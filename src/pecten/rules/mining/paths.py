@@ -28,7 +28,6 @@ from pecten.rules.grounding import (
     scratch_in,
     scratch_memory,
 )
-from pecten.rules.primitives import between, scramble
 from pecten.rules.settings import MiningSettings
 from pecten.rules.table import (
     ANSWERED,
@@ -43,9 +42,10 @@ from pecten.rules.table import (
     RuleTable,
     reversed_chains,
 )
-from pecten.rules.walks import first_draw
+from pecten.rules.walks import between, first_draw
 from pecten.runtime.jit import Array, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, stack_address, words
+from pecten.runtime.slots import mixed
 
 _STRIDE = 2_147_483_659  # A prime above any count of entities, so its multiples visit each once.
 _REPEATS_TO_STOP = 12
@@ -120,7 +120,7 @@ def _sample_pairs(
         start, entity, steps = walks[0, walk] + 0, walks[length, walk] + 0, steps + walks[length + 1, walk]
         if entity >= 0:
             key = start * edges.entities + entity
-            slot = scramble(key) & mask
+            slot = mixed(0, key) >> 32 & mask
             while slots[slot] != NONE and slots[slot] != key:
                 slot = (slot + 1) & mask
             repeats = repeats + 1 if slots[slot] == key else 0
@@ -141,7 +141,7 @@ def _holds_without_itself(g: Edges, w: Scratch, chain: Pointer, length: int, x: 
         return True
     hide(w, x, label, y)
     found = count_walks(g, w, x, chain, length, int64(UNLIMITED), w.spare)
-    hide(w, x, label, NONE)
+    hide(w, x, label, int64(NONE))
     while found > 0 and w.spare[found - 1] != y:
         found -= 1
     return found > 0
@@ -169,11 +169,11 @@ def _count_bodies(
         forward = total = _all_pairs(g, w, chain, length, identity, effort, pairs, side)
         backward = 0  # Pairs before `forward` speak for the first argument, and those from `backward` for the second.
         if total < 0:
-            total = 0
+            total = int64(0)
             for side in range(2):
                 load_chain(chain, chains, body, side == 1)
                 forward = backward = total
-                seed = scramble(draw + 2 * body + side) >> 1
+                seed = mixed(draw, 2 * body + side) >> 2
                 total = _sample_pairs(edges, w, chain, length, identity, effort, pairs, side, total, seed, slots, walks)
         load_chain(chain, chains, body, False)
         first_rule = rules

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from pecten.rules.graph import Edges, edges_of, groups_of, pointed, step
 from pecten.rules.grounding import NONE, Scratch, hidden_target, hide, scratch_in, visible_count
 from pecten.rules.models import CHANNELS, DEPTH
-from pecten.rules.primitives import keep_best
 from pecten.rules.ranking.firing import (
     CHANNEL,
     CLUSTER,
@@ -19,6 +18,7 @@ from pecten.rules.ranking.firing import (
     discount,
     fire,
 )
+from pecten.runtime.heaps import BestItems, keep_best
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, reals
 
@@ -191,18 +191,18 @@ def _collect_evidence(plan: RulePlan, f: Firings, fired: int, out: RawAnswers, q
 
 
 @routine
-def _list_best(
-    plan: RulePlan, f: Firings, size: int, heap_scores: Array, heap: Array, out: RawAnswers, query: int
-) -> None:
-    scores, touched, kept = reals(f.scores), _row(f.numbers, 0), 0
+def _list_best(plan: RulePlan, f: Firings, size: int, best: BestItems, out: RawAnswers, query: int) -> None:
+    scores, touched, kept = reals(f.scores), _row(f.numbers, 0), int64(0)
+    capacity = len(best.items)
     for i in range(size):
         score = scores[touched[i]]
         out.totals[query] += max(score, 0.0)
-        if len(heap) and score > (heap_scores[0] if kept == len(heap) else 0.0):
-            kept = keep_best(reals(heap_scores), i32_pointer(heap), kept, len(heap), score, touched[i] + 0)
+        if capacity and score > (-best.negated_scores[best.heap[0]] if kept == capacity else 0.0):
+            kept = keep_best(best, kept, capacity, score, touched[i] + 0)
     for i in range(kept):
-        out.top[query, i], out.top_scores[query, i] = heap[i], heap_scores[i]
-        out.top_weights[query, i] = f.scores[1, heap[i]] if plan.lexicographic else heap_scores[i]
+        candidate = best.items[i]
+        out.top[query, i], out.top_scores[query, i] = candidate, scores[candidate]
+        out.top_weights[query, i] = f.scores[1, candidate] if plan.lexicographic else scores[candidate]
 
 
 @routine
@@ -223,8 +223,8 @@ def _place_answers(f: Firings, size: int, unfiltered: int, first: int, stop: int
 
 @lean_kernel
 def answer_queries(
-    edges: Edges, plan: RulePlan, memory: Array, f: Firings, asked: QueryArrays, depths: Array, heap_scores: Array,
-    heap: Array, out: RawAnswers, first_query: int,
+    edges: Edges, plan: RulePlan, memory: Array, f: Firings, asked: QueryArrays, depths: Array, best: BestItems,
+    out: RawAnswers, first_query: int,
 ) -> tuple[int, int]:  # fmt: skip
     """Returns the first query not answered, which needs more room in `f.candidates`, and the last one's firings.
 
@@ -263,7 +263,7 @@ def answer_queries(
             if g.targets[edge] != hidden:
                 scores[g.targets[edge]] = -1.0
         out.known[query] = visible_count(g, w, x, plan.label)
-        _list_best(plan, f, size, heap_scores, heap, out, query)
+        _list_best(plan, f, size, best, out, query)
         if len(out.cells):
             _collect_evidence(plan, f, fired, out, query, depths)
         unfiltered = g.entities - out.known[query]

@@ -25,6 +25,7 @@ from pecten.rules.ranking.reranking import SHORTLIST, RerankerPass, Shortlists, 
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted, Scoring, second_value_factor
 from pecten.rules.table import REFINED, REFLEXIVE, ZERO, mirrored_conditions, reversed_chains
+from pecten.runtime.heaps import BestItems
 from pecten.runtime.jit import Array
 from pecten.runtime.ragged import starts_of
 
@@ -242,7 +243,7 @@ class Ranker:
             cells=np.empty(cells, np.uint16),
         )
         memory, asked = scratch_memory(graph, plan.chains.shape[1]), queries.arrays()
-        buffers = (np.empty(top * CHANNELS, np.int32), np.empty(top), np.empty(top, np.int32))
+        buffers = (np.empty(top * CHANNELS, np.int32), BestItems.empty(top))
         done, room = 0, 8 * _TIGHT_STEPS
         while True:
             firings = Firings.empty(graph.size, len(plan.uses), room)

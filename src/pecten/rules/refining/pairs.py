@@ -9,8 +9,8 @@ import numpy as np
 from pecten.rules.conditions import count_paths
 from pecten.rules.graph import Edges, KnowledgeGraph, group_of, holds, pointed
 from pecten.rules.grounding import NONE, STEPS, chain_buffers, load_chain, reach, scratch_in
-from pecten.rules.primitives import between
 from pecten.rules.table import MOST_PREDICTIONS
+from pecten.rules.walks import between
 from pecten.runtime.jit import Array, int64, lean_kernel
 from pecten.runtime.pointers import i32_pointer
 
@@ -40,13 +40,14 @@ def _list_pairs(
 ) -> tuple[int, int, int]:  # fmt: skip
     """Fill `out` from as many of the `starts` as the `budget` of steps allows. Returns (starts, rows, steps)."""
     g, w, chain, rows = pointed(edges), scratch_in(memory, edges.entities), i32_pointer(buffer), 0
+    is_simple = np.bool_(True)  # A literal would have `reach` compiled once more.
     for done in range(len(starts)):
         if w.state[STEPS] > budget or rows + len(parents) * _ROOM_PER_PARENT > len(out.xs):
             return done, rows, w.state[STEPS]
         x, first_row = starts[done] + 0, rows
         for parent in range(len(parents)):
             length = load_chain(chain, parents, parent, False)
-            found = reach(g, w, x, chain, length, True, int64(NONE), int64(_STEPS_PER_CHAIN), w.spare)
+            found = reach(g, w, x, chain, length, is_simple, int64(NONE), int64(_STEPS_PER_CHAIN), w.spare)
             taken = 0
             for i in range(found):
                 y = w.spare[i] + 0
