@@ -42,6 +42,7 @@ _LARGEST_SCALE = 8
 _MOST_WAITING = 500_000
 _IDLE_ROUNDS_TO_STOP = 3
 _REFINING_SHARE = 0.25  # Of the budget.
+_REFINING_GRACE_SECONDS = 1.25  # What refining still gets if the rounds have run over.
 _LEAST_REFINING_STEPS = 20_000_000
 _STEPS_TO_REFINE_AGAIN, _STEPS_PER_EDGE_TO_REFINE_AGAIN = 300_000_000, 2000
 _STEPS_PER_SECOND = 250_000_000  # A guess, which only sizes the samples of refining.
@@ -246,7 +247,7 @@ def mine(
         if kept:  # The first count stays.
             table = RuleTable.joined([*kept, table] if miner.continues else [table, *kept]).without_repeats()
         if miner.refines and stopped not in ("interrupted", "cluster"):
-            left = max(deadline - time.monotonic(), share * seconds / 2)
+            left = max(deadline - time.monotonic(), min(share * seconds / 2, _REFINING_GRACE_SECONDS))
             allowed = min(max(share * steps, _LEAST_REFINING_STEPS), left * _STEPS_PER_SECOND * thread_count())
             table, cut = miner.refined(table, allowed, time.monotonic() + left)
             stopped = cut or stopped
