@@ -173,6 +173,18 @@ def test_a_recursive_rule_is_summed_in_parts(program):
     assert_same_both_ways(program, seeds(2), facts=4)
 
 
+def test_a_part_holds_only_what_the_rest_of_its_rule_can_use():
+    def derivations(sums):
+        ctx = pecten.Context("addmultprob")
+        ctx.add_program(DECLARED + SPLIT[0])
+        ctx.set_rewritings(sums=sums)
+        ctx.add_facts("e", [(0.5, (i, i)) for i in range(3)])
+        ctx.add_facts("l", [(0.01, (a, b, c)) for a in range(12) for b in range(12) for c in range(12)])
+        return sum(rule.derivations for rule in ctx.profile().rules)
+
+    assert derivations(True) <= 2 * derivations(False)
+
+
 def test_an_unknown_rewriting_is_refused():
     with pytest.raises(pecten.DataError, match="unknown rewriting `magic`"):
         pecten.Context().set_rewritings(magic=False)

@@ -1,11 +1,15 @@
 """A recursive rule in parts, so that a variable is summed out before the next atom multiplies the work.
 
     span(i, k, a) = span(i, j, b), span(j, k, c), rule(a, b, c)
-    ->  #part(i, j, a, c) = span(i, j, b), rule(a, b, c)
+    ->  #asked(j, c) = span(j, k, c)
+        #part(i, j, a, c) = span(i, j, b), rule(a, b, c), #asked(j, c)
         span(i, k, a) = #part(i, j, a, c), span(j, k, c)
 
 Each part has five variables where the rule had six. That is sound where ⊗ distributes over ⊕. The planner does the same
 within a pipeline, but only if no recursive atom is still to come, since it cannot go back to the rows that it merged.
+
+`#asked` has no tags. It keeps the part to the rows that the next atom will match: where spans are few and rules are
+many, the others would be far more work than the whole rule was.
 """
 
 from collections.abc import Container
@@ -37,10 +41,22 @@ def summed_early(plan: Plan) -> Plan:
             while stratum.recursive and (part := _best_part(plan, clause, growing)):
                 atom = ir.FlatAtom(f"#part {next(numbers)}", part.live, clause.span)
                 growing.add(atom.relation)
-                clauses.append(ir.Clause(atom, part.literals, clause.span))
-                clause = replace(clause, body=[atom, *(each for each in clause.body if each not in part.literals)])
+                rest = replace(clause, body=[each for each in clause.body if each not in part.literals])
+                guards = _guards(atom, atoms_of(rest, growing)) if part.recursive_atoms == 1 else []
+                clauses += [*guards, ir.Clause(atom, [*part.literals, *(each.head for each in guards)], clause.span)]
+                clause = replace(clause, body=[atom, *rest.body])
             clauses.append(clause)
     return with_clauses(plan, clauses) if next(numbers) else plan
+
+
+def _guards(part: ir.FlatAtom, later: list[ir.FlatAtom]) -> list[ir.Clause]:
+    """For each later atom that joins with a part, the rule for the values on which it can."""
+    guards = []
+    for number, atom in enumerate(later):
+        if shared := tuple(term for term in part.terms if term in atom.terms):
+            head = ir.FlatAtom(ir.asked_table(f"{part.relation}.{number}"), shared, part.span)
+            guards.append(ir.Clause(head, [atom], part.span))
+    return guards
 
 
 def _best_part(plan: Plan, clause: ir.Clause, growing: Container[str]) -> _Part | None:
