@@ -58,7 +58,7 @@ def output(tmp_path, lost):
 
 
 def test_kernels_work_without_the_private_modules(tmp_path):
-    assert output(tmp_path, "cpu,types,event") == [b"42.0", b"0"]
+    assert output(tmp_path, "cpu,types,event,codegen") == [b"42.0", b"0"]
     assert output(tmp_path, "cpu,types,runtime") == [b"42.0", b"1"]
     assert output(tmp_path, "cpu,compiler,serialize") == [b"42.0", b"0"]
 
@@ -75,7 +75,7 @@ def test_a_dispatcher_without_a_private_name_is_left_alone(lost):
 
 
 def test_the_installed_numba_needs_no_fallback_and_is_admitted():
-    assert len(jit.ROUTINE_OPTIONS) == 3 and numba_private._name_allocators()
+    assert len(jit.ROUTINE_OPTIONS) == 4 and numba_private._name_allocators()
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     (versions,) = [each.specifier for each in map(Requirement, project["dependencies"]) if each.name == "numba"]
     assert numba.__version__ in versions and "99" not in versions

@@ -14,7 +14,10 @@ import pecten
 from pecten.cli import main
 from pecten.provenance.registry import PROVENANCES, provenance_named
 from pecten.provenance.semiring.semiring import NumberProvenance
-from pecten.warming import AREAS, Job, run_jobs, semirings
+from pecten.warming import semirings
+from pecten.warming.areas import AREAS
+from pecten.warming.jobs import Job
+from pecten.warming.processes import run_jobs
 
 PACKAGE = Path(pecten.__file__).parent
 KERNELS, ROUTINES = {"kernel", "lean_kernel"}, {"routine", "inline"}

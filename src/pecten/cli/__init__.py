@@ -15,7 +15,7 @@ import click
 from pecten.cli import commands
 from pecten.errors import PectenError, PectenWarning
 from pecten.runtime.entry_points import entry_point
-from pecten.runtime.jit import announce_compilation, end_at_ctrl_c_while_compiling
+from pecten.runtime.jit import announce_compilation, before_compiling, end_at_ctrl_c_while_compiling
 from pecten.version import __version__
 
 INTERRUPTED = 130
@@ -51,8 +51,7 @@ def _use_utf8() -> None:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status: 0, 1 after an error, or 130 after Ctrl-C."""
     _use_utf8()
-    announce_compilation()
-    with warnings.catch_warnings():
+    with before_compiling(announce_compilation), warnings.catch_warnings():
         warnings.simplefilter("default", PectenWarning)
         warnings.showwarning = _show_warning
         try:

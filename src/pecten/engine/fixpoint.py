@@ -15,7 +15,7 @@ from pecten.engine.storage.index import Index
 from pecten.engine.storage.ordering import OrderedIndex, Ordering
 from pecten.engine.storage.table import Table
 from pecten.engine.vm import bytecode as b
-from pecten.engine.vm.text_functions import kernel_address
+from pecten.engine.vm.linking import linked_state
 from pecten.engine.workers import Worker, WorkerPool
 from pecten.graph.recording import DERIVATION_COUNT, NODE_COUNT
 from pecten.runtime.jit import Array, processor_clock
@@ -46,13 +46,12 @@ class Fixpoint:
         records = tagged or any(store.tagged for store in self.stores.values())
         self.graph = database.recording.header if records else _NO_GRAPH
         self.limit = NEVER if database.options.iteration_limit is None else database.options.iteration_limit + 1
-        self.state = np.zeros(b.STATE_SIZE, np.int64)
+        self.state = linked_state(routine.operations).copy()
         self.state[b.CHUNK], self.state[b.LAST_ROUND], self.state[b.LAST_DERIVATION] = routine.chunk, self.limit, NEVER
         if database.costs:
             self.state[b.PROFILING] = 1
             self._charged_sizes = {name: len(table) for name, table in zip(stratum.relations, self.tables)}
-        if routine.reads_text:
-            self.state[b.TEXT_KERNEL] = kernel_address()
+        if b.TEXT in routine.operations:
             self.state[b.TEXTS] = address_of(database.pool.texts.header)
         # Tuples that are discardable so far and have been kept out of the joins, with their nodes.
         self.parked: dict[Table, Array] = {}
@@ -106,7 +105,7 @@ class Fixpoint:
 
     def _serve(self, progress: Progress, reason: int, worker: Worker) -> None:
         database = self.database
-        subject, needed = worker.state[b.SUBJECT :].tolist()
+        subject, needed = worker.state.item(b.SUBJECT), worker.state.item(b.NEEDED)
         if self._history:
             self._history.note(self.state.item(b.ROUNDS), self.tables)
         if reason in (b.TABLE_FULL, b.TABLE_NARROW, b.INDEX_BEHIND):

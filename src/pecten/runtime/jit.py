@@ -4,8 +4,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NoReturn, TypeAlias
 
@@ -23,13 +23,13 @@ Kernel: TypeAlias = Callable[..., Any]
 int64: Any = np.int64
 uint64: Any = np.uint64
 
-ROUTINE_OPTIONS = numba_private.NO_ALLOCATION | numba_private.ONLY_FOR_KERNELS
+ROUTINE_OPTIONS = numba_private.NO_ALLOCATION | numba_private.ONLY_FOR_KERNELS | numba_private.ROUTINE_PIPELINE
 
 
 def _cached(function: Kernel, **options: Any) -> Kernel:
     if numba.config.DISABLE_JIT:
         return _needs_the_compiler
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **numba_private.KERNEL_PIPELINE, **options)(function)
     numba_private.keep_compiled(dispatcher, KernelCache(function))
     return dispatcher
 
@@ -83,11 +83,29 @@ def inline(function: Kernel) -> Kernel:
     return numba.njit(error_model="numpy", forceinline=True, **ROUTINE_OPTIONS)(function)
 
 
+@cache
+def announce_compilation() -> None:
+    """Say, once in a process, why it is slow."""
+    message = "Compiling kernels on their first use; they are kept on disk. `pecten warm` compiles them all ahead."
+    print(message, file=sys.stderr, flush=True)
+
+
+def _announce_to_a_person() -> None:
+    if is_watched():
+        announce_compilation()
+
+
+def is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook."""
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
 class _Compilations:
     """Numba compiles under one lock, so these calls nest and never overlap."""
 
     def __init__(self) -> None:
-        self.announces = self.ends_at_ctrl_c = False
+        self.ends_at_ctrl_c = False
+        self.before_next: list[Callable[[], None]] = [_announce_to_a_person]
         self._depth, self._spent, self._restores = 0, 0.0, False
         self._stopped_at: float | None = None
         self._thread_started = 0.0
@@ -102,9 +120,8 @@ class _Compilations:
             return
         self._stopped_at = self.clock()
         self._thread_started = time.thread_time()
-        if self.announces:
-            self.announces = False
-            print("Compiling kernels. This happens once; later runs load them from disk.", file=sys.stderr, flush=True)
+        while self.before_next:
+            self.before_next.pop()()
         is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if self.ends_at_ctrl_c and is_usual and threading.current_thread() is threading.main_thread():
             self._restores = True
@@ -134,9 +151,15 @@ def processor_clock() -> float:
     return time.thread_time() - getattr(_COMPILATIONS.thread, "seconds", 0.0)
 
 
-def announce_compilation() -> None:
-    """Say so on standard error the next time that a kernel is not in the cache."""
-    _COMPILATIONS.announces = True
+@contextmanager
+def before_compiling(action: Callable[[], None]) -> Iterator[None]:
+    """Call `action` once, if and when a kernel that the block needs is not on disk."""
+    _COMPILATIONS.before_next.append(action)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # It has been called.
+            _COMPILATIONS.before_next.remove(action)
 
 
 def end_at_ctrl_c_while_compiling(wanted: bool = True) -> None:

@@ -1,19 +1,23 @@
 """A progress line on standard error that appears only once work has proved to be long."""
 
 import sys
-import time
 from typing import Any, Self
+
+from pecten.runtime.jit import is_watched, working_clock
 
 QUIET_SECONDS = 2.0
 LOG_SECONDS = 10.0
 
 
 class Progress:
-    """A live bar on a terminal or in a notebook; elsewhere a plain line every ten seconds."""
+    """A live bar on a terminal or in a notebook; elsewhere a plain line every ten seconds.
+
+    The time that goes into compiling kernels does not count, since it is not this work that is slow.
+    """
 
     def __init__(self, label: str, total: float | None = None) -> None:
         self.label, self.total = label, total
-        self.started = time.monotonic()
+        self.started = working_clock()
         self._next_line = self.started + LOG_SECONDS
         self._bar: Any = None
 
@@ -26,14 +30,14 @@ class Progress:
 
     def is_due(self) -> bool:
         """Whether the work has taken long enough to be shown. Ask before making a costly `detail`."""
-        return time.monotonic() - self.started >= QUIET_SECONDS
+        return working_clock() - self.started >= QUIET_SECONDS
 
     def update(self, done: float = 0, detail: str = "") -> None:
         """Show that `done` of the total is finished."""
         if not self.is_due():
             return
-        now = time.monotonic()
-        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        now = working_clock()
+        if is_watched():
             self._draw(done, detail)
         elif now >= self._next_line:
             self._next_line = now + LOG_SECONDS

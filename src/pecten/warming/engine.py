@@ -12,6 +12,7 @@ def _joins() -> None:
     ctx.add_facts("edge", TWO_WAY)
     ctx.add_rule("label(n) = n in 0..5000, edge(_, n % 9)")  # Its table grows.
     ctx.add_rule("within(m, n) = label(m), label(n), m < n, n < m + 3")  # It sorts an index.
+    ctx.add_rule("square(a, c) = edge(a, b), edge(b, c), edge(c, d), edge(d, a)")  # It intersects.
     ctx.add_program('rel name = {"a", "b"}')
     read_all(ctx)
 

@@ -26,7 +26,7 @@ Kernels = dict[str, Path]  # The name of each kernel's file, and its folder.
 def run_jobs(jobs: Iterable[Job]) -> Kernels:
     """Run `jobs` and those that they wait for. Returns the kernels that they compiled or found on disk."""
     waiting, finished, kernels = with_prerequisites(jobs), set[Job](), Kernels()
-    most = max(1, min(thread_count(), MOST_PROCESSES, available_memory() // BYTES_A_PROCESS))
+    most = process_count()
     idle: list[Any] = []
     busy: dict[Any, Job] = {}
     with ExitStack() as processes, Progress("Compiling", total=len(waiting)) as progress:
@@ -42,6 +42,11 @@ def run_jobs(jobs: Iterable[Job]) -> Kernels:
                 idle.append(worker)
             progress.update(len(finished), " and ".join(job.name for job in busy.values()))
     return kernels
+
+
+def process_count() -> int:
+    """How many processes can compile side by side here."""
+    return max(1, min(thread_count(), MOST_PROCESSES, available_memory() // BYTES_A_PROCESS))
 
 
 def _start(processes: ExitStack) -> Any:

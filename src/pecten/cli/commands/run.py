@@ -14,6 +14,7 @@ from pecten.context.results.world_printing import printed_worlds
 from pecten.errors import Diagnostic, warn
 from pecten.provenance.registry import provenance_named
 from pecten.version import __version__
+from pecten.warming.ahead import compiling_ahead
 
 
 @click.command("run", context_settings=programs.WITH_PLUGINS)
@@ -49,9 +50,14 @@ def command(arguments: tuple[str, ...], **settings: Any) -> None:
         ctx.observe(observation)
     aside = settings["form"] in ("json", "csv")
     programs.print_forms(ctx, settings, aside)
-    if settings["best"] or settings["samples"] is not None:
-        _print_worlds(ctx, names, settings)
-        return
+    with compiling_ahead(ctx.provenance):
+        if settings["best"] or settings["samples"] is not None:
+            _print_worlds(ctx, names, settings)
+        else:
+            _print_relations(ctx, names, settings, aside)
+
+
+def _print_relations(ctx: ScallopContext, names: list[str], settings: dict[str, Any], aside: bool) -> None:
     if settings["profile"]:
         click.echo(ctx.profile(), err=True)
     else:

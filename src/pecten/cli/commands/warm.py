@@ -7,7 +7,8 @@ import click
 
 import pecten
 from pecten.errors import plural
-from pecten.warming import AREAS, run_jobs
+from pecten.warming.areas import AREAS
+from pecten.warming.processes import run_jobs
 
 
 @click.command("warm", epilog=f"The areas are {', '.join(AREAS)}.")

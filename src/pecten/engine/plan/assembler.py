@@ -33,6 +33,7 @@ CHUNK = 1024
 HOST_CHUNK = 8192  # Larger, since each chunk then costs a return to Python.
 REGISTER_WORDS = 1 << 20
 _FRAMING = (Expand, Intersect)
+_EXPANSIONS = {b.CHAIN: b.EXPAND_CHAIN, b.WINDOW: b.EXPAND_WINDOW, b.FEWEST: b.EXPAND_FEWEST}
 
 
 @dataclass(slots=True, eq=False)
@@ -69,7 +70,7 @@ class Routine:
     loop: int = 0  # Where a round starts.
     resources: dict[Resource, int] = field(default_factory=dict)
     hashed: set[Store] = field(default_factory=set)  # The tables in which whole rows are looked for.
-    reads_text: bool = False
+    operations: frozenset[int] = frozenset()
     # The rest is by place in the code.
     constants: list[tuple[int, int]] = field(default_factory=list)  # With the variable whose value belongs there.
     calls: dict[int, HostCall | RankCall] = field(default_factory=dict)
@@ -104,7 +105,7 @@ def assemble(
         assembler.emit(b.JUMP, *b.JumpOperands(target=advance))
     else:
         assembler.emit(b.HALT)
-    routine.code = np.array(code, np.int64)
+    routine.code, routine.operations = np.array(code, np.int64), frozenset(assembler.operations)
     return routine
 
 
@@ -116,12 +117,14 @@ class _Assembler:
     def __init__(self, plan: Plan, chunk: int, in_any_order: bool) -> None:
         self.plan, self.in_any_order, self.code = plan, in_any_order, list[int]()
         self.routine = Routine(np.empty(0), chunk)
+        self.operations = set[int]()
         self._frame = self._used = 0
         self._registers: dict[int, int] = {}
         self._read_later: set[int] = set()  # The variables that steps after the current one read.
 
     def emit(self, op: int, *operands: int) -> int:
         place = len(self.code)
+        self.operations.add(op)
         self.code += (op, b.ARGS + len(operands), self._frame, 0, 0, *operands)
         return place
 
@@ -204,7 +207,8 @@ class _Assembler:
             self.routine.hashed.add(step.store)
         index = table if whole else self.resource(step.store, step.columns, step.counted)
         known = b.NONE if step.known is None else self._register(step.known)
-        self.emit(b.PROBE, *b.ProbeOperands(table, index, step.part, step.use, self._allocate(step.out), known), *keys)
+        operands = b.ProbeOperands(table, index, step.part, step.use, self._allocate(step.out), known)
+        self.emit(b.PROBE_NOT if step.use > b.LACK else b.PROBE, *operands, *keys)
 
     def _search(self, step: WindowSearch) -> None:
         listed = [self._register(key) for key in step.keys]
@@ -241,13 +245,13 @@ class _Assembler:
             b.Move(column, self._allocate(variable)) for column, variable in loads if variable in self._read_later
         ]
         operands = operands._replace(carried=len(carried), loaded=len(loaded))
-        self._emit_frame(b.EXPAND, 0, *operands, *(word for move in carried + loaded for word in move), *rivals)
+        moves = [word for move in carried + loaded for word in move]
+        self._emit_frame(_EXPANSIONS.get(operands.walk, b.EXPAND_RANGE), 0, *operands, *moves, *rivals)
 
     def _text(self, text: Text, clause: ir.Clause) -> None:
         arguments = [word for variable, spelt in text.operands for word in (self._register(variable), spelt)]
         guard = self._guard(text.step)
         place = self.emit(b.TEXT, *b.TextOperands(text.opcode, self._allocate(text.out), guard), *arguments)
-        self.routine.reads_text = True
         if not text.step.quiet:
             self.routine.failures.append((place, text.step, clause))
 

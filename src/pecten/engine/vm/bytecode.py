@@ -7,9 +7,14 @@ is a place in its directory of headers.
 
 from typing import NamedTuple
 
-from pecten.runtime.pointers import Pointer, record_reader
+from pecten.runtime.jit import inline
+from pecten.runtime.pointers import Pointer, record_reader, words_at
 
-START, EXPAND, PROBE, SEARCH, COMPUTE, TEXT, FILL, INSERT, HOST, RETURN, ADVANCE, JUMP, HALT = range(13)
+# Each of these has a kernel of its own, so a program compiles only those that it uses. The first four open a frame.
+EXPAND_RANGE, EXPAND_CHAIN, EXPAND_WINDOW, EXPAND_FEWEST, PROBE, PROBE_NOT, SEARCH, COMPUTE, TEXT, INSERT = range(10)
+KERNEL_COUNT = 10
+# The machine carries these out itself.
+START, FILL, HOST, RETURN, ADVANCE, JUMP, HALT = range(KERNEL_COUNT, KERNEL_COUNT + 7)
 
 # The header. FRAME is the place of the START or EXPAND whose rows the instruction works on. TALLY counts the failures
 # of COMPUTE and TEXT, and the derivations of INSERT. OVERFLOWS counts the failures that were overflows.
@@ -160,12 +165,24 @@ SCRATCH_REGISTERS = 6
 
 # Fields of the machine's state. WORK is what the current pipeline has done, and TOGETHER whether others share it.
 PLACE, CHUNK, ROUNDS, LAST_ROUND, LAST_DERIVATION, WORK, WORTH_SHARING, TOGETHER = range(8)
-PROFILING, TEXT_KERNEL, TEXTS = range(8, 11)
+PROFILING, TEXTS, HANDLED_BYTES = range(8, 11)
 SUBJECT, NEEDED = range(11, 13)  # What the latest return was about.
-STATE_SIZE = 13
+# Where the rest of the machine's memory is: an address and a size for each part.
+CODE, DATA, DIRECTORY, GRAPH, SHARED = range(13, 23, 2)
+KERNELS = 23  # From here on, the address of each instruction's kernel.
+STATE_SIZE = KERNELS + KERNEL_COUNT
 # What the threads on one pipeline have in common: how many rows of its scan are taken, and a call to stop.
 TAKEN, STOPPING = 0, 8
 SHARED_SIZE = 16
 # The reasons for which the machine returns.
 RUNNING, FINISHED, PAUSED, YIELDING, CALLING, SHARING, PIPELINE_ENDED = range(-1, 6)
 TABLE_FULL, TABLE_NARROW, INDEX_BEHIND, GRAPH_FULL, TEXTS_FULL = range(6, 11)
+
+
+@inline
+def machine_at(state_address: int) -> Machine:
+    """The machine whose state is at this address. It is all that an instruction's kernel is told."""
+    state = words_at(state_address, STATE_SIZE)
+    code, data = words_at(state[CODE], state[CODE + 1]), words_at(state[DATA], state[DATA + 1])
+    directory, graph = words_at(state[DIRECTORY], state[DIRECTORY + 1]), words_at(state[GRAPH], state[GRAPH + 1])
+    return Machine(code, state, data, state[CHUNK], directory, graph, words_at(state[SHARED], state[SHARED + 1]))

@@ -1,7 +1,8 @@
-"""The EXPAND instruction: the ways in which the rows of one frame give those of the next.
+"""The EXPAND instructions: the ways in which the rows of one frame give those of the next.
 
 Each walk writes, for the i-th new row, its parent to `data[i]` and what was found to `data[chunk + i]`. It goes on
-where it left off: at the parent's row POSITION, after PROGRESS of that row's matches.
+where it left off: at the parent's row POSITION, after PROGRESS of that row's matches. It then fills its
+frame, and returns how many rows that has.
 """
 
 from pecten.engine.storage import hashing as h
@@ -10,7 +11,7 @@ from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.bytecode import ExpandOperands, Machine
 from pecten.engine.vm.instructions import frame_of, ordered_index, resource
 from pecten.runtime.intrinsics import atomics
-from pecten.runtime.jit import inline, int64, routine, uint64
+from pecten.runtime.jit import inline, int64, lean_kernel, routine, uint64
 from pecten.runtime.pointers import Pointer, prefetch, real_of
 
 LEAST_SHARE = 64  # The rows that a thread takes of a scan at the least.
@@ -23,8 +24,12 @@ def span_of(table: Pointer, part: int) -> tuple[int, int]:
     return table[h.OLD] if part == b.NEW_ROWS else 0, table[h.OLD] if part == b.OLD_ROWS else table[h.VISIBLE]
 
 
-@inline
-def _follow_chains(machine: Machine, at: int, step: ExpandOperands, end: int) -> int:
+@lean_kernel
+def follow_chains(state_address: int, at: int) -> int:
+    """For each row, the chain of an index that starts at its newest match."""
+    machine = b.machine_at(state_address)
+    step, _ = b.read_expand(machine.code, at + b.AFTER_FRAME)
+    _, end = span_of(resource(machine, step.table), step.part)
     code, data, chunk, index = machine.code, machine.data, machine.chunk, resource(machine, step.table_index)
     n, alive = frame_of(code, at)
     position, progress = code[at + b.POSITION], code[at + b.PROGRESS]
@@ -42,12 +47,15 @@ def _follow_chains(machine: Machine, at: int, step: ExpandOperands, end: int) ->
         position += row < 0
         progress = row + 1
     code[at + b.POSITION], code[at + b.PROGRESS] = position, progress
-    return count
+    return _fill_frame(machine, at, int64(count))
 
 
-@inline
-def _walk_windows(machine: Machine, at: int, step: ExpandOperands, end: int) -> int:
+@lean_kernel
+def walk_windows(state_address: int, at: int) -> int:
     """For each row, the places that SEARCH found, and then all the rows that are not sorted yet."""
+    machine = b.machine_at(state_address)
+    step, _ = b.read_expand(machine.code, at + b.AFTER_FRAME)
+    _, end = span_of(resource(machine, step.table), step.part)
     code, data, chunk, index = machine.code, machine.data, machine.chunk, ordered_index(machine, step.table_index)
     n, alive = frame_of(code, at)
     position, progress = code[at + b.POSITION], code[at + b.PROGRESS]
@@ -71,12 +79,14 @@ def _walk_windows(machine: Machine, at: int, step: ExpandOperands, end: int) -> 
         if progress >= total:
             position, progress = position + 1, 0
     code[at + b.POSITION], code[at + b.PROGRESS] = position, progress
-    return count
+    return _fill_frame(machine, at, int64(count))
 
 
-@inline
-def _follow_fewest(machine: Machine, at: int, first_rival: int) -> int:
+@lean_kernel
+def follow_fewest(state_address: int, at: int) -> int:
     """For each row, the shortest of its rivals' chains. The next two registers get the value, and the rival's place."""
+    machine = b.machine_at(state_address)
+    first_rival = _first_rival(machine.code, at)
     code, data, chunk = machine.code, machine.data, machine.chunk
     n, alive = frame_of(code, at)
     position, progress, count = code[at + b.POSITION], code[at + b.PROGRESS], 0
@@ -103,7 +113,7 @@ def _follow_fewest(machine: Machine, at: int, first_rival: int) -> int:
         position += row < 0
         progress = row + 1
     code[at + b.POSITION], code[at + b.PROGRESS] = position, progress
-    return count
+    return _fill_frame(machine, at, int64(count))
 
 
 @inline
@@ -146,23 +156,31 @@ def _take_share(machine: Machine, begin: int, end: int) -> int:
     return count
 
 
-@routine
-def expand(machine: Machine, at: int) -> int:
-    """Fill the frame with the next matches of its parent's rows. Returns how many."""
-    code, data, chunk = machine.code, machine.data, machine.chunk
-    step, place = b.read_expand(code, at + b.AFTER_FRAME)
-    table, first_rival = resource(machine, step.table), place + (step.carried + step.loaded) * b.MOVE_SIZE
-    begin, end = span_of(table, step.part)
-    if step.walk == b.CHAIN:
-        count = _follow_chains(machine, at, step, end)
-    elif step.walk == b.WINDOW:
-        count = _walk_windows(machine, at, step, end)
-    elif step.walk == b.FEWEST:
-        count = _follow_fewest(machine, at, first_rival)
-    elif step.walk == b.SHARED_SCAN:
-        count = _take_share(machine, begin, end) * data[frame_of(code, at)[1]]
+@lean_kernel
+def walk_range(state_address: int, at: int) -> int:
+    """For each row, a range of numbers, or of a table's rows."""
+    machine = b.machine_at(state_address)
+    step, _ = b.read_expand(machine.code, at + b.AFTER_FRAME)
+    begin, end = span_of(resource(machine, step.table), step.part)
+    if step.walk == b.SHARED_SCAN:
+        count = _take_share(machine, begin, end) * machine.data[frame_of(machine.code, at)[1]]
     else:
         count = _count_through(machine, at, step, begin, end)
+    return _fill_frame(machine, at, int64(count))
+
+
+@inline
+def _first_rival(code: Pointer, at: int) -> int:
+    step, first_move = b.read_expand(code, at + b.AFTER_FRAME)
+    return first_move + (step.carried + step.loaded) * b.MOVE_SIZE
+
+
+@routine
+def _fill_frame(machine: Machine, at: int, count: int) -> int:
+    """Fill the frame's registers with the `count` matches that a walk has listed."""
+    code, data, chunk = machine.code, machine.data, machine.chunk
+    step, place = b.read_expand(code, at + b.AFTER_FRAME)
+    table, first_rival = resource(machine, step.table), _first_rival(code, at)
     code[at + b.ROWS] = count
     if not count:
         code[at + b.POSITION] = code[at + b.PROGRESS] = 0

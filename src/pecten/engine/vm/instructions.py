@@ -1,6 +1,7 @@
 """The instructions that work on the rows of one frame: PROBE, SEARCH, COMPUTE and INSERT.
 
-Each returns RUNNING, or a reason for the machine to return. It can then be run again from its start.
+Each takes the address of the machine's state and its own place in the code. It returns RUNNING, or a reason for the
+machine to return. It can then be run again from its start.
 """
 
 import math
@@ -12,9 +13,11 @@ from pecten.engine.vm.arithmetic import AT_MOST, OK, OVERFLOW, SINGLE, apply, as
 from pecten.engine.vm.bytecode import InsertOperands, Machine
 from pecten.graph import recording as g
 from pecten.graph.nodes import NOT, OR, PRODUCT, TRUE
-from pecten.runtime.jit import inline, int64, routine
+from pecten.runtime.jit import inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer_at, word_of, words_at
 from pecten.runtime.slots import mixed
+
+LONG_BACKLOG = 1 << 16  # Python indexes this many rows, on all cores.
 
 
 @inline
@@ -62,11 +65,20 @@ def _derive(graph: Pointer, head: int, left: int, right: int) -> None:
 
 
 @routine
-def probe(machine: Machine, at: int) -> int:
+def _look_up(machine: Machine, at: int) -> int:
+    """Bring the index of a PROBE up to date, unless that is a job for Python, and find each row's newest match."""
     code, data = machine.code, machine.data
     n, alive = frame_of(code, at)
     step, first_key = b.read_probe(code, at + b.ARGS)
     table, index, out = resource(machine, step.table), resource(machine, step.table_index), step.out
+    visible = table[h.VISIBLE]
+    backlog = visible - index[h.COUNT]
+    if backlog > 0:
+        has_room = visible <= index[h.CAPACITY] and index[h.USED_SLOTS] + backlog <= index[h.USABLE_SLOTS]
+        if not has_room or backlog >= LONG_BACKLOG or machine.state[b.TOGETHER]:
+            return ask(machine, b.INDEX_BEHIND, step.table_index, visible)
+        h.catch_up(table, index, visible, int64(0), int64(1))
+        index[h.COUNT] = visible
     sought = alive if step.known == b.NONE else int64(0)
     if step.known != b.NONE:
         for i in range(n):
@@ -75,8 +87,19 @@ def probe(machine: Machine, at: int) -> int:
     if step.known != b.NONE:
         for i in range(n):
             data[out + i] = max(data[out + i], data[step.known + i])
-    if step.use > b.LACK:
-        return _negate(machine, at, table, index, out)
+    return b.RUNNING
+
+
+@lean_kernel
+def probe(state_address: int, at: int) -> int:
+    """Keep the rows that have a match, or those that lack one."""
+    machine = b.machine_at(state_address)
+    reason = _look_up(machine, at)
+    if reason != b.RUNNING:
+        return reason
+    n, alive = frame_of(machine.code, at)
+    step, _ = b.read_probe(machine.code, at + b.ARGS)
+    data, table, out = machine.data, resource(machine, step.table), step.out
     end = table[h.OLD] if step.part == b.OLD_ROWS else table[h.VISIBLE]
     for i in range(n):
         data[alive + i] &= ((data[out + i] >= 0) & (data[out + i] < end)) != (step.use == b.LACK)
@@ -88,11 +111,17 @@ def probe(machine: Machine, at: int) -> int:
     return b.RUNNING
 
 
-@inline
-def _negate(machine: Machine, at: int, table: Pointer, index: Pointer, out: int) -> int:
+@lean_kernel
+def probe_not(state_address: int, at: int) -> int:
     """Replace each newest match by the node that says that no match holds. It is made once for each key."""
-    data, graph, cells = machine.data, machine.graph, h.cells_of(table)
+    machine = b.machine_at(state_address)
+    reason = _look_up(machine, at)
+    if reason != b.RUNNING:
+        return reason
     n, alive = frame_of(machine.code, at)
+    step, _ = b.read_probe(machine.code, at + b.ARGS)
+    data, graph, out = machine.data, machine.graph, step.out
+    cells, index = h.cells_of(resource(machine, step.table)), resource(machine, step.table_index)
     links, negations = h.links_of(index), h.notes_of(index)
     for i in range(n):
         newest = data[out + i]
@@ -129,9 +158,10 @@ def _bound(machine: Machine, place: int, summands: int, i: int, outwards: float)
     return total + outwards * slack if summands and slack < math.inf else outwards * math.inf, place
 
 
-@routine
-def search(machine: Machine, at: int) -> int:
+@lean_kernel
+def search(state_address: int, at: int) -> int:
     """Find each row's window in an ordered index."""
+    machine = b.machine_at(state_address)
     code, data = machine.code, machine.data
     n, alive = frame_of(code, at)
     step, first_key = b.read_search(code, at + b.ARGS)
@@ -154,15 +184,16 @@ def search(machine: Machine, at: int) -> int:
     return b.RUNNING
 
 
-@routine
-def compute(machine: Machine, at: int) -> None:
+@lean_kernel
+def compute(state_address: int, at: int) -> int:
+    machine = b.machine_at(state_address)
     code, data = machine.code, machine.data
     n, alive = frame_of(code, at)
     step, _ = b.read_compute(code, at + b.ARGS)
     if step.operator <= AT_MOST and step.use == b.HOLD and step.guard == b.NONE:  # It cannot fail, so needs no branch.
         for i in range(n):
             data[alive + i] &= compare(step.operator, data[step.a + i], data[step.b + i], step.read)
-        return
+        return b.RUNNING
     for i in range(n):
         value, status = 0, OK
         if data[alive + i] and (step.guard == b.NONE or data[step.guard + i]):
@@ -176,10 +207,12 @@ def compute(machine: Machine, at: int) -> None:
             data[step.out + i] = value
         else:
             data[alive + i] &= value == (data[step.out + i] if step.use == b.MATCH else 1)
+    return b.RUNNING
 
 
-@routine
-def insert(machine: Machine, at: int) -> int:
+@lean_kernel
+def insert(state_address: int, at: int) -> int:
+    machine = b.machine_at(state_address)
     code, data = machine.code, machine.data
     n, alive = frame_of(code, at)
     step, first_tag = b.read_insert(code, at + b.ARGS)

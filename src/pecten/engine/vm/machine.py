@@ -10,16 +10,15 @@ The loop over semi-naive rounds is in the code too.
 from pecten.engine.storage import hashing as h
 from pecten.engine.vm import bytecode as b
 from pecten.engine.vm.bytecode import ExpandOperands, Machine
-from pecten.engine.vm.expansion import expand, span_of
-from pecten.engine.vm.instructions import ask, compute, insert, probe, resource, search
+from pecten.engine.vm.expansion import span_of
+from pecten.engine.vm.instructions import ask, resource
 from pecten.graph import recording as g
 from pecten.runtime.intrinsics import atomics
 from pecten.runtime.jit import Array, inline, int64, lean_kernel
-from pecten.runtime.pointers import call_at, words
+from pecten.runtime.pointers import Pointer, call_at, words
 
 WORK_BETWEEN_YIELDS = 1 << 23
 WORK_AN_INSTRUCTION = 16  # Beside one for each row.
-LONG_BACKLOG = 1 << 16  # Python indexes this many rows, on all cores.
 
 
 @inline
@@ -40,22 +39,6 @@ def _advance(machine: Machine, at: int) -> int:
 
 
 @inline
-def _update_index(machine: Machine, at: int) -> int:
-    """Bring the index of a PROBE up to date, unless that is a job for Python."""
-    step, _ = b.read_probe(machine.code, at + b.ARGS)
-    table, index = resource(machine, step.table), resource(machine, step.table_index)
-    visible = table[h.VISIBLE]
-    backlog = visible - index[h.COUNT]
-    if backlog > 0:
-        has_room = visible <= index[h.CAPACITY] and index[h.USED_SLOTS] + backlog <= index[h.USABLE_SLOTS]
-        if not has_room or backlog >= LONG_BACKLOG or machine.state[b.TOGETHER]:
-            return ask(machine, b.INDEX_BEHIND, step.table_index, visible)
-        h.catch_up(table, index, visible, int64(0), int64(1))
-        index[h.COUNT] = visible
-    return b.RUNNING
-
-
-@inline
 def _is_worth_sharing(machine: Machine, step: ExpandOperands) -> bool:
     """Whether the rest of a pipeline's scan will take long, if it goes on as it has begun."""
     state, taken = machine.state, machine.shared[b.TAKEN]
@@ -65,20 +48,39 @@ def _is_worth_sharing(machine: Machine, step: ExpandOperands) -> bool:
     return float(state[b.WORK]) * (end - begin - taken) > float(state[b.WORTH_SHARING]) * taken
 
 
+@inline
+def _locate(state: Pointer, field: int, array: Array) -> None:
+    state[field], state[field + 1] = array.ctypes.data, array.size
+
+
 @lean_kernel
 def execute(
     code_array: Array, state_array: Array, registers: Array, addresses: Array, graph_header: Array, shared_array: Array
 ) -> int:
     """Run from `state[PLACE]` until there is a reason to return. `addresses` lists the headers that code names."""
-    code, state, data, shared = words(code_array), words(state_array), words(registers), words(shared_array)
-    machine = Machine(code, state, data, state[b.CHUNK], words(addresses), words(graph_header), shared)
+    state, state_address = words(state_array), int64(state_array.ctypes.data)
+    _locate(state, b.CODE, code_array)
+    _locate(state, b.DATA, registers)
+    _locate(state, b.DIRECTORY, addresses)
+    _locate(state, b.GRAPH, graph_header)
+    _locate(state, b.SHARED, shared_array)
+    machine = b.machine_at(state_address)
+    code, data, shared = machine.code, machine.data, machine.shared
     at, work, reason = state[b.PLACE], 0, b.RUNNING
+    state[b.HANDLED_BYTES] = 0
     while reason == b.RUNNING:
         op, frame, following = code[at + b.OP], code[at + b.FRAME], at + code[at + b.SIZE]
         n = code[frame + b.ROWS]
         work += n + WORK_AN_INSTRUCTION
         state[b.WORK] += n + WORK_AN_INSTRUCTION
-        if op == b.START and state[b.TOGETHER]:
+        if op == b.EXPAND_RANGE and _is_worth_sharing(machine, b.read_expand(code, at + b.AFTER_FRAME)[0]):
+            reason, following = b.SHARING, at
+        elif op <= b.EXPAND_FEWEST:
+            if not call_at(state[b.KERNELS + op], (state_address, at)):
+                following = frame
+        elif op < b.KERNEL_COUNT:
+            reason = call_at(state[b.KERNELS + op], (state_address, at))
+        elif op == b.START and state[b.TOGETHER]:
             reason, following = b.FINISHED, at
         elif op == b.START:
             code[at + b.POSITION] ^= 1  # It is met once on the way in, and once when the pipeline has ended.
@@ -88,31 +90,10 @@ def execute(
                 following = b.read_start(code, at + b.AFTER_FRAME)[0].next_pipeline
                 if state[b.PROFILING]:
                     reason = ask(machine, b.PIPELINE_ENDED, at, 0)
-        elif op == b.EXPAND:
-            if _is_worth_sharing(machine, b.read_expand(code, at + b.AFTER_FRAME)[0]):
-                reason, following = b.SHARING, at
-            elif not expand(machine, at):
-                following = frame
-        elif op == b.PROBE:
-            reason = _update_index(machine, at)
-            if reason == b.RUNNING:
-                reason = probe(machine, at)
-        elif op == b.SEARCH:
-            reason = search(machine, at)
-        elif op == b.COMPUTE:
-            compute(machine, at)
-        elif op == b.TEXT:
-            memory = (int64(code_array.ctypes.data), len(code_array), int64(registers.ctypes.data), len(registers))
-            touched = call_at(state[b.TEXT_KERNEL], (*memory, at, state[b.TEXTS]))
-            work += max(touched, 0)
-            if touched < 0:
-                reason = ask(machine, b.TEXTS_FULL, at, -touched)
         elif op == b.FILL:
             fill, _ = b.read_fill(code, at + b.ARGS)
             for i in range(n):
                 data[fill.register + i] = fill.value
-        elif op == b.INSERT:
-            reason = insert(machine, at)
         elif op == b.HOST:
             reason = ask(machine, b.CALLING, at, 0)
         elif op == b.RETURN:
@@ -123,7 +104,8 @@ def execute(
             following = b.read_jump(code, at + b.ARGS)[0].target
         else:
             reason = b.FINISHED
-        if reason == b.RUNNING and (work > WORK_BETWEEN_YIELDS or atomics.load(shared, b.STOPPING)):
+        is_long = work + state[b.HANDLED_BYTES] > WORK_BETWEEN_YIELDS
+        if reason == b.RUNNING and (is_long or atomics.load(shared, b.STOPPING)):
             reason = b.YIELDING
         if reason < b.TABLE_FULL:  # Otherwise it lacked something, and is run again.
             at = following

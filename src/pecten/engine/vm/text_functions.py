@@ -1,14 +1,10 @@
 """The TEXT instruction: the operators and functions on strings, applied to interned UTF-8.
 
-Places within a text count code points. The machine calls this kernel by its address, so a program without
-string functions neither compiles nor loads it.
+Places within a text count code points.
 """
 
-from functools import cache
-
 from pecten.engine.vm import bytecode as b
-from pecten.engine.vm.instructions import frame_of
-from pecten.runtime.compilation.numba_private import entry_address
+from pecten.engine.vm.instructions import ask, frame_of
 from pecten.runtime.jit import inline, int64, lean_kernel, routine, uint64
 from pecten.runtime.pointers import Pointer, bytes_at, stack_address, words_at
 from pecten.values import text_store as s
@@ -47,11 +43,6 @@ def text_opcode(operator: str, kinds: list[t.Type], result: t.Type) -> int | Non
     if operator == "as":
         return JOIN if result is t.STRING and spelling(kinds[0]) is not None else None
     return TEXT_OPCODES.get(operator) if operator[0] == "$" or (kinds and kinds[0].bit & t.TEXT) else None
-
-
-@cache
-def kernel_address() -> int:
-    return entry_address(_apply, 6)
 
 
 @routine
@@ -208,10 +199,10 @@ def _write_result(code: Pointer, first: int, end: int, op: int, data: Pointer, i
 
 
 @lean_kernel
-def _apply(code_address: int, code_size: int, data_address: int, data_size: int, at: int, texts_address: int) -> int:
-    """Returns how many bytes it handled, or minus the room that it needs. Then it can be run again from the start."""
-    code, data = words_at(code_address, code_size), words_at(data_address, data_size)
-    texts = words_at(texts_address, s.HEADER_SIZE)
+def apply_text(state_address: int, at: int) -> int:
+    """Apply the instruction to its frame, or ask for room. Then it can be run again from the start."""
+    machine = b.machine_at(state_address)
+    code, data, texts = machine.code, machine.data, words_at(machine.state[b.TEXTS], s.HEADER_SIZE)
     n, alive = frame_of(code, at)
     (op, out, guard), first = b.read_text(code, at + b.ARGS)
     end = at + code[at + b.SIZE]
@@ -247,9 +238,10 @@ def _apply(code_address: int, code_size: int, data_address: int, data_size: int,
             i += 1
         size = free - s.used_bytes(texts)
         if not s.has_room(texts, count, size):
-            return -1 - size
+            return ask(machine, b.TEXTS_FULL, at, size + 1)
         s.intern_batch(texts, addresses, sizes, count)
         for j in range(count):
             data[out + rows[j]] = addresses[j]
         handled += size
-    return handled
+    machine.state[b.HANDLED_BYTES] += handled
+    return b.RUNNING

@@ -5,6 +5,7 @@
 | A dispatcher's `_cache`, and the means to store a compiled result | Each process compiles its kernels |
 | The allocators' addresses | Loading a kernel starts all of Numba's compiler |
 | The options `_nrt` and `no_…_wrapper` | Kernels count references, and take longer to compile |
+| The class of a function's LLVM library | Routines are optimised twice, which takes a third longer |
 | The address of a compiled kernel | It is compiled once more, as a C function |
 | Events of the compiler | Compilation is not announced, and counts against time limits |
 """
@@ -14,6 +15,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, reduce
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numba
@@ -39,6 +41,50 @@ def _options(**wanted: bool) -> dict[str, bool]:
 # With bounds checks, pointers are arrays, and only code that counts references may return an array.
 NO_ALLOCATION = _options(_nrt=bool(numba.config.BOUNDSCHECK))
 ONLY_FOR_KERNELS = _options(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def _pipelines() -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that make a kernel, and those that make a routine, compile in less time.
+
+    Numba optimises each function and makes machine code of it, and then does both again within each caller.
+    A routine runs only inside kernels, so here it stays as LLVM text until a kernel links it.
+    """
+    try:
+        library, compiler = _named("codegen", "JITCodeLibrary"), _named("compiler", "Compiler")
+    except _CHANGED:
+        return {}, {}
+
+    class KernelLibrary(library):  # type: ignore[misc, valid-type]
+        def _optimize_functions(self, module: Any) -> None:
+            module.data_layout = self._codegen._data_layout  # The whole module is optimised later.
+
+    class RoutineLibrary(KernelLibrary):
+        codegen = SimpleNamespace(set_env=lambda *_: None)  # There is no machine code to point at Python's globals.
+
+        def _optimize_final_module(self) -> None:
+            pass
+
+        def _finalize_final_module(self) -> None:
+            self._finalized = True
+
+        def get_pointer_to_function(self, name: str) -> int:
+            return 0
+
+    def options(library_class: Any) -> dict[str, Any]:
+        class Pipeline(compiler):  # type: ignore[misc, valid-type]
+            def compile_extra(self, function: Any) -> Any:
+                with suppress(*_CHANGED):
+                    library = library_class(self.state.targetctx.codegen(), function.__qualname__)
+                    library.enable_object_caching()
+                    self.state.library = library
+                return super().compile_extra(function)
+
+        return {"pipeline_class": Pipeline}
+
+    return options(KernelLibrary), options(RoutineLibrary)
+
+
+KERNEL_PIPELINE, ROUTINE_PIPELINE = _pipelines()
 
 
 def options_of(dispatcher: Any) -> str:
