@@ -1,18 +1,20 @@
 """Programs without tags, and the derivation graph that every provenance reads."""
 
 from pecten.context.context import ScallopContext
+from pecten.engine.vm.bytecode import KERNEL_COUNT
+from pecten.engine.vm.linking import linked_state
 from pecten.runtime.threads import ROWS_A_PART
 from pecten.warming.jobs import Job
 from pecten.warming.samples import REACHABILITY, TWO_WAY, read_all
 
 
 def _joins() -> None:
+    linked_state(frozenset(range(KERNEL_COUNT)))
     ctx = ScallopContext()
     ctx.add_program(REACHABILITY)
     ctx.add_facts("edge", TWO_WAY)
     ctx.add_rule("label(n) = n in 0..5000, edge(_, n % 9)")  # Its table grows.
     ctx.add_rule("within(m, n) = label(m), label(n), m < n, n < m + 3")  # It sorts an index.
-    ctx.add_rule("square(a, c) = edge(a, b), edge(b, c), edge(c, d), edge(d, a)")  # It intersects.
     ctx.add_program('rel name = {"a", "b"}')
     read_all(ctx)
 

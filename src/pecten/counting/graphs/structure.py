@@ -32,9 +32,15 @@ class Structure:
         self.graph, self.terms = graph, Terms.of(graph)
         within, between = independence(graph, self.terms)
         gates = self.terms.needed & (self.terms.groups < 0) & ~self.terms.opaque
-        exclusive = between if (between | ~gates).all() else self.families.exclusive
+        are_independent, has_negation = bool((between | ~gates).all()), (graph.kinds == NOT).any()
+        if are_independent:
+            exclusive = between
+        elif has_negation or np.bincount(graph.groups).max(initial=0) > 1:
+            exclusive = self.families.exclusive
+        else:
+            exclusive = gates & (np.diff(graph.starts) <= 1)  # Nothing excludes anything else.
         # A negation does not count, since 1 less a probability would lose small digits.
-        self.is_all_independent = exclusive is between and not (graph.kinds == NOT).any()
+        self.is_all_independent = are_independent and not has_negation
         # Factoring may untangle these.
         self.tangled = gates & ~((exclusive & (np.diff(graph.starts) > 1)) | (between & within))
         if assumes_independence:
