@@ -9,9 +9,10 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from tests.soak.medium import search as medium
 from tests.soak.search import search, start_worker
 
-RANGE = 100  # The seeds that a worker takes at once.
+RANGE, MEDIUM_RANGE = 100, 4  # The seeds that a worker takes at once.
 PROGRESS_SECONDS = 10
 
 
@@ -21,16 +22,18 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes")
     parser.add_argument("--faults", type=int, default=10, help="stop once this many are found")
-    parser.add_argument("--no-shrink", action="store_true", help="print faulty programs as they were generated")
+    parser.add_argument("--no-shrink", dest="shrink", action="store_false", help="print faulty programs whole")
+    parser.add_argument("--medium", action="store_true", help="larger programs and graphs, at over a second each")
     options = parser.parse_args()
+    work, step = (medium.search, MEDIUM_RANGE) if options.medium else (partial(search, shrink=options.shrink), RANGE)
     seeds = range(options.first, options.first + options.count)
-    ranges = [seeds[start : start + RANGE] for start in range(0, len(seeds), RANGE)]
+    ranges = [seeds[start : start + step] for start in range(0, len(seeds), step)]
     counts, faults, started = Counter(), 0, time.monotonic()
     said = started
     os.environ["OMP_NUM_THREADS"] = "1"
     pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), start_worker)
     try:
-        for found, reports in pool.map(partial(search, shrink=not options.no_shrink), ranges):
+        for found, reports in pool.map(work, ranges):
             counts.update(found)
             faults += len(reports)
             print(*reports, sep="\n", end="\n" * bool(reports), flush=True)
@@ -46,6 +49,9 @@ def main():
             f"{faults} faults in the seeds from {seeds.start} to before {seeds.start + counts['programs']}", flush=True
         )
         pool.shutdown(cancel_futures=True)
+    for kind in medium.missing_too_often(counts):
+        print(f"more than one interval in a hundred missed {kind}")
+        faults += 1
     return 1 if faults else 0
 
 

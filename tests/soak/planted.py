@@ -61,6 +61,20 @@ FAULTS = {
         "rows[graph.kinds[graph.heads] != NOT]",
         "rows",
     ),
+    "A later run keeps what a callback gave": ("compiler/effects.py", "VOLATILE = Effect.CALLBACKS | ", "VOLATILE = "),
+    "A layer never reads its file again": ("batch/grounder.py", "in self._stamps])", "in self._stamps[:0]])"),
+    "Workers' results come in another order": ("foreign/calls/caller.py", "in futures:", "in futures[::-1]:"),
+    "On a device, a group's remainder has no gradient": ("nn/device/worlds.py", "-slopes)", "0 * slopes)"),
+    "A sample's observation that an atom is false does nothing": (
+        "batch/observations/indicators.py",
+        ", not observed__holds(slot__, _)",
+        "",
+    ),
+    "Closures are made linear where derivations are counted": (
+        "compiler/rewriting/choice.py",
+        "laws.distributive and laws.idempotent",
+        "laws.distributive",
+    ),
 }
 
 

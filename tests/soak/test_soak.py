@@ -3,6 +3,7 @@
 from tests.oracles import algebras, naive, worlds
 from tests.oracles.programs import random_program
 from tests.oracles.running import assert_same, seeds
+from tests.soak.medium import search as medium
 from tests.soak.search import search
 
 
@@ -13,6 +14,12 @@ def test_generated_programs_show_no_fault():
     assert counts["programs that derive nothing"] < programs / 8
     assert counts["derived tuples with a tag other than 1"] > 2 * programs
     assert sum(count for name, count in counts.items() if name.startswith("replaced")) < programs / 10
+
+
+def test_the_ways_of_exact_inference_agree_beyond_the_oracles_reach():
+    counts, reports = medium.search(seeds(4), scale=0.05)
+    assert not reports, "\n".join(reports[:3])
+    assert counts["gradients compared"]
 
 
 def test_sets_of_worlds_equal_the_worlds_one_by_one():
