@@ -14,19 +14,17 @@ FILES = {
     "plain.scl": "rel edge = {(0, 1), (1, 2), (2, 3)}\n" + PATHS,
     "likely.scl": "rel edge = {0.9::(0, 1), 0.8::(1, 2), 0.3::(0, 2), 0.5::(2, 3), 0.2::(1, 3)}\n" + PATHS,
     "formula.cnf": "p cnf 4 3\n1 2 0\n-2 3 0\n-1 -3 4 0\n",
-    "train.tsv": (EXAMPLES / "academic" / "train.tsv").read_text(),
-    "test.tsv": (EXAMPLES / "academic" / "test.tsv").read_text(),
+    "garden.ttl": (EXAMPLES / "garden" / "garden.ttl").read_text(),
 }
-HEAD, RELATION, TAIL = map(shlex.quote, FILES["test.tsv"].splitlines()[0].split("\t"))
 COMMANDS = [
     "run plain.scl",
     "run likely.scl",
     "explain likely.scl 'path(0, 3)'",
     "count formula.cnf",
-    "rules mine train.tsv --out mined.rules --seconds 1",
-    f"rules predict mined.rules --train train.tsv --head {HEAD} --relation {RELATION}",
-    f"rules explain mined.rules --train train.tsv {HEAD} {RELATION} {TAIL}",
-    "rules eval mined.rules --train train.tsv --test test.tsv",
+    "rules mine garden.ttl --work 20 --out garden.rules",
+    "rules predict garden.rules --train garden.ttl --head 'mason bee'",
+    "rules explain garden.rules --train garden.ttl 'mason bee' visits zinnia",
+    "rules eval garden.rules --train garden.ttl",
 ]
 
 

@@ -10,7 +10,6 @@ from rich.progress import track
 from torch import nn
 
 import pecten
-from pecten.runtime.jit import announce_compilation
 
 PROGRAM = """
 type first(i32), second(i32)
@@ -35,7 +34,6 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1500, help="batches of 64 pairs")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    announce_compilation()
     torch.manual_seed(options.seed)
     name, train, test = digits.load(options.mnist)
 

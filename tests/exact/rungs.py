@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from pecten.counting.graphs.choice import _Choice
+from pecten.counting.graphs.choice import _CompilerChoice
 from pecten.provenance.exact.compilation import _Compilation
 
 BUDGET = 10**7
@@ -20,7 +20,7 @@ RUNGS = {
 @contextlib.contextmanager
 def only(rung, budget=BUDGET, falls_back=True):
     """Every part without a cycle goes to one compiler first. Yields a list of whether it finished each."""
-    finished, usual = [], _Choice._try_all
+    finished, usual = [], _CompilerChoice._try_all
 
     def try_all(choice):
         RUNGS[rung](choice, budget)
@@ -35,7 +35,7 @@ def only(rung, budget=BUDGET, falls_back=True):
             by_structure(compilation, None)
 
     with (
-        mock.patch.object(_Choice, "_try_all", try_all),
+        mock.patch.object(_CompilerChoice, "_try_all", try_all),
         mock.patch.object(_Compilation, "_by_structure", constants_by_structure),
         mock.patch.object(_Compilation, "_by_small_diagrams"),
     ):

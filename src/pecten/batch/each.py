@@ -21,7 +21,7 @@ from pecten.provenance.base import Draws, Provenance
 from pecten.runtime.jit import Array
 
 
-class _Source(NamedTuple):
+class _WeightSource(NamedTuple):
     """The `facts` of a block have their weights from the `elements` of a flattened tensor of `size`."""
 
     block: FactBlock
@@ -36,7 +36,7 @@ class BatchFacts(NamedTuple):
 
     start: Start
     others: list[FactBlock]
-    sources: list[_Source]
+    sources: list[_WeightSource]
 
     @property
     def tensors(self) -> list[Any]:
@@ -66,7 +66,7 @@ class EachBatch:
         self.runner = BatchRunner(knowledge, plan, provenance, pool, keyed, self._common)
 
     def read(self, batch: Batch) -> BatchFacts:
-        steady, others, sources = list[FactBlock](), list[FactBlock](), list[_Source]()
+        steady, others, sources = list[FactBlock](), list[FactBlock](), list[_WeightSource]()
         for name, tensor in batch.dense.items():
             if name in batch.shared:
                 tensor = tensor.expand(1 if name in self._common else batch.samples, *tensor.shape)
@@ -79,16 +79,16 @@ class EachBatch:
             others.append(self._fed_list(block, tensor, sources))
         return BatchFacts(start, others, sources)
 
-    def _read_dense(self, name: str, tensor: Any, sources: list[_Source]) -> FactBlock:
+    def _read_dense(self, name: str, tensor: Any, sources: list[_WeightSource]) -> FactBlock:
         mapped = self._mapped[name]
         given = on_host(tensor).reshape(tensor.shape[0], len(mapped))
         block, elements = mapped.facts(given, by_sample=name not in self._common)
         if self._provenance.takes_objects:
             return replace(block, objects=tensor.flatten()[elements].unbind())
-        sources.append(_Source(block, tensor, given.size, ALL, elements if mapped.mapping.prunes else ALL))
+        sources.append(_WeightSource(block, tensor, given.size, ALL, elements if mapped.mapping.prunes else ALL))
         return block
 
-    def _fed_list(self, block: FactBlock, tensor: Any, sources: list[_Source]) -> FactBlock:
+    def _fed_list(self, block: FactBlock, tensor: Any, sources: list[_WeightSource]) -> FactBlock:
         varying, chosen = block.varying, None
         if block.relation in self._retained and block.weights is not None:
             block, chosen = likeliest(block, self._retained[block.relation])
@@ -99,7 +99,7 @@ class EachBatch:
         assert block.varying is not None
         (facts,) = block.varying.nonzero()
         elements = ALL if chosen is None else (varying.cumsum() - 1)[chosen[facts]]
-        sources.append(_Source(block, tensor, tensor.shape[0], facts, elements))
+        sources.append(_WeightSource(block, tensor, tensor.shape[0], facts, elements))
         return block
 
     def run(self, facts: BatchFacts, draws: Draws) -> Database:

@@ -16,6 +16,7 @@ from pecten.counting.circuit import FALSE, FIRST_LEAF, Circuit
 from pecten.counting.circuit.integers import exact_count
 from pecten.counting.circuit.wide import DECIMALS, Wide
 from pecten.counting.result import Count
+from pecten.counting.saving import save_formula
 from pecten.counting.weights import Weights, checked_weights, leaf_matrix, leaf_weights, leaves_of, literals_of
 from pecten.errors import DataError, data_error, plural
 from pecten.runtime.entry_points import entry_point
@@ -78,6 +79,7 @@ class CompiledFormula:
 
     @property
     def variables(self) -> int:
+        """The number of variables, which are numbered from 1."""
         return self.circuit.leaves // 2
 
     def __repr__(self) -> str:
@@ -99,6 +101,7 @@ class CompiledFormula:
         return replace(self, circuit=circuit)
 
     def count(self) -> Count:
+        """The exact count, under the circuit's weights if it has any."""
         task = task_name(self.weights, self.shown)
         if self.weights is None:
             models = exact_count(self.circuit, Budget())
@@ -119,8 +122,8 @@ class CompiledFormula:
     def gradient(self, positive: Any, negative: Any = None) -> tuple[Array, Array]:
         """The derivatives of each count by the weights of the true literals, and by those of the false ones."""
         leaves = leaf_matrix(positive, negative, self.variables)
-        slopes = self.circuit.wide_gradient(leaves, np.ones((1, leaves.shape[1])))[1].floats()
-        return slopes[::2].T.reshape(np.shape(positive)), slopes[1::2].T.reshape(np.shape(positive))
+        gradients = self.circuit.wide_gradient(leaves, np.ones((1, leaves.shape[1])))[1].floats()
+        return gradients[::2].T.reshape(np.shape(positive)), gradients[1::2].T.reshape(np.shape(positive))
 
     def marginals(self, positive: Any = None, negative: Any = None) -> Array:
         """[..., variables]: the share of the count in which each variable is true; NaN for one that is hidden."""
@@ -128,10 +131,10 @@ class CompiledFormula:
             leaves = leaf_weights(self.weights, self.variables).reshape(-1, 1)
         else:
             leaves = Wide.of(leaf_matrix(positive, negative, self.variables))
-        values, slopes = self.circuit.wide_gradient(leaves, np.ones((1, leaves.shape[1])))
+        values, gradients = self.circuit.wide_gradient(leaves, np.ones((1, leaves.shape[1])))
         if not values.mantissa.all():
             raise _no_models()
-        shares = (slopes[::2] * leaves[::2] / values).floats().T
+        shares = (gradients[::2] * leaves[::2] / values).floats().T
         if self.shown is not None:
             shares[:, ~self.shown] = np.nan
         return shares[0] if positive is None else shares.reshape(np.shape(positive))
@@ -165,6 +168,4 @@ class CompiledFormula:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the circuit for `load`: in c2d's format if the name ends in `.nnf`, else whole, with its weights."""
-        from pecten.counting.formats import save
-
-        save(self, path)
+        save_formula(path, self.circuit, self.weights, self.shown)

@@ -76,10 +76,12 @@ class Formula:
 
     @property
     def variables(self) -> int:
+        """The number of variables, which are numbered from 1."""
         return self.rows.variables
 
     @property
     def task(self) -> str:
+        """The competition's name for the count: `mc`, `wmc`, `pmc` or `pwmc`."""
         return task_name(self.weights, self.shown)
 
     @property

@@ -73,7 +73,7 @@ def _bad_option(message: str, hint: str | None = None) -> DataError:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class CountOptions:
     """The command's options."""
 
     file: str

@@ -73,6 +73,7 @@ class Count:
         return f"Count({self})" if self.tolerance is None else f"Count({self}, tolerance={self.tolerance})"
 
     def competition_lines(self) -> list[str]:
+        """The result as the model counting competition prints it."""
         kind = "exact" if self.is_exact else "approx"
         lines = [
             "s SATISFIABLE" if self.satisfiable else "s UNSATISFIABLE",

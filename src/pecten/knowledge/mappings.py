@@ -77,14 +77,17 @@ class InputMapping:
 
     @property
     def dimension(self) -> int:
+        """How many axes one sample of the input has."""
         return len(self.shape)
 
     @property
     def prunes(self) -> bool:
+        """Whether some entries of a sample are dropped, by their rank or by a threshold."""
         return self.retain_k is not None or self.retain_threshold is not None
 
     @property
     def draws(self) -> bool:
+        """Whether the entries to keep are drawn at random."""
         return self.retain_k is not None and self.sample_strategy == "categorical"
 
     def set_sample_topk_facts(self, amount: int | None) -> None:
@@ -106,9 +109,11 @@ class InputMapping:
         return len(self.tuples) ** (0.5 if self.prunes else 1)
 
     def all_tuples(self) -> Iterator[tuple[Any, ...]]:
+        """The fact that each entry stands for, in the order of the flattened tensor."""
         return iter(self.tuples)
 
     def all_indices(self) -> Iterator[tuple[int, ...]]:
+        """The index of each entry, in the order of `all_tuples`."""
         return itertools.product(*map(range, self.shape))
 
     def __getitem__(self, index: int | tuple[int, ...]) -> tuple[Any, ...]:

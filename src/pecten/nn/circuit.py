@@ -106,10 +106,10 @@ class CircuitLayer(torch.nn.Module):
             return None
         sides = torch.stack([first, second]).view(2, -1, first.shape[-1]).permute(2, 0, 1)
         try:
-            values, slopes = counted(prepared[device][1], sides, self.logits, self.log, gradient)
+            values, gradients = counted(prepared[device][1], sides, self.logits, self.log, gradient)
         except NeedsHost:
             return None
-        return values, slopes.flatten(0, 1) if gradient else slopes
+        return values, gradients.flatten(0, 1) if gradient else gradients
 
     def _on_host(self, sides: list[Array], gradient: bool) -> tuple[Array, Array]:
         """The values, and their gradient by the circuit's leaves."""
@@ -118,18 +118,18 @@ class CircuitLayer(torch.nn.Module):
 
     def _of_weights(self, positive: Array, negative: Array | None, gradient: bool) -> tuple[Array, Array]:
         leaves = leaf_matrix(positive, negative, self.formula.variables)
-        values, slopes = self.formula.evaluate_leaves(leaves, gradient)
+        values, gradients = self.formula.evaluate_leaves(leaves, gradient)
         if self.log:
-            return np.where(values.mantissa < 0, np.nan, values.log()), slopes
+            return np.where(values.mantissa < 0, np.nan, values.log()), gradients
         counts = values.floats()
-        slopes *= counts
-        if gradient and (odd := (np.abs(counts) < SAFELY_ABOVE_ZERO) | ~np.isfinite(slopes).all(axis=0)).any():
+        gradients *= counts
+        if gradient and (odd := (np.abs(counts) < SAFELY_ABOVE_ZERO) | ~np.isfinite(gradients).all(axis=0)).any():
             # A count of 0 has no logarithm, but does have a gradient.
-            slopes[:, odd] = self.formula.circuit.wide_gradient(leaves[:, odd], np.ones((1, odd.sum())))[1].floats()
-        return counts, slopes
+            gradients[:, odd] = self.formula.circuit.wide_gradient(leaves[:, odd], np.ones((1, odd.sum())))[1].floats()
+        return counts, gradients
 
     def _of_logits(self, logits: Array, _: Array | None, gradient: bool) -> tuple[Array, Array]:
-        """The slopes are such that the true literal's less the false one's is the derivative by the logit."""
+        """The gradients are such that the true literal's less the false one's is the derivative by the logit."""
         logs = -np.logaddexp(0, leaf_matrix(-logits, logits, self.formula.variables))
         chances, circuit = np.exp(logs), self.formula.circuit
         if logs.min(initial=0) > SMALLEST_LOG:
@@ -137,8 +137,8 @@ class CircuitLayer(torch.nn.Module):
             shares = shares * chances
         else:
             leaves = Wide.of_logs(logs)
-            roots, slopes = circuit.wide_gradient(leaves, np.ones((1, logs.shape[1])))
-            values, shares = roots[0], (slopes * leaves / roots).floats()
+            roots, gradients = circuit.wide_gradient(leaves, np.ones((1, logs.shape[1])))
+            values, shares = roots[0], (gradients * leaves / roots).floats()
         shares[::2] *= chances[1::2]
         shares[1::2] *= chances[::2]
         return (values.log(), shares) if self.log else (values.floats(), shares * values.floats())

@@ -20,6 +20,13 @@ def mixed(state: int, word: int) -> int:
     return int64((product ^ product >> uint64(32)) * _MULTIPLIER)
 
 
+@inline
+def mixed_triple(a: int, b: int, c: int) -> int:
+    """A hash of 31 bits. It is weaker than three rounds of `mixed`, but its multiplications run side by side."""
+    total = uint64(a) * _MULTIPLIER + uint64(b) * uint64(0xC2B2AE3D27D4EB4F) + uint64(c) * uint64(0xD6E8FEB86659FD93)
+    return int64(total >> uint64(33))
+
+
 def mixed_words(values: Array) -> Array:
     """`mixed` of each value by itself, as uint64, for code that is not a kernel. Only 0 gives 0."""
     in_numpy: Any = mixed

@@ -35,7 +35,7 @@ def is_run(token: str) -> bool:
     return (token[:1] == "{" and len(token) > 1) or (token[:3] == "rel" and token[3:4].isspace())
 
 
-class _Literals(dict[str, n.Literal]):
+class _LiteralNodes(dict[str, n.Literal]):
     """One node for each distinct cell, which points at its first occurrence."""
 
     def __init__(self, source: Source) -> None:
@@ -51,7 +51,7 @@ def fact_sets(run: Span, name: n.Name | None = None) -> Iterator[n.FactSet]:
     """The set called `name`, or else one set for each stretch of facts of one relation."""
     source, current = run.source, None
     rows = re.compile(_groups(_ROW + "[,}]" if name else _FACT, "("), re.DOTALL)
-    cells, literals, relation = re.compile(_CELL, re.DOTALL).findall, _Literals(source), None
+    cells, literals, relation = re.compile(_CELL, re.DOTALL).findall, _LiteralNodes(source), None
     position, end, match = run.start + bool(name), run.end, rows.match
     while row := match(source.text, position, end):
         tag, written, values = row.groups()

@@ -13,7 +13,7 @@ def _found(owner: Any, *names: str) -> Any:
     return owner
 
 
-class _Probe(torch.autograd.Function):
+class _UntransformableFunction(torch.autograd.Function):
     """It has no `setup_context`, so `torch.func` refuses it."""
 
     @staticmethod
@@ -23,7 +23,7 @@ class _Probe(torch.autograd.Function):
 
 def _probe_for_transform() -> bool:
     try:
-        _Probe.apply()
+        _UntransformableFunction.apply()
     except RuntimeError:
         return True
     return False

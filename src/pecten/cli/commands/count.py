@@ -41,7 +41,7 @@ def command(style: str, **options: Any) -> None:
     FILE is DIMACS CNF or DNF, a BIF or UAI network, or a c2d, d4 or saved circuit. It may be compressed with gzip,
     bzip2 or xz; `-` is standard input.
     """
-    from pecten.counting.report import Request
+    from pecten.counting.report import CountOptions
 
-    report = Request(**options).answer()
+    report = CountOptions(**options).answer()
     click.echo(report.json() if style == "json" else report.text())

@@ -26,7 +26,7 @@ from pecten.values import types as t
 MOST_ATOMS = 12  # The search is cubic in them.
 
 
-class _Part(NamedTuple):
+class _BodyPart(NamedTuple):
     literals: list[ir.Literal]
     live: ir.Terms  # Its variables that the rest of the rule needs.
     recursive_atoms: int
@@ -59,7 +59,7 @@ def _guards(part: ir.FlatAtom, later: list[ir.FlatAtom]) -> list[ir.Clause]:
     return guards
 
 
-def _best_part(plan: Plan, clause: ir.Clause, growing: Container[str]) -> _Part | None:
+def _best_part(plan: Plan, clause: ir.Clause, growing: Container[str]) -> _BodyPart | None:
     """The narrowest. Of those, one with a complete atom is best, since that atom can only narrow what is stored."""
     atoms = [each for each in clause.body if isinstance(each, ir.FlatAtom)]
     if not 3 <= len(atoms) <= MOST_ATOMS or len(atoms_of(clause, growing)) < 2:
@@ -84,7 +84,7 @@ def _is_plain(plan: Plan, literal: ir.Literal) -> bool:
 
 def _part(
     plan: Plan, clause: ir.Clause, pair: tuple[ir.FlatAtom, ...], computes_ahead: bool, growing: Container[str]
-) -> _Part | None:
+) -> _BodyPart | None:
     """Two atoms with all that they let be tested. If it `computes_ahead`, also with the values that they decide."""
     one, other = (variables_of(plan, [atom]) for atom in pair)
     steps = evaluable(plan, [*pair, *(each for each in clause.body if isinstance(each, ir.Compute | ir.Not))])
@@ -101,7 +101,7 @@ def _part(
     live = sorted(variables_of(plan, literals) & wanted)
     if len(live) >= len(one | other) - len(links):
         return None
-    return _Part(literals, tuple(live), sum(atom.relation in growing for atom in pair))
+    return _BodyPart(literals, tuple(live), sum(atom.relation in growing for atom in pair))
 
 
 def _only_tests(literals: list[ir.Literal], bound: set[int], plan: Plan) -> list[ir.Literal]:

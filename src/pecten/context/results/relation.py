@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pecten.context.results.printing import SHOWN_ROWS, html_table, table_format
 from pecten.context.results.tags import Tags, TagStore
 from pecten.errors import Diagnostic, warn
 from pecten.io.results import arrow_column, numpy_column
@@ -178,13 +179,9 @@ class Relation:
         return table
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        from pecten.context.results.printing import SHOWN_ROWS, table_format
-
         printer.text("".join(table_format([self], SHOWN_ROWS)).rstrip())
 
     def _repr_html_(self) -> str:
-        from pecten.context.results.printing import html_table
-
         return html_table(self)
 
     def __len__(self) -> int:

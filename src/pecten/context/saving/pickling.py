@@ -53,7 +53,7 @@ def knowledge_state(knowledge: Knowledge, provenance: Provenance) -> dict[str, A
             unread[relation] = (str(file.path), *options)
     blocks += knowledge.blocks
     coins = {name: place for place, name in enumerate(program.symbols.rule_tags)}
-    terms = _Terms(entities)
+    terms = _EntityRows(entities)
     facts = [
         {
             "relation": coins.get(block.relation, block.relation),  # A rule's tag goes by the rule's number.
@@ -130,7 +130,7 @@ def _tags_state(block: FactBlock) -> list[Any]:
     return [None if tag is None else tag_state(tag) for tag in block.objects]
 
 
-class _Terms:
+class _EntityRows:
     """Numbers the entities that facts mention. A row is (constructor, *fields), after the rows of its fields."""
 
     def __init__(self, entities: Entities) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 SECONDS_PER_CALL = 0.3
 
 
-class _Cells:
+class _NestedCells:
     """Nested cells: cell m is the assignments to variables 1 to `support` that pass the first m constraints."""
 
     def __init__(self, solver: Any, variables: int, support: int, limit: int, random: Random) -> None:
@@ -71,7 +71,7 @@ def main() -> None:
     for _ in range(rounds):
         solver = Solver()
         solver.add_clauses(clauses)
-        cells = _Cells(solver, variables, support, limit, random)
+        cells = _NestedCells(solver, variables, support, limit, random)
         level = cells.first_small(level)
         size = cells.size(level)
         print("cell", size, level, flush=True)

@@ -3,6 +3,7 @@
 import math
 from decimal import Decimal, localcontext
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from pecten.counting.budget import Budget
 from pecten.counting.circuit.wide import DECIMALS, Wide
 from pecten.counting.cnf.clauses import Clauses
 from pecten.counting.cnf.compiler import is_satisfiable
-from pecten.counting.formula import Formula
 from pecten.counting.result import Count
 from pecten.counting.weights import Weights, leaves_of
 from pecten.errors import data_error
 
+if TYPE_CHECKING:
+    from pecten.counting.formula import Formula
 
-def estimate(formula: Formula, epsilon: float | None, delta: float, seed: int | None, budget: Budget) -> Count:
+
+def estimate(formula: "Formula", epsilon: float | None, delta: float, seed: int | None, budget: Budget) -> Count:
     if epsilon is None:
         epsilon = 0.05 if formula.is_dnf else 0.8
     check_tolerance(epsilon, delta)
@@ -34,7 +37,7 @@ def estimate(formula: Formula, epsilon: float | None, delta: float, seed: int | 
 
 
 def _sampled(
-    formula: Formula, weights: Weights, epsilon: float, delta: float, random: np.random.Generator, budget: Budget
+    formula: "Formula", weights: Weights, epsilon: float, delta: float, random: np.random.Generator, budget: Budget
 ) -> tuple[Decimal, bool]:
     variables, starts, literals = formula.shown_terms()
     totals = {variable: weights[variable] + weights[-variable] for variable in weights if variable > 0}
@@ -50,7 +53,7 @@ def _sampled(
 
 
 def _hashed(
-    formula: Formula, weights: Weights, epsilon: float, delta: float, random: np.random.Generator, budget: Budget
+    formula: "Formula", weights: Weights, epsilon: float, delta: float, random: np.random.Generator, budget: Budget
 ) -> tuple[Decimal, bool]:
     """A weighted variable gets new ones that multiply its two cases by whole numbers in the ratio of its weights."""
     uneven = [variable for variable in weights if variable > 0 and weights[variable] != weights[-variable]]
@@ -63,7 +66,7 @@ def _hashed(
         bits = range(variables + 1, variables + 1 + (ratio.denominator - 1).bit_length())
         extra += _below(ratio.numerator, bits, light) + _below(ratio.denominator, bits, heavy)
         variables, scale = variables + len(bits), scale * weights[heavy] / ratio.denominator
-    own, more = formula.rows, Formula.cnf(extra, variables).rows
+    own, more = formula.rows, formula.cnf(extra, variables).rows
     starts = np.concatenate([own.starts, more.starts[1:] + len(own.literals)])
     clauses = Clauses(variables, starts, np.concatenate([own.literals, more.literals]))
     shown = np.concatenate([formula.counted, np.ones(variables - formula.variables, np.bool_)])

@@ -24,8 +24,9 @@ from pecten.counting.bdd.store import (
 )
 from pecten.graph.nodes import FALSE, TRUE
 from pecten.runtime.growth import at_least
-from pecten.runtime.jit import Array, inline, int64, kernel, uint64
+from pecten.runtime.jit import Array, inline, int64, kernel
 from pecten.runtime.pointers import Pointer, words
+from pecten.runtime.slots import home, mixed
 
 DONE, TOO_COSTLY, UNSUITED = range(3)
 MOST_LIVE = 62
@@ -72,10 +73,10 @@ def _forget(state: Pointer, width: int, entered: int, left: int) -> None:
 
 @inline
 def _hash(state: Pointer, at: int, size: int) -> int:
-    mixed = uint64(0)
+    hashed = int64(0)
     for i in range(at, at + size):
-        mixed = (mixed + uint64(state[i])) * uint64(0x9E3779B97F4A7C15)
-    return int64((mixed ^ mixed >> uint64(29)) * uint64(0xD6E8FEB86659FD93) >> uint64(33))
+        hashed = mixed(hashed, state[i])
+    return home(hashed, 31)
 
 
 @kernel

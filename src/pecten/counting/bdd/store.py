@@ -8,8 +8,9 @@ HIGH would be OTHERWISE is left out, which keeps diagrams canonical and large gr
 from typing import NamedTuple
 
 from pecten.graph.nodes import FALSE, TRUE
-from pecten.runtime.jit import Array, inline, int64, routine, uint64
+from pecten.runtime.jit import Array, inline, int64, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, words
+from pecten.runtime.slots import mixed_triple
 
 LEVEL, HIGH, LOW, OTHERWISE, DEEPEST, NEXT, NODE_WORDS = range(7)
 COUNT, ROOM, MASK, MASK_LIMIT, WORK, LIMIT, FULL = range(7)
@@ -48,12 +49,6 @@ def field(store: Store, node: int, which: int) -> int:
 
 
 @inline
-def _hash(a: int, b: int, c: int) -> int:
-    mixed = uint64(a) * uint64(0x9E3779B97F4A7C15) + uint64(b) * uint64(0xC2B2AE3D27D4EB4F)
-    return int64((mixed + uint64(c) * uint64(0xD6E8FEB86659FD93)) >> uint64(33))
-
-
-@inline
 def spend(store: Store, work: int) -> bool:
     """Whether the work is within the limit, and nobody has asked to stop."""
     store.header[WORK] += work
@@ -66,7 +61,7 @@ def resize(store: Store, mask: int) -> None:
     for i in range(mask + 1):
         store.buckets[i] = store.cache[2 * i] = store.cache[2 * i + 1] = 0
     for node in range(2, store.header[COUNT]):
-        slot = _hash(field(store, node, LEVEL), field(store, node, HIGH), field(store, node, LOW)) & mask
+        slot = mixed_triple(field(store, node, LEVEL), field(store, node, HIGH), field(store, node, LOW)) & mask
         store.nodes[NODE_WORDS * node + NEXT], store.buckets[slot] = store.buckets[slot], node
 
 
@@ -76,7 +71,7 @@ def make(store: Store, level: int, high: int, low: int) -> int:
     otherwise = field(store, low, OTHERWISE) if field(store, low, LEVEL) < store.group_ends[level] else low
     if high == otherwise:
         return low
-    slot = _hash(level, high, low) & header[MASK]
+    slot = mixed_triple(level, high, low) & header[MASK]
     node = int64(store.buckets[slot])
     while node:
         if field(store, node, HIGH) == high and field(store, node, LOW) == low and field(store, node, LEVEL) == level:
@@ -105,7 +100,7 @@ def _given(store: Store, node: int, level: int) -> int:
 
 @inline
 def _cache_row(store: Store, operation: int, a: int, b: int) -> int:
-    return 4 * (_hash(a, b, operation) & store.header[MASK] >> 1)
+    return 4 * (mixed_triple(a, b, operation) & store.header[MASK] >> 1)
 
 
 @routine

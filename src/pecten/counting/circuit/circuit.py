@@ -20,7 +20,7 @@ __all__ = ["FALSE", "FIRST_LEAF", "TRUE", "Circuit"]
 THREADED_WORK = 200_000
 BRIEF_WORK = 50_000_000
 NONE_FIXED = np.zeros(0)
-# Where no slot and no slope exceeds 1, whatever underflows is negligible beside a value above this.
+# Where no slot and no adjoint exceeds 1, whatever underflows is negligible beside a value above this.
 SAFELY_ABOVE_ZERO = 1e-250
 
 
@@ -101,21 +101,21 @@ class Circuit:
     ) -> tuple[Wide, Array]:
         """The only root's values [batch], and if asked the gradient [leaves, batch] of their logarithms (0 at 0).
 
-        `bounded` promises that no slot or slope exceeds 1. Wide numbers then redo only the samples that need them.
+        `bounded` promises that no slot or adjoint exceeds 1. Wide numbers then redo only the samples that need them.
         """
         ones = np.ones((1, weights.shape[1]))
         if not bounded:
             if not gradient:
                 return self.wide_values(weights, fixed)[0], ones
-            wide, wide_slopes = self.wide_gradient(weights, ones, fixed)
-            return wide[0], (wide_slopes / wide).floats()
-        values, slopes = self.gradient(weights, ones, fixed) if gradient else (self.values(weights, fixed), ones)
+            wide, wide_gradients = self.wide_gradient(weights, ones, fixed)
+            return wide[0], (wide_gradients / wide).floats()
+        values, gradients = self.gradient(weights, ones, fixed) if gradient else (self.values(weights, fixed), ones)
         result, unsafe = Wide.of(values[0]), np.abs(values[0]) < SAFELY_ABOVE_ZERO
-        slopes /= np.where(unsafe, 1, values[0])
+        gradients /= np.where(unsafe, 1, values[0])
         if unsafe.any():
-            again, slopes[:, unsafe] = self.value_and_log_gradient(weights[:, unsafe], False, fixed, gradient)
+            again, gradients[:, unsafe] = self.value_and_log_gradient(weights[:, unsafe], False, fixed, gradient)
             result.mantissa[unsafe], result.exponent[unsafe] = again.mantissa, again.exponent
-        return result, slopes
+        return result, gradients
 
     def best(self, weights: Array | Wide, root: int = 0) -> tuple[Wide, Array]:
         """The heaviest product of a root under `weights` [leaves], none negative: its weight and a mask of leaves."""
@@ -154,15 +154,15 @@ class Circuit:
         gradient = results if seeds is None else np.empty((leaves, batch), kind)
 
         def work(tiles: range, stop: Array) -> None:
-            slopes = np.empty((0 if seeds is None else slots, *row), kind)
+            adjoints = np.empty((0 if seeds is None else slots, *row), kind)
             sweeps.sweep(
                 *(self.starts, self.left, self.right, self.roots),
                 *(weights, fixed, results if seeds is None else seeds, results, gradient),
-                *(np.empty((slots, *row), kind), slopes),
+                *(np.empty((slots, *row), kind), adjoints),
                 *(WIDE_ZERO if wide else 0.0, tiles.start * lanes, min(batch, tiles.stop * lanes), stop),
             )
             if by_fixed is not None and seeds is not None:
-                own = slopes[FIRST_LEAF + leaves : FIRST_LEAF + self.leaves]
+                own = adjoints[FIRST_LEAF + leaves : FIRST_LEAF + self.leaves]
                 by_fixed.append(np.einsum("ij->i", own) if row else own)
 
         self._share_out(work, -(-batch // lanes))

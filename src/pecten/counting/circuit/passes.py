@@ -37,18 +37,18 @@ def _up(starts: Array, left: Array, right: Array, values: Array) -> None:
 
 
 @inline
-def _down(starts: Array, left: Array, right: Array, values: Array, slopes: Array) -> None:
-    """Push each node's slope to its children, and leave it zero for the next sample."""
+def _down(starts: Array, left: Array, right: Array, values: Array, adjoints: Array) -> None:
+    """Push each node's adjoint to its children, and leave it zero for the next sample."""
     ends, lefts, rights = i32_pointer(starts), i32_pointer(left), i32_pointer(right)
     nodes = len(starts) - 1
     first, zero = len(values) - nodes, load(values, FALSE)
     for node in range(nodes - 1, -1, -1):
-        slope = load(slopes, first + node)
-        store(slopes, first + node, zero)
+        adjoint = load(adjoints, first + node)
+        store(adjoints, first + node, zero)
         for edge in range(ends[node], ends[node + 1]):
             one, other = lefts[edge], rights[edge]
-            store(slopes, one, add_product(load(slopes, one), slope, load(values, other)))
-            store(slopes, other, add_product(load(slopes, other), slope, load(values, one)))
+            store(adjoints, one, add_product(load(adjoints, one), adjoint, load(values, other)))
+            store(adjoints, other, add_product(load(adjoints, other), adjoint, load(values, one)))
 
 
 @lean_kernel
@@ -63,26 +63,26 @@ def sweep(
     results: Array,
     gradient: Array,
     values: Array,
-    slopes: Array,
+    adjoints: Array,
     zero: Any,
     begin: int,
     end: int,
     stop: Array,
 ) -> None:
-    """Fill columns `begin:end` of `results` [roots, batch] and, if `slopes` has room, of `gradient` [leaves, batch].
+    """Fill columns `begin:end` of `results` [roots, batch] and, if `adjoints` has room, of `gradient` [leaves, batch].
 
     `fixed` holds the last leaves' weights, which every sample shares.
-    `values` and `slopes` are scratch space with a row for each slot, of any kind that `numbers.py` knows.
+    `values` and `adjoints` are scratch space with a row for each slot, of any kind that `numbers.py` knows.
     """
     lanes = values.size // len(values)
-    flat_values, flat_slopes = values.flat, slopes.flat
+    flat_values, flat_adjoints = values.flat, adjoints.flat
     for lane in range(lanes):
         flat_values[FALSE * lanes + lane] = zero
         flat_values[TRUE * lanes + lane] = 1
         for leaf in range(len(fixed)):
             flat_values[(FIRST_LEAF + len(weights) + leaf) * lanes + lane] = fixed[leaf]
-    for slot in range(len(slopes)):
-        store(slopes, slot, load(values, FALSE))
+    for slot in range(len(adjoints)):
+        store(adjoints, slot, load(values, FALSE))
     for column in range(begin, end, lanes):
         if is_set(stop):
             return
@@ -94,16 +94,16 @@ def sweep(
         for root in range(len(roots)):
             for lane in range(used):
                 results[root, column + lane] = flat_values[roots[root] * lanes + lane]
-        if len(slopes):
+        if len(adjoints):
             for root in range(len(roots)):
                 for lane in range(used):
                     at = roots[root] * lanes + lane
-                    flat_slopes[at] = add_product(flat_slopes[at], seeds[root, column + lane], flat_values[lanes])
-            _down(starts, left, right, values, slopes)
+                    flat_adjoints[at] = add_product(flat_adjoints[at], seeds[root, column + lane], flat_values[lanes])
+            _down(starts, left, right, values, adjoints)
             for leaf in range(len(weights)):
                 for lane in range(used):
-                    gradient[leaf, column + lane] = flat_slopes[(FIRST_LEAF + leaf) * lanes + lane]
-                store(slopes, FIRST_LEAF + leaf, load(values, FALSE))
+                    gradient[leaf, column + lane] = flat_adjoints[(FIRST_LEAF + leaf) * lanes + lane]
+                store(adjoints, FIRST_LEAF + leaf, load(values, FALSE))
 
 
 @lean_kernel
@@ -114,14 +114,14 @@ def log_sweep(
     results: Array,
     gradient: Array,
     values: Array,
-    slopes: Array,
+    adjoints: Array,
     begin: int,
     end: int,
     stop: Array,
 ) -> None:
-    """As `sweep`, for the logarithms of the roots. Only `values` and `slopes` hold wide numbers."""
+    """As `sweep`, for the logarithms of the roots. Only `values` and `adjoints` hold wide numbers."""
     starts, left, right, roots = circuit
-    values[FALSE], values[TRUE], slopes[:] = WIDE_ZERO, 1, WIDE_ZERO
+    values[FALSE], values[TRUE], adjoints[:] = WIDE_ZERO, 1, WIDE_ZERO
     for column in range(begin, end):
         if is_set(stop):
             return
@@ -131,13 +131,13 @@ def log_sweep(
         for root in range(len(roots)):
             value = values[roots[root]]
             results[root, column] = math.log(value.real) + value.imag * _LOG_STEP if value.real > 0 else -math.inf
-            if len(slopes) and value.real > 0:
+            if len(adjoints) and value.real > 0:
                 inverse = complex(1 / value.real, -value.imag)
-                slopes[roots[root]] = add_product(slopes[roots[root]], widened(seeds[root, column]), inverse)
-        if len(slopes):
-            _down(starts, left, right, values, slopes)
+                adjoints[roots[root]] = add_product(adjoints[roots[root]], widened(seeds[root, column]), inverse)
+        if len(adjoints):
+            _down(starts, left, right, values, adjoints)
             for leaf in range(len(weights)):
-                gradient[leaf, column], slopes[FIRST_LEAF + leaf] = narrowed(slopes[FIRST_LEAF + leaf]), WIDE_ZERO
+                gradient[leaf, column], adjoints[FIRST_LEAF + leaf] = narrowed(adjoints[FIRST_LEAF + leaf]), WIDE_ZERO
 
 
 @kernel

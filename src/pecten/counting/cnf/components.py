@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from pecten.counting.circuit import TRUE
 from pecten.counting.cnf.clauses import SHOWN
-from pecten.counting.cnf.workspace import Layout, Struct
+from pecten.counting.cnf.workspace import Struct, StructLayout
 from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel, routine, uint64
 
 # A stored component is its number of pairs, its two-word fingerprint, and then the pairs.
@@ -23,7 +23,7 @@ PROBES = 16
 FEWEST_SHARED = 6
 MOST_PAIRS = 2500
 
-SEARCH = Layout(
+SEARCH = StructLayout(
     integers="""solver variable_words vertices first_node nodes edges edge_room parts_top parts_room factors_top
         depth entered cache_mask cached decisions result""",
     int32="starts left right slots either factors",

@@ -8,7 +8,7 @@ A question then costs what it changes, not the size of the formula.
 import numpy as np
 
 from pecten.counting.cnf.clauses import Clauses, occurrences
-from pecten.counting.cnf.workspace import Layout, Struct, Workspace
+from pecten.counting.cnf.workspace import Struct, StructLayout, Workspace
 from pecten.runtime.heaps import drop_top, settle
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 
@@ -20,7 +20,7 @@ ORIGINAL, IGNORED = 0, -1
 LEARNED_ROOM = 1 << 19
 DECAY = 0.95
 
-SOLVER = Layout(
+SOLVER = StructLayout(
     integers="""variables arena_top arena_size originals_end pool_top learned learned_limit
         height propagated agreed depth heap_size question ticks conflicts""",
     reals="bump",

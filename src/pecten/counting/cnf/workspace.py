@@ -23,7 +23,7 @@ class _Record(types.Record):
 register_model(_Record)(models.RecordModel)
 
 
-class Layout:
+class StructLayout:
     """The fields of a struct, as names separated by spaces. `at(address)` gives a kernel the struct there."""
 
     def __init__(self, integers: str, reals: str = "", **pointers: str) -> None:
@@ -46,7 +46,7 @@ class Layout:
 class Workspace:
     """One struct. Its integers and arrays are read and written by name; every field starts as zero."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: StructLayout) -> None:
         self._layout = layout
         self._fields = np.zeros(len(layout.places), np.int64)
         self._arrays: dict[str, Array] = {}

@@ -1,4 +1,4 @@
-"""Reading and writing the field's files. A file's contents tell its format, whatever its name."""
+"""Reading the field's files. A file's contents tell its format, whatever its name."""
 
 import os
 import re
@@ -55,18 +55,3 @@ def load(path: FilePath, projection: str = "auto", variables: int | None = None)
     if variables is not None and (isinstance(loaded, Network | CompiledNetwork) or loaded.variables != variables):
         raise data_error("bad-option", f"{path} states its own variables", "give their number only for a d4 circuit")
     return loaded
-
-
-def save(compiled: CompiledFormula | CompiledNetwork, path: FilePath) -> None:
-    """Write a circuit: in c2d's format if the name ends in `.nnf`, and otherwise whole."""
-    if suffix_of(path) == ".nnf":
-        if isinstance(compiled, CompiledNetwork):
-            message = f"c2d's format has no place for a network's states and tables, so it cannot go to {path}"
-            raise data_error("bad-option", message, "use a name that does not end in `.nnf`")
-        if compiled.weights:
-            message = f"c2d's format has no weights, so {path} holds only the circuit"
-            warn(Diagnostic("weights-left-out", message, None, "a name that does not end in `.nnf` keeps them"))
-        with output_file(path) as file:
-            nnf.write_c2d(compiled, file)
-    else:
-        saved.write_saved(compiled, path)

@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from pecten.counting.circuit import FALSE, FIRST_LEAF, TRUE, Circuit
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.formats.text import malformed, truncated, whole_number
-from pecten.counting.weights import MOST_VARIABLES, literals_of
+from pecten.counting.weights import MOST_VARIABLES
 from pecten.errors import DataError, Diagnostic, Source, warn
 
 # A slot, and the variables under it as bits above a lowest one, which keeps a leaf small.
@@ -196,26 +195,3 @@ def read_d4(source: Source, variables: int | None) -> CompiledFormula:
         ]
         nodes[node] = (builder.conjunction if kind in "at" else builder.disjunction)(offset, parts)
     return builder.finish(nodes[1])
-
-
-def write_c2d(compiled: CompiledFormula, file: BinaryIO) -> None:
-    """The format has no weights. It has no projection either, so a hidden variable is written as false."""
-    circuit = compiled.circuit.with_roots(compiled.circuit.roots)
-    lines = ["O 0 0", "A 0", *(f"L {literal}" for literal in literals_of(np.arange(circuit.leaves)).tolist())]
-    line_of, edges = list(range(len(lines))), 0
-    left, right = circuit.left.tolist(), circuit.right.tolist()
-
-    def add(kind: str, children: list[int]) -> int:
-        nonlocal edges
-        edges += len(children)
-        lines.append(" ".join(map(str, [kind, len(children), *children])))
-        return len(lines) - 1
-
-    for begin, end in pairwise(circuit.starts.tolist()):
-        products = [[line_of[slot] for slot in (left[e], right[e]) if slot != TRUE] for e in range(begin, end)]
-        terms = [factors[0] if len(factors) == 1 else add("A", factors) for factors in products]
-        decides = len(terms) == 2 and left[begin] ^ 1 == left[begin + 1] < FIRST_LEAF + circuit.leaves
-        line_of.append(terms[0] if len(terms) == 1 else add(f"O {left[begin] // 2 if decides else 0}", terms))
-    hidden = [] if compiled.shown is None else (FIRST_LEAF + 2 * np.flatnonzero(~compiled.shown) + 1).tolist()
-    add("A", [line_of[circuit.roots[0]], *hidden])
-    file.write("\n".join([f"nnf {len(lines)} {edges} {compiled.variables}", *lines, ""]).encode())

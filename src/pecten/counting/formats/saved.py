@@ -1,4 +1,4 @@
-"""A compiled formula or network as a NumPy archive: its format version, its circuit, and what the leaves mean."""
+"""Reading a compiled formula or network from its archive: its format version, its circuit, and what the leaves mean."""
 
 import json
 from typing import Any
@@ -9,43 +9,14 @@ from pecten.counting.circuit import FIRST_LEAF, Circuit
 from pecten.counting.compiled import CompiledFormula
 from pecten.counting.networks.compiled import CompiledNetwork
 from pecten.counting.networks.states import StateSpace
+from pecten.counting.saving import ARRAYS, NETWORK_VERSION
 from pecten.counting.weights import MOST_VARIABLES, checked_weights
-from pecten.runtime.archives import check_array, check_version, read_archive, write_archive
+from pecten.runtime.archives import check_array, check_version, read_archive
 from pecten.runtime.files import FilePath
-
-FORMULA_VERSION, NETWORK_VERSION = 1, 2  # The versions of the format that first held each.
-ARRAYS = ("starts", "left", "right", "roots")
-
-
-def write_saved(compiled: CompiledFormula | CompiledNetwork, path: FilePath) -> None:
-    """Write all that `read_saved` needs to give the same thing back."""
-    members = _of_network(compiled) if isinstance(compiled, CompiledNetwork) else _of_formula(compiled)
-    write_archive(path, members | {name: getattr(compiled.circuit, name) for name in ARRAYS}, deflate=False)
-
-
-def _of_formula(compiled: CompiledFormula) -> dict[str, Any]:
-    return {
-        "pecten_circuit_version": FORMULA_VERSION,
-        "variables": compiled.variables,
-        "weighted": compiled.weights is not None,
-        "weights": " ".join(f"{literal} {weight}" for literal, weight in (compiled.weights or {}).items()),
-        "projected": compiled.shown is not None,
-        "shown": np.ones(0, np.bool_) if compiled.shown is None else compiled.shown,
-    }
-
-
-def _of_network(compiled: CompiledNetwork) -> dict[str, Any]:
-    return {
-        "pecten_circuit_version": NETWORK_VERSION,
-        "states.json": json.dumps(compiled.states).encode(),
-        "parameters": compiled.parameters,
-        "likelihoods": compiled.likelihoods,
-        "bounded": compiled.bounded,
-    }
 
 
 def read_saved(path: FilePath, data: bytes) -> CompiledFormula | CompiledNetwork:
-    """What `write_saved` wrote, from the contents of its file."""
+    """What `counting/saving.py` wrote, from the contents of its file."""
     with read_archive(path, data, "saved circuit", "compile and save it again") as archive:
         check_version(_scalar(archive, "pecten_circuit_version", "i"), NETWORK_VERSION)
         return _network(archive) if "states.json" in archive else _formula(archive)

@@ -67,10 +67,10 @@ def joint_graph(graph: Graph) -> Graph:
 
 def compile_part(graph: Graph, complete: Array | None, allowed: Allowance) -> Outcome:
     """The graph's last root is the condition, and the others are the queries."""
-    return _Choice(graph, complete, allowed).best()
+    return _CompilerChoice(graph, complete, allowed).best()
 
 
-class _Choice:
+class _CompilerChoice:
     def __init__(self, graph: Graph, complete: Array | None, allowed: Allowance) -> None:
         self.graph, self.complete, self.allowed = graph, complete, allowed
         self.work = 0

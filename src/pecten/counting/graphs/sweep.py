@@ -35,7 +35,7 @@ class Swept(NamedTuple):
     progress: float
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """One run from a state to its next draw."""
 
     counters: Array
@@ -53,7 +53,7 @@ def sweep(problem: Problem, ranks: Array, limit: int, stop: Array) -> Swept:
     is_direct = not problem.required.any()
     stamps = np.zeros(2 * size, np.int32), np.zeros(size, np.int32)
     scratch = np.empty(size + 1, np.int32), np.empty(size + 1, np.int64), np.empty(len(problem.queries), np.int32)
-    run = _Run(np.zeros(6, np.int64), *stamps, *scratch, problem.leaves.leader)
+    run = _Stretch(np.zeros(6, np.int64), *stamps, *scratch, problem.leaves.leader)
     # The total comes first among the nodes, and then a sum for each query.
     total, first_query = problem.first_node, problem.first_node + 1 if is_direct else problem.first_indicator
     slots = total + 1 + len(problem.queries)
@@ -76,7 +76,7 @@ def _backwards(draft: Draft) -> Draft:
 
 
 @inline
-def _trigger(events: Events, run: _Run, node: int, after: int) -> None:
+def _trigger(events: Events, run: _Stretch, node: int, after: int) -> None:
     """Queue the first event beyond `after` that a gate triggers."""
     low, high = int64(events.trigger_starts[node]), int64(events.trigger_starts[node + 1])
     end = high
@@ -89,7 +89,7 @@ def _trigger(events: Events, run: _Run, node: int, after: int) -> None:
 
 
 @inline
-def _add_item(events: Events, run: _Run, item: int, event: int) -> None:
+def _add_item(events: Events, run: _Stretch, item: int, event: int) -> None:
     size = len(run.drawn)
     run.holds[item], run.items[run.counters[ITEM_COUNT]] = run.counters[STAMP], item
     run.counters[ITEM_COUNT] += 1
@@ -101,7 +101,7 @@ def _add_item(events: Events, run: _Run, item: int, event: int) -> None:
 
 
 @routine
-def _advance(events: Events, run: _Run, event: int, step: int) -> int:
+def _advance(events: Events, run: _Stretch, event: int, step: int) -> int:
     """Go on from a step of an event. Returns the step that needs a draw, or how the run ended."""
     counters, heap, stamp = run.counters, words(run.heap), run.counters[STAMP]
     run.holds[TRUE] = stamp
@@ -138,7 +138,7 @@ def _advance(events: Events, run: _Run, event: int, step: int) -> int:
 
 
 @routine
-def _forget(events: Events, run: _Run, step: int) -> int:
+def _forget(events: Events, run: _Stretch, step: int) -> int:
     """Keep only the items that a step from `step` on reads, and return a hash of them and of the step."""
     size, kept, hashed = len(run.drawn), 0, mixed(1, step)
     for place in range(run.counters[ITEM_COUNT]):
@@ -156,7 +156,7 @@ def _forget(events: Events, run: _Run, step: int) -> int:
 
 
 @inline
-def _find(run: _Run, states: Array, state: int, step: int, hashed: int) -> int:
+def _find(run: _Stretch, states: Array, state: int, step: int, hashed: int) -> int:
     """The state with the run's items on a chain of the hash table, or 0."""
     while state:
         same = states[state + HASH] == hashed and states[state + STEP] == step
@@ -179,7 +179,7 @@ def _write(rows: Array, used: int, head: int, left: int, right: int) -> int:
 def _explore(
     events: Events,
     leaves: Leaves,
-    run: _Run,
+    run: _Stretch,
     total: int,
     first_query: int,
     slots: int,

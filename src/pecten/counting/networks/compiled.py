@@ -12,6 +12,7 @@ from pecten.counting.circuit import Circuit
 from pecten.counting.circuit.wide import Wide
 from pecten.counting.networks.states import Findings, StateSpace, impossible_evidence
 from pecten.counting.result import Count
+from pecten.counting.saving import save_network
 from pecten.errors import plural
 from pecten.runtime.entry_points import entry_point
 from pecten.runtime.jit import Array
@@ -70,8 +71,8 @@ class CompiledNetwork:
     def _evaluate(self, batch: Sequence[Findings], gradient: bool) -> tuple[Wide, Array]:
         indicators = self._indicators(batch)
         bounded = self.bounded and indicators.max(initial=0) <= 1
-        values, slopes = self.circuit.value_and_log_gradient(indicators, bounded, self.parameters, gradient)
-        indicators *= slopes
+        values, gradients = self.circuit.value_and_log_gradient(indicators, bounded, self.parameters, gradient)
+        indicators *= gradients
         return values, indicators
 
     def given(self, evidence: Findings) -> "CompiledNetwork":
@@ -119,6 +120,4 @@ class CompiledNetwork:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the circuit, with its names, parameters and built-in evidence, for `load`."""
-        from pecten.counting.formats import save
-
-        save(self, path)
+        save_network(path, self.circuit, self.states, self.parameters, self.likelihoods, self.bounded)

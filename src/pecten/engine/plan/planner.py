@@ -10,16 +10,15 @@ through an ordered index.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import count, islice
 from typing import Any
 
 from pecten.compiler import ir
 from pecten.compiler.lowering.binding import SOLVABLE, inputs_of, solved
 from pecten.compiler.rewriting.choice import RANGES, SUMS
+from pecten.engine.plan.expressions import ExpressionWriter
 from pecten.engine.plan.statistics import DataStatistics
 from pecten.engine.plan.steps import (
-    Evaluate,
     Expand,
     HostStep,
     Insert,
@@ -30,14 +29,12 @@ from pecten.engine.plan.steps import (
     ScratchTable,
     Step,
     Store,
-    Text,
     WindowSearch,
 )
 from pecten.engine.plan.windows import Comparisons, Sum, Window
 from pecten.engine.storage.ordering import Ordering
 from pecten.engine.vm import bytecode as b
-from pecten.engine.vm.arithmetic import DOUBLE, is_native, reading
-from pecten.engine.vm.text_functions import AS_TEXT, FORMAT, spelling, text_opcode
+from pecten.engine.vm.arithmetic import DOUBLE, reading
 from pecten.foreign.builtin.predicates import INCLUSIVE_RANGE, RANGE
 from pecten.graph.nodes import OR, SUM
 from pecten.provenance.base import Factoring, Tracking
@@ -94,6 +91,7 @@ class _Planner:
         self.is_safe = True  # Whether no sum so far has a tag in several of its terms.
         self._factors: list[ir.Terms] = []  # The variables that tell each of the atoms' `tags` apart.
         self._temporaries = count(-1, -1)
+        self._expressions = ExpressionWriter(facts.plan, self.steps, self._temporaries)
         self._tosses: list[tuple[Any, ir.Terms]] = []
         self._done: list[ir.FlatAtom] = []
         self._enumerated: set[int] = set()  # The variables that joins have bound since rows were last merged.
@@ -385,74 +383,27 @@ class _Planner:
     def _compute(self, step: ir.Compute) -> None:
         if not all(map(self._known, step.args)):
             step = solved(step, 1 if self._known(step.args[0]) else 0)
-        testing, kinds = self._known(step.out), [self.types[arg] for arg in step.args]
-        external = self.facts.plan.is_external(step)
-        if is_native(step.operator, kinds, self.types[step.out]) and not external:
-            use = b.HOLD if step.out == ir.TRUE else b.MATCH if testing else b.WRITE
-            self.steps.append(Evaluate(step, use, (step.args[0], step.out)))
-        else:
-            out = next(self._temporaries) if testing else step.out
-            opcode = None if external else text_opcode(step.operator, kinds, self.types[step.out])
-            if step.operator == "$hash" and step.args and not external:
-                self._hash(step, out)
-            elif opcode is None:
-                self.steps.append(HostStep(step, (*step.args, step.guard), out))
-            else:
-                self.steps.append(Text(step, opcode, [self._spelt(arg, step, opcode) for arg in step.args], out))
-            if testing:
-                self._test("==", out, step.out, step, ir.TRUE)
-        if not testing:
+        is_test = self._known(step.out)
+        self._expressions.compute(step, is_test)
+        if not is_test:
             self._bind(step.out)
-
-    def _hash(self, step: ir.Compute, out: int) -> None:
-        """The machine mixes words. An interned value's word depends on the run, so Python hashes each such value."""
-        so_far = ir.TRUE
-        for place, word in enumerate(step.args, 1):
-            if self.types[word].interned:
-                alone, word = replace(step, args=(word,)), next(self._temporaries)
-                self.steps.append(HostStep(alone, (*alone.args, step.guard), word))
-            mixture = out if place == len(step.args) else next(self._temporaries)
-            mixing = replace(step, operator="mix", args=(so_far, word), out=mixture)
-            self.steps.append(Evaluate(mixing, b.WRITE, (step.out, step.out)))
-            so_far = mixture
-
-    def _spelt(self, variable: int, step: ir.Compute, opcode: int) -> tuple[int, int]:
-        """An operand of a string function. Python writes the values that the machine cannot."""
-        spelt = spelling(self.types[variable])
-        if spelt is None:
-            assert opcode == FORMAT
-            text, cast = next(self._temporaries), ir.Compute("as", (variable,), step.out, step.span, step.guard)
-            self.steps.append(HostStep(cast, (variable, step.guard), text))
-            return text, AS_TEXT
-        return variable, spelt
-
-    def _test(self, operator: str, left: int, right: int, origin: Any, typed_as: int) -> None:
-        self.steps.append(
-            Evaluate(ir.Compute(operator, (left, right), ir.TRUE, origin.span), b.HOLD, (typed_as, ir.TRUE))
-        )
 
     def _range(self, call: ir.Call) -> None:
         """It counts only through what the member's other ranges and comparisons allow. Those are still tested."""
         low, high, member = call.terms
         floors, ceilings = self._comparisons.bounds(member, self._known) if self.facts.allows(RANGES) else ([], [])
-        first, last = self._extreme("$max", low, floors, call), self._extreme("$min", high, ceilings, call)
+        first, last = (
+            self._expressions.extreme("$max", low, floors, call),
+            self._expressions.extreme("$min", high, ceilings, call),
+        )
         is_inclusive = call.predicate is INCLUSIVE_RANGE or last != high
-        self._test("<=" if is_inclusive else "<", first, last, call, low)
+        self._expressions.test("<=" if is_inclusive else "<", first, last, call, low)
         walk = b.INCLUSIVE_RANGE if is_inclusive else b.RANGE
         self.steps.append(Expand(walk, None, None, b.ALL_ROWS, (first, last), [(0, member)]))
         if is_inclusive and call.predicate is RANGE:
-            self._test("<", member, high, call, low)
+            self._expressions.test("<", member, high, call, low)
         self._enumerated.add(member)
         self._bind(member)
-
-    def _extreme(self, function: str, end: int, others: list[int], call: ir.Call) -> int:
-        """A variable with the greatest or the least of a range's end and some other bounds."""
-        found = end
-        for other in dict.fromkeys(other for other in others if other != end):
-            step = ir.Compute(function, (found, other), next(self._temporaries), call.span)
-            self.steps.append(Evaluate(step, b.WRITE, (end, end)))
-            found = step.out
-        return found
 
     def _answers(self, call: ir.Call, tag_columns: int, tagged: bool) -> ScratchTable:
         store = ScratchTable(len(call.terms) + tag_columns, tagged)
@@ -500,7 +451,7 @@ class _Planner:
                 expand.loads.append((column, term))
             elif expand.walk != b.CHAIN or column not in columns:
                 expand.loads.append((column, next(self._temporaries)))
-                self._test("==", expand.loads[-1][1], term, origin, ir.TRUE)
+                self._expressions.test("==", expand.loads[-1][1], term, origin, ir.TRUE)
         if weighs:
             self.tags.append(next(self._temporaries))
             expand.loads.append((len(terms), self.tags[-1]))

@@ -42,17 +42,19 @@ class CircuitLevels:
         slots = torch.cat([constants, *leaves, nodes])
         for own, heads, children in self._levels:
             numbers.add_up(numbers.times(*slots.index_select(0, children).chunk(2)), heads, slots[own])
-        return Sweep(slots.index_select(0, self._roots), lambda seeds: self._slopes.sweep(numbers, slots, seeds).values)
+        return Sweep(
+            slots.index_select(0, self._roots), lambda seeds: self._adjoints.sweep(numbers, slots, seeds).values
+        )
 
     @cached_property
-    def _slopes(self) -> "CircuitLevels":
+    def _adjoints(self) -> "CircuitLevels":
         """The gradient as a circuit, whose leaves are this one's slots and then the seeds.
 
-        A slot's slope is its seeds plus, for each edge that it is on, the head's slope times the other factor.
+        A slot's adjoint is its seeds plus, for each edge that it is on, the head's adjoint times the other factor.
         """
         circuit, slots, roots = self._circuit, self._circuit.slots, len(self._circuit.roots)
         first = FIRST_LEAF + slots + roots
-        last = first + slots - 1  # Slot s has its slope at last - s.
+        last = first + slots - 1  # Slot s has its adjoint at last - s.
         heads = np.repeat(np.arange(slots - circuit.nodes, slots), np.diff(circuit.starts))
         targets = np.concatenate([circuit.roots, circuit.left, circuit.right])
         left = np.concatenate([np.arange(first - roots, first), last - heads, last - heads])

@@ -16,14 +16,14 @@ def counted(circuit: CircuitLevels, sides: Tensor, logits: bool, log: bool, grad
     With `gradient`, also their derivatives by `sides`. Those by two logits are such that the difference counts.
     """
     parts = [_chunk(circuit, each, logits, log, gradient) for each in sides.split(chunk_size(circuit.sample_bytes), 2)]
-    return torch.cat([values for values, _ in parts]), torch.cat([slopes for _, slopes in parts], -1)
+    return torch.cat([values for values, _ in parts]), torch.cat([gradients for _, gradients in parts], -1)
 
 
 def _chunk(circuit: CircuitLevels, sides: Tensor, logits: bool, log: bool, gradient: bool) -> tuple[Tensor, Tensor]:
     logs = -softplus(-sides, threshold=40) if logits else None
     numbers, leaves = FLOATS, sides if logs is None else logs.exp()
     sweep = circuit.sweep(numbers, leaves.flatten(0, 1))
-    # Where no slot and no slope exceeds 1, whatever underflows is negligible beside a count that is well above it.
+    # Where no slot and no adjoint exceeds 1, whatever underflows is negligible beside a count that is well above it.
     is_bounded = (leaves.abs().sum(1) <= 1 + 1e-6).all() & sides.isfinite().all()
     if ~(is_bounded & (sweep.values > SAFELY_ABOVE_ZERO).all()):
         if not sides.isfinite().all():
@@ -34,7 +34,7 @@ def _chunk(circuit: CircuitLevels, sides: Tensor, logits: bool, log: bool, gradi
     if not gradient:
         return values, values.new_empty(0)
     ones = numbers.of(torch.ones_like(values)[None])
-    slopes = sweep.gradient(numbers.over(ones, sweep.values) if log else ones).view(leaves.shape)
+    gradients = sweep.gradient(numbers.over(ones, sweep.values) if log else ones).view(leaves.shape)
     if logits:
-        slopes = numbers.times(slopes, numbers.times(*leaves.split(1, 1)))
-    return values, numbers.floats(slopes)
+        gradients = numbers.times(gradients, numbers.times(*leaves.split(1, 1)))
+    return values, numbers.floats(gradients)

@@ -21,7 +21,7 @@ from pecten.runtime.jit import Array
 Reverse: TypeAlias = Callable[[Tensor], None]  # Adds the adjoints of a level's nodes to those of their children.
 
 
-class _Algebra:
+class _TensorSemiring:
     def __init__(self, semiring: Semiring, device: Device) -> None:
         self.zero, self.one, self.ceiling = float(semiring.zero), float(semiring.one), semiring.ceiling
         self.add, self.mult, self.negate = (Operation(each, device) for each in semiring.expressions)
@@ -38,7 +38,7 @@ class SemiringLevels(Chunked):
         self._derived = device.placed(schedule.roots != FALSE)
         self._levels = [_prepared(level, kinds, provenance.discards, device) for level in schedule.levels]
         self.depth = math.inf if graph.is_cyclic else len(schedule.levels)  # A cycle's rounds cannot be foreseen.
-        self._algebra = cache(lambda semiring: _Algebra(semiring, device))
+        self._algebra = cache(lambda semiring: _TensorSemiring(semiring, device))
 
     def sample_bytes(self, inputs: int) -> int:
         return 8 * (6 * (self._size + inputs + len(self._roots)) + 32 * self._widest)
@@ -74,10 +74,10 @@ def _prepared(level: Level, kinds: Array, discards: bool, device: Device) -> Cal
     if level.kind == GATE:
         return _Gates(level, kinds[level.nodes] == OR, device)
     if level.kind == CYCLE:
-        return _Cycles(level, device)
+        return _CyclicLevel(level, device)
     children = device.placed(level.left)
 
-    def negations(algebra: _Algebra, tags: Tensor, gradient: bool) -> Reverse:
+    def negations(algebra: _TensorSemiring, tags: Tensor, gradient: bool) -> Reverse:
         own = tags.index_select(0, children)
         tags[level.nodes] = algebra.negate(own, own)
 
@@ -87,7 +87,7 @@ def _prepared(level: Level, kinds: Array, discards: bool, device: Device) -> Cal
 
         return reverse
 
-    def stored(algebra: _Algebra, tags: Tensor, gradient: bool) -> Reverse:
+    def stored(algebra: _TensorSemiring, tags: Tensor, gradient: bool) -> Reverse:
         is_discarded = (tags.index_select(0, children) == algebra.zero) & discards
         tags[level.nodes].fill_(algebra.one).masked_fill_(is_discarded, algebra.zero)
         return lambda adjoints: None
@@ -95,7 +95,7 @@ def _prepared(level: Level, kinds: Array, discards: bool, device: Device) -> Cal
     return negations if level.kind == NOT else stored
 
 
-class _Sums:
+class _NodeSums:
     """Each node's ⊕ of its derivations. Neighbours are added in pairs, so that of equal ones the first wins."""
 
     def __init__(self, level: Level, device: Device) -> None:
@@ -126,7 +126,7 @@ class _Sums:
                 added.append(operands)
         return terms.index_select(0, self._firsts)
 
-    def flows(self, algebra: _Algebra, operands: tuple[Tensor, ...], adjoints: Tensor) -> Tensor:
+    def flows(self, algebra: _TensorSemiring, operands: tuple[Tensor, ...], adjoints: Tensor) -> Tensor:
         """The adjoints of the derivations, from those of their nodes."""
         if not self._pairs:
             return adjoints
@@ -139,12 +139,12 @@ class _Sums:
         return flows
 
 
-class _Gates(_Sums):
+class _Gates(_NodeSums):
     def __init__(self, level: Level, is_tuple: Array, device: Device) -> None:
         super().__init__(level, device)
         self._is_tuple = device.placed(is_tuple[:, None]) if is_tuple.any() else None
 
-    def __call__(self, algebra: _Algebra, tags: Tensor, gradient: bool) -> Reverse:
+    def __call__(self, algebra: _TensorSemiring, tags: Tensor, gradient: bool) -> Reverse:
         totals = self.totals(algebra.add, algebra.mult(*self.operands(tags)))
         if self._is_tuple is not None and algebra.ceiling < math.inf:
             totals = torch.where(self._is_tuple, totals.clamp(max=algebra.ceiling), totals)
@@ -159,7 +159,7 @@ class _Gates(_Sums):
         return reverse
 
 
-class _Cycles(_Sums):
+class _CyclicLevel(_NodeSums):
     """⊕ selects here. All tags are improved at once until none changes, and each notes the derivation behind it."""
 
     def __init__(self, level: Level, device: Device) -> None:
@@ -167,7 +167,7 @@ class _Cycles(_Sums):
         self._numbers = device.placed(np.arange(len(level.heads))[:, None])
         self._up, self._down = Rounds(), Rounds()
 
-    def __call__(self, algebra: _Algebra, tags: Tensor, gradient: bool) -> Reverse:
+    def __call__(self, algebra: _TensorSemiring, tags: Tensor, gradient: bool) -> Reverse:
         own, none = tags[self.nodes].fill_(algebra.zero), len(self.heads)
         winners = torch.full_like(own, none, dtype=torch.int64)
 
@@ -188,7 +188,7 @@ class _Cycles(_Sums):
             raise NeedsHost  # The kernels have more patience, and name the fault.
         return lambda adjoints: self._reverse(algebra, tags, winners, adjoints)
 
-    def _reverse(self, algebra: _Algebra, tags: Tensor, winners: Tensor, adjoints: Tensor) -> None:
+    def _reverse(self, algebra: _TensorSemiring, tags: Tensor, winners: Tensor, adjoints: Tensor) -> None:
         """Adjoints are passed on to the winners, which form no cycle unless a tag grew to infinity."""
         own, has_winner = adjoints[self.nodes], winners < len(self.heads)
         children = self.children.view(2, -1)[:, winners.clamp(max=len(self.heads) - 1)].flatten(0, 1)

@@ -45,9 +45,11 @@ class ExactLevels(Chunked):
         )
 
         def backward(seeds: Tensor) -> Tensor:
-            slopes = numbers.floats(sweep.gradient(numbers.over(numbers.of(seeds.T), sweep.values) if log else seeds.T))
-            self._rests.pull_back(slopes[variables:-1], slopes[:variables])
-            return slopes[:variables].T.masked_fill(weights < 0, 0)
+            gradients = numbers.floats(
+                sweep.gradient(numbers.over(numbers.of(seeds.T), sweep.values) if log else seeds.T)
+            )
+            self._rests.pull_back(gradients[variables:-1], gradients[:variables])
+            return gradients[:variables].T.masked_fill(weights < 0, 0)
 
         kept = self._possible.expand_as(values)
         if self._masks:  # This counts the products that have no pruned fact.
@@ -107,7 +109,7 @@ class _Rests:
         rests = 1 - sums
         return rests.masked_fill_(rests.abs() < self._rounding, 0)
 
-    def pull_back(self, slopes: Tensor, by_chances: Tensor) -> None:
+    def pull_back(self, gradients: Tensor, by_chances: Tensor) -> None:
         for chained, earlier in reversed(self._steps):
-            slopes.index_add_(0, earlier, slopes.index_select(0, chained))
-        by_chances.index_add_(0, self._variables, -slopes)
+            gradients.index_add_(0, earlier, gradients.index_select(0, chained))
+        by_chances.index_add_(0, self._variables, -gradients)

@@ -26,21 +26,27 @@ class ScallopProvenance:
     """Subclass this and pass an instance as `custom_provenance`. Tags may be any objects."""
 
     def name(self) -> str:
+        """What errors call this provenance."""
         return type(self).__name__
 
     def zero(self) -> Any:
+        """The tag of what does not hold."""
         raise self._missing("zero", "any program")
 
     def one(self) -> Any:
+        """The tag of what certainly holds."""
         raise self._missing("one", "any program")
 
     def add(self, t1: Any, t2: Any) -> Any:
+        """The tag of a tuple that has both of these derivations."""
         raise self._missing("add", "a tuple with several derivations")
 
     def mult(self, t1: Any, t2: Any) -> Any:
+        """The tag of a conjunction."""
         raise self._missing("mult", "a join")
 
     def negate(self, t: Any) -> Any:
+        """The tag of a negation."""
         raise self._missing("negate", "negation and aggregation")
 
     def saturated(self, old: Any, new: Any) -> bool:
@@ -48,12 +54,15 @@ class ScallopProvenance:
         raise self._missing("saturated", "a cycle of derivations")
 
     def tagging_fn(self, input_tag: Any) -> Any:
+        """The tag for what a user gave with a fact."""
         return input_tag
 
     def recover_fn(self, tag: Any) -> Any:
+        """What a user gets for a tag."""
         return tag
 
     def discard(self, tag: Any) -> bool:
+        """Whether a tuple with this tag may be dropped."""
         return False
 
     def collate(self, batch: list[list[Any]]) -> Any:

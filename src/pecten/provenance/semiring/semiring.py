@@ -76,6 +76,7 @@ class Semiring:
         return Operations(*constants, self.probabilistic, self.selective, *texts[:8])
 
     def provenance(self, name: str, differentiable: bool = False, **options: Any) -> "NumberProvenance":
+        """The provenance whose tags are the numbers of this semiring."""
         with np.errstate(all="ignore"):
             sums_again = self.selective or self.add(np.float64(self.one), np.float64(self.one)) == self.one
         return NumberProvenance(
