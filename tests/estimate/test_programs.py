@@ -77,6 +77,16 @@ def test_a_rare_answer_about_a_cycle(rule, shift):
     assert exact.max() < -4 and (found / exact - 1).abs().max() < 0.1 and cosine > 0.9
 
 
+def test_a_rare_answer_about_a_large_cycle_is_not_planned_for_each_sample(monkeypatch):
+    """The weights are as sure as a trained network's, so a cut that did not follow them would lose the best paths."""
+    monkeypatch.setattr("pecten.provenance.estimate.intervals.WORK_WITH_GRADIENTS", 10)
+    monkeypatch.delattr("pecten.provenance.estimate.rare.Elimination")
+    x = 12 * logits(24, 84, shift=-0.2)
+    is_rare = reaching("diffexact", 7)(edge=x.sigmoid()) < 1e-4
+    exact, found, cosine, _ = compared(lambda name: reaching(name, 7), "edge", x[is_rare], torch.sigmoid)
+    assert len(exact) > 8 and (found / exact).log().abs().mean() < 0.5 and cosine > 0.7
+
+
 @pytest.mark.parametrize("work", [10, 320])
 def test_a_constraint_that_is_almost_never_met(work, monkeypatch):
     monkeypatch.setattr("pecten.provenance.estimate.intervals.WORK_WITH_GRADIENTS", work)

@@ -76,7 +76,7 @@ class Estimator:
         if self._has_evidence:
             logs = self._posteriors(logs, tally)
         elif minds_rare:
-            self._propagate_rare(logs, tally, gradient)
+            self._propagate_rare(logs, tally, gradient, log)
         values = logs.values if log else np.exp(logs.values)
 
         def backward(seeds: Array) -> Array:
@@ -136,15 +136,15 @@ class Estimator:
 
         logs.replace(is_low | is_high, np.where(is_low, own, np.log1p(-missing)), pullback)
 
-    def _propagated(self, root: int, weights: Array) -> RareEstimate | None:
+    def _event(self, root: int) -> RareEvent:
         """For a root of the graph that was asked about, with the queries that have it as their condition."""
         graph = self._asked
         if root not in self._events:
             own = graph.roots[: self._count][graph.roots[self._count :] == root] if self._has_evidence else []
             self._events[root] = RareEvent(restricted(graph, np.append(own, root)), self._accuracy.work)
-        return self._events[root].estimate(weights)
+        return self._events[root]
 
-    def _propagate_rare(self, logs: _Logs, tally: Tally, gradient: bool) -> None:
+    def _propagate_rare(self, logs: _Logs, tally: Tally, gradient: bool, log: bool) -> None:
         """A few hits say more about a value than about its gradient, which has a term for each input."""
         is_rare = is_unknown = tally.hits < FEW_HITS_FOR_A_LOGARITHM
         if gradient and not self._asked.is_cyclic:
@@ -152,7 +152,9 @@ class Estimator:
         is_rare = is_rare & (is_rare.sum(1, keepdims=True) <= MOST_RARE)
         for column in np.flatnonzero(is_rare.any(0)).tolist():
             (rows,) = is_rare[:, column].nonzero()
-            found = self._propagated(int(self._asked.roots[column]), tally.weights[rows])
+            event, weights = self._event(int(self._asked.roots[column])), tally.weights[rows]
+            # A network that has learnt makes each answer that is false a rare one, so this is the usual step in training.
+            found = event.factorised_estimate(weights) if event.is_dear and not log else event.estimate(weights)
             if found is None:
                 continue
             with np.errstate(divide="ignore"):
@@ -173,7 +175,7 @@ class Estimator:
         for root in np.unique(roots[is_rare.any(0)]).tolist():
             (columns,) = (roots == root).nonzero()
             (rows,) = is_rare[:, columns[0]].nonzero()
-            if (found := self._propagated(root, tally.weights[rows])) is None:
+            if (found := self._event(root).estimate(tally.weights[rows])) is None:
                 continue
             is_met = tally.hits[rows, self._count + columns[0]]
             if (is_impossible := (found.log_probabilities == -np.inf) & (is_met == 0)).any():

@@ -7,7 +7,8 @@ import numpy as np
 
 from pecten.counting.graphs.elimination import Elimination
 from pecten.graph.graph import Graph
-from pecten.provenance.estimate.factorised import with_cycles_cut
+from pecten.provenance.arrays import pulled
+from pecten.provenance.estimate.factorised import factorised, with_cycles_cut
 from pecten.provenance.estimate.propagation import Beliefs, Patience, Propagation
 from pecten.provenance.estimate.rough_bounds import RoughBounds
 from pecten.runtime.jit import Array
@@ -17,6 +18,7 @@ MOST_ENTRIES = 1 << 22
 TOLERANCE = 3e-3
 SLACK = 0.5  # How far the logarithm may pass a sound bound before the messages count as having run away.
 MOST_CELLS = 1 << 22  # Rows times leaves, at a time.
+PLANNING_EDGES = 1000  # What it costs to plan the propagation, for each node and derivation.
 
 
 class RareEstimate(NamedTuple):
@@ -58,6 +60,19 @@ class RareEvent:
 
         logs, gradients, posteriors, is_sane = (np.concatenate([each[field] for each in found]) for field in range(4))
         return RareEstimate(logs, gradients, posteriors, is_sane, backward)
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether each row needs a plan of its own, which alone would cost more than the row may."""
+        return self._graph.is_cyclic and PLANNING_EDGES * self._graph.size > self._work
+
+    def factorised_estimate(self, weights: Array) -> RareEstimate:
+        """For an event without queries. Cycles are cut as for `estimate`, but the rest takes linear time."""
+        found = [factorised(with_cycles_cut(self._graph, row))(row[None], True, True) for row in weights]
+        logs = np.concatenate([each.values[0] for each in found])
+        gradients = np.vstack([pulled(each, np.ones((1, 1))) for each in found])
+        posteriors, is_sane = np.empty((len(weights), 0)), np.ones(len(weights), np.bool_)
+        return RareEstimate(logs, gradients, posteriors, is_sane, lambda _: np.zeros(weights.shape))
 
 
 class _Relaxed(NamedTuple):
