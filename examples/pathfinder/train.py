@@ -65,7 +65,8 @@ class Tracer(nn.Module):
     def loss(self, images: Tensor, joined: Tensor) -> Tensor:
         dot, dash = self.see(images)
         error = training.cross_entropy(self.connected(dot=dot, dash=dash), joined)
-        return error + training.surprise(self.two_dots(dot=dot))
+        # Joined images pull dots onto all their curves. With less weight here, the true probability gives in to that.
+        return error + 4 * training.surprise(self.two_dots(dot=dot))
 
     @torch.enable_grad()
     def proof(self, image: Tensor) -> tuple[float, Tensor]:
