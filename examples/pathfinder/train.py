@@ -65,7 +65,7 @@ class Tracer(nn.Module):
     def loss(self, images: Tensor, joined: Tensor) -> Tensor:
         dot, dash = self.see(images)
         error = training.cross_entropy(self.connected(dot=dot, dash=dash), joined)
-        # Joined images pull dots onto all their curves. With less weight here, the true probability gives in to that.
+        # Blurred dots give this term little gradient. With a weight of 1 they stay blurred under the true probability.
         return error + 4 * training.surprise(self.two_dots(dot=dot))
 
     @torch.enable_grad()

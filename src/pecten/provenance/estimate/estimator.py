@@ -153,7 +153,7 @@ class Estimator:
         for column in np.flatnonzero(is_rare.any(0)).tolist():
             (rows,) = is_rare[:, column].nonzero()
             event, weights = self._event(int(self._asked.roots[column])), tally.weights[rows]
-            # A network that has learnt makes each answer that is false a rare one, so this is the usual step in training.
+            # Once a network has learnt, each false answer is a rare one, so this is the usual step in training.
             found = event.factorised_estimate(weights) if event.is_dear and not log else event.estimate(weights)
             if found is None:
                 continue
