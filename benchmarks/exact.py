@@ -59,14 +59,15 @@ def sizes():
 
 def beyond():
     warm_up()
-    ctx = pecten.ScallopContext("bounds")
-    ctx.add_program(problems.grid(8))
-    ctx.set_budget(60_000)
-    ctx.run()
-    ctx.relation("goal")
-    seconds, [bounds] = timed(answer, problems.grid(30, 1), "auto")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"grid 30, auto: {bounds} in {seconds:.1f} s, {peak:.0f} MB at the peak")
+    for provenance in ("auto", "bounds"):
+        ctx = pecten.ScallopContext(provenance)
+        ctx.add_program(problems.grid(8))
+        ctx.set_budget(60_000)  # So that the kernels for what lies past the budget are loaded too.
+        ctx.run()
+        ctx.relation("goal")
+        seconds, [tag] = timed(answer, problems.grid(30, 1), provenance)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(f"grid 30, {provenance}: {tag} in {seconds:.1f} s, {peak:.0f} MB at the peak")
     started = time.perf_counter()
     try:
         print(answer(problems.grid(30, 1)))

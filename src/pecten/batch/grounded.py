@@ -54,7 +54,9 @@ class Grounded:
 
     def derives_any(self, samples: Array) -> bool:
         """Whether the graph has a root for some output of these samples."""
-        return self.cells is None or bool(np.isin(self.cells.samples, samples).any())
+        if self.cells is None:
+            return True
+        return bool(np.bincount(self.cells.samples, minlength=self.cells.shape[0])[samples].any())
 
     def weights(self, vectors: Iterable[Array]) -> Array:
         """[rows, inputs]"""
