@@ -65,13 +65,15 @@ def compile_diagrams(graph: Graph, budget: int, patient: bool = True) -> Diagram
     return _Attempts(graph, budget, patient).run()
 
 
-def small_diagrams(graph: Graph, labels: Array, budget: int, most: int | None = None) -> Diagrams | None:
+def small_diagrams(graph: Graph, labels: Array, budget: int, spare: int, most: int | None = None) -> Diagrams | None:
     """One short attempt at each small part, where each run of roots with equal `labels` has a copy of its own.
 
-    None if there is no small part, or if the copies would have more than `most` derivations.
+    The parts share some `spare` work, beside their own. None if there is no small part, or if the copies would have
+    more than `most` derivations.
     """
     parts = cones(graph, graph.roots, labels, EVERYTHING if most is None else most)
-    limits = np.where(parts.sizes <= SMALL_PART, np.minimum(SMALL_PART + LINEAR_WORK * parts.sizes, budget), 0)
+    each = SMALL_PART + spare // max(1, len(parts.sizes))
+    limits = np.where(parts.sizes <= SMALL_PART, np.minimum(each + LINEAR_WORK * parts.sizes, budget), 0)
     if len(parts.graph.roots) < len(graph.roots) or not limits.any():
         return None
     attempt = _Attempt(SMALL_PART, SWEEP if graph.is_cyclic else DEPTH_FIRST)

@@ -15,7 +15,7 @@ import numpy as np
 from pecten.counting.bdd.compiler import small_diagrams
 from pecten.counting.bdd.export import to_circuit
 from pecten.counting.circuit.choices import ROUNDING, ChoiceCircuit
-from pecten.counting.graphs.choice import Allowance
+from pecten.counting.graphs.choice import FIRST_TRIAL, Allowance
 from pecten.counting.graphs.parts import compiled_parts
 from pecten.counting.graphs.structure import Structure
 from pecten.graph.cones import cones
@@ -148,7 +148,10 @@ class _Compilation:
         order = np.argsort(labels, kind="stable")
         nodes = self._needed(self.waiting[order])
         own_labels = labels[order].repeat(len(nodes))
-        diagrams = small_diagrams(self.graph.with_roots(nodes.T.ravel()), own_labels, self.allowance(0).budget, most)
+        allowed = self.allowance(0)
+        # To choose a compiler costs as much as a first trial, which pays only for a circuit that will be kept.
+        spare = 0 if allowed.reused else FIRST_TRIAL
+        diagrams = small_diagrams(self.graph.with_roots(nodes.T.ravel()), own_labels, allowed.budget, spare, most)
         if diagrams is None:
             return
         roots = np.empty_like(nodes)
