@@ -67,6 +67,8 @@ def test_labels_are_shown_and_may_be_given_for_names(graph):
     ("name", "text"),
     [
         ("labels.tsv", "Q1\tAnn Lee\nQ2\tLee, Bo\n"),
+        ("labels.tsv", "Label\tID\nAnn Lee\tQ1\nLee, Bo\tQ2\n"),
+        ("labels.tsv", "name\tkind\tid\nAnn Lee\tperson\tQ1\nLee, Bo\tperson\tQ2\n"),
         ("labels.csv", '\ufeffid,label,description\r\nQ1,Ann Lee,a person\r\nQ2,"Lee, Bo",\r\nQ3,,\r\n'),
     ],
 )

@@ -18,8 +18,9 @@ from pecten.runtime.reading import read_whole
 CaptionSource: TypeAlias = Mapping[str, str] | FilePath | None
 
 _SHAPE = "write a name and its label on each line"
-_NAME_HEADINGS = {"id", "name", "entity", "relation", "iri", "uri", "identifier", "item"}
-_LABEL_HEADINGS = {"label", "name", "title", "text"}
+# Of several such headings, the first in this order counts.
+_NAME_HEADINGS = ("id", "iri", "uri", "identifier", "entity", "relation", "item", "name")
+_LABEL_HEADINGS = ("label", "name", "title", "text")
 _LAST_PART = re.compile(r"(?:https?|file)://.*[/#]([^/#]+)/?")
 _TYPED_LITERAL = re.compile(r'(".*")\^\^<[^>]*>')
 
@@ -34,12 +35,21 @@ def read_captions(source: CaptionSource) -> dict[str, str]:
     if suffix_of(path) in FORMATS:
         return read_rdf(path, data)[1]
     text = DelimitedText(path, data, RowShape(2, _is_heading, lambda cells: True, _SHAPE, _SHAPE))
-    pairs = zip(*(column.to_pylist() for column in text.columns[:2])) if text.rows else ()
+    places = _name_and_label(text.names) or (0, 1)
+    pairs = zip(*(text.columns[place].to_pylist() for place in places)) if text.rows else ()
     return {name.strip(): caption.strip() for name, caption in pairs if caption.strip()}
 
 
 def _is_heading(cells: list[str]) -> bool:
-    return len(cells) > 1 and folded(cells[0]) in _NAME_HEADINGS and folded(cells[1]) in _LABEL_HEADINGS
+    return _name_and_label(cells) is not None
+
+
+def _name_and_label(cells: list[str]) -> tuple[int, int] | None:
+    """The places of the two columns, if these cells are headings for them."""
+    headings = [folded(cell) for cell in cells]
+    names = [headings.index(each) for each in _NAME_HEADINGS if each in headings]
+    labels = [headings.index(each) for each in _LABEL_HEADINGS if each in headings]
+    return next(((name, label) for name in names for label in labels if name != label), None)
 
 
 def short_name(name: str) -> str:
