@@ -20,7 +20,7 @@ from pecten.rules.table import BODY, CONSTANT, END, HEAD, ROW_WIDTH, RuleTable, 
 from pecten.rules.tasks import results_of
 from pecten.runtime.jit import Array
 
-PENALTIES = (2.0, 8.0, 32.0)
+PENALTIES = (2.0, 8.0, 32.0, 128.0)
 
 
 class _CutRanks(NamedTuple):
@@ -123,4 +123,9 @@ def fit_model(graph: KnowledgeGraph, chains: Mapping[int, Array], valid: Split) 
     fits = results_of([_Fit(*each) for each in chains.items()], graph, "Fitting the predictor")
     model = ChainModel(graph, chains, {}, 0)
     models = [replace(model, weights=dict(zip(chains, each)), penalty=p) for p, each in zip(PENALTIES, zip(*fits))]
-    return max(models, key=lambda each: each.evaluate(valid).mrr)
+    return min(models, key=lambda each: _mean_log_rank(each.evaluate(valid)))
+
+
+def _mean_log_rank(ranks: RankingMetrics) -> float:
+    """Steadier than the MRR where many true triples are unknown, since those take the first places by chance."""
+    return float(np.log(ranks.better + (ranks.tied + 1) / 2).mean())
