@@ -105,6 +105,8 @@ def test_a_feature_that_is_left_out_has_no_effect():
     model = rules.fit(rules.mine(train, work=1), train, valid, without=["shared neighbours"])
     effects = rules.explain(model, train, *test[0]).attribution.by_feature
     assert effects["shared neighbours"] == 0 != effects["degree"]
+    attribution = rules.explain(rules.fit(model, train, valid, without="all"), train, *test[0]).attribution
+    assert not any(attribution.by_feature.values()) and attribution.feature_share == pytest.approx(0, abs=1e-6)
     with pytest.raises(DataError, match="did you mean `degree`"):
         rules.fit(model, train, valid, without=["degre"])
 

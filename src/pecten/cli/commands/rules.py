@@ -196,7 +196,7 @@ def evaluate(
     show_default=True, help="Rule weights; clusters; an aggregation for each relation; or weights through a Module.",
 )  # fmt: skip
 @click.option("--seconds", type=float, help="Time limit.  [default: 280]")
-@click.option("--without", multiple=True, metavar="FEATURE", help="Leave this feature out. Repeatable.")
+@click.option("--without", multiple=True, metavar="FEATURE", help="Leave out this feature, or `all`. Repeatable.")
 @click.option("--calibrate", is_flag=True, help="Give probabilities under any method, and measure their reliability.")
 @click.option("--plot", metavar="FILE", help="Calibrate, and draw the reliability.")
 @_SEED

@@ -15,13 +15,14 @@ from pecten.rules.fitting.calibration import QueryOutcomes, cross_validated, obs
 from pecten.rules.fitting.choices import choose_aggregations, choose_clusters
 from pecten.rules.fitting.lessons import FitBudget, learn_rerankers
 from pecten.rules.formats.loading import RuleSource, as_rules
-from pecten.rules.models import CHANNELS, FEATURES, INPUTS
+from pecten.rules.models import CHANNELS, FEATURES, FEATURES_OF_RULES
 from pecten.rules.options import choose, require
 from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted
 from pecten.rules.tasks import Workers, workers_of
 from pecten.runtime.entry_points import entry_point
+from pecten.runtime.jit import Array
 
 METHODS = ("weights", "clusters", "aggregation")
 _MOST_QUERIES = 30_000
@@ -41,17 +42,14 @@ def fit(
 ) -> RuleSet:
     """The same rules with what `method` learns: rule weights, clusters, or an aggregation for each relation.
 
-    Under `weights` the scores become probabilities, and `without` names features of a candidate to leave out.
-    Without `valid`, a tenth of `train` is held out. If `seconds` is too short, less of `valid` is used, or fewer
+    Under `weights` the scores become probabilities, and `without` names features of the graph to leave out, or is
+    "all". Without `valid`, a tenth of `train` is held out. If `seconds` is too short, less of `valid` is used, or fewer
     alternatives are tried, and a warning says so. `cluster` is as for `mine`.
     """
     choose("method", method, METHODS)
     require("seconds", seconds, 0)
     require("seed", seed, 0, whole=True)
-    used = np.ones(INPUTS, np.float32)
-    for feature in [without] if isinstance(without, str) else without:
-        choose("feature", feature, FEATURES)
-        used[CHANNELS + 1 + FEATURES.index(feature)] = 0
+    used = _inputs_without([without] if isinstance(without, str) else without)
     with workers_of(cluster) as workers:
         deadline, rules = time.monotonic() + seconds, as_rules(rules)
         unfitted = replace(rules, fitted=Fitted(confidences=rules.fitted.confidences))
@@ -81,6 +79,16 @@ def calibrate(
         ranker, split = _prepared(rules, train, valid, Folds(rules, train, workers))
         fitted, outcomes = _calibrated(workers, ranker, split, seed=0)
     return replace(rules, fitted=fitted), cross_validated(outcomes, 2 * len(rules.relations), seed=0)
+
+
+def _inputs_without(names: Sequence[str]) -> Array:
+    """For each input of the reranker: 1, or 0 if it is left out."""
+    left_out = set(names)
+    for name in left_out:
+        choose("feature", name, (*FEATURES, "all"))
+    if "all" in left_out:
+        left_out |= set(FEATURES) - set(FEATURES_OF_RULES)
+    return np.array([1] * (CHANNELS + 1) + [name not in left_out for name in FEATURES], np.float32)
 
 
 def _prepared(
