@@ -125,9 +125,9 @@ def compare(family, count):
 def draw(results, path):
     figure, panels = plt.subplots(1, len(results), sharex=True, sharey=True, figsize=(9, 3.6), layout="constrained")
     for panel, (title, (exact, top_k, estimates)) in zip(panels, results.items()):
-        panel.plot(*zip(*top_k.values()), "s-", color="#c8641e", markersize=4, label="top-k, with k")
-        for k, point in top_k.items():
-            panel.annotate(k, point, (0, 5), textcoords="offset points", ha="center", fontsize=7, color="#c8641e")
+        panel.plot(*zip(*top_k.values()), "s-", color="#c8641e", markersize=4, label="top-k, as k grows")
+        for k, offset in ((min(top_k), (0, 5)), (max(top_k), (0, -12))):
+            panel.annotate(f"k = {k}", top_k[k], offset, textcoords="offset points", fontsize=8, color="#c8641e")
         panel.plot(*zip(*estimates.values()), "o-", color="#1f5fa8", markersize=4, label="estimate, as ε falls")
         panel.plot(
             *estimates[DEFAULT_EPSILON], "o", color="#1f5fa8", markersize=10, fillstyle="none", label="default ε"
@@ -135,7 +135,7 @@ def draw(results, path):
         panel.axvline(exact, color="black", linestyle="--", linewidth=1, label="exact: no error")
         panel.set(xscale="log", yscale="log", xlabel="seconds")
         panel.set_title(title, loc="left", fontsize=10)
-        panel.margins(y=0.08)
+        panel.margins(y=0.1)
         panel.grid(color="#e4e4e4")
     panels[0].set_ylabel("error: |ln(answer / truth)|")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)

@@ -29,7 +29,7 @@ def parser(description: str | None, **sizes: int) -> argparse.ArgumentParser:
     """Options that every script has, and one for each of `sizes`, such as `epochs` or the number of `train` items."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--provenance", help="train under this one in place of the script's; `diffauto` is the default")
+    parser.add_argument("--provenance", help="one to train under in place of the script's, such as `diffauto`")
     parser.add_argument("--picture", type=Path, help="a PNG file to draw the result in")
     parser.add_argument(
         "--tune",
