@@ -1,8 +1,11 @@
-"""The right values for faults that the soak found in the engine."""
+"""The right values for faults that the soak found."""
+
+from unittest import mock
 
 import pytest
 
 import pecten
+from pecten.compiler.rewriting import demand
 from tests.exact.helpers import context, tags
 
 
@@ -71,3 +74,13 @@ def test_a_long_rule_does_not_solve_for_what_a_later_disjunction_binds():
     text = f"""rel e = {{("xy", "y"), ("x", "z")}}
     rel r(x) = e(a, b) and (a == x + b or a == b + x) and {many} and (e(x, _) or e(_, x))"""
     assert list(context(text, "unit").relation("r")) == [("x",)]
+
+
+def test_the_search_for_demand_grows_in_step_with_the_program():
+    def clauses_read(count):
+        rules = [f"rel p{i}(a, c) = e(a, c) or (p{i}(a, b), e(b, c))  rel out(c) = p{i}(0, c)" for i in range(count)]
+        with mock.patch.object(demand, "uses_in", wraps=demand.uses_in) as spy:
+            context("\n".join(["rel e(a, a + 1) = a in 0..1000  query out", *rules]), "unit").compile()
+        return spy.call_count
+
+    assert 0 < clauses_read(20) < 3 * clauses_read(10)

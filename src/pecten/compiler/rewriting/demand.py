@@ -96,6 +96,23 @@ class _Rewriter:
         self._asking: list[ir.Clause] = []
         self._implied: set[ir.FlatAtom] = set()  # Guards that can never fail.
         self._partial: set[str] = set()
+        self._index_clauses()
+
+    def _index_clauses(self) -> None:
+        """So that a stratum's turn does not take a pass over the whole program."""
+        self._defining = defaultdict[str, list[int]](list)  # For each relation, places in `_clauses`.
+        self._reading = defaultdict[str, list[int]](list)
+        self._readers = defaultdict[str, set[str]](set)  # The relations that read it, through `_asking` too.
+        for place, clause in enumerate(self._clauses):
+            self._defining[clause.head.relation].append(place)
+            for use in uses_in(clause):
+                self._reading[use.atom.relation].append(place)
+        self._add_readers(self._clauses + self._asking)
+
+    def _add_readers(self, clauses: list[ir.Clause]) -> None:
+        for clause in clauses:
+            for use in uses_in(clause):
+                self._readers[use.atom.relation].add(clause.head.relation)
 
     def result(self) -> Plan:
         if not self._partial:
@@ -110,8 +127,9 @@ class _Rewriter:
 
     def restrict(self, stratum: Stratum, scale: float) -> None:
         names = set(stratum.relations)
-        own = [clause for clause in self._clauses if clause.head.relation in names]
-        uses = [use for clause in self._clauses for use in uses_in(clause) if use.atom.relation in names]
+        own = [self._clauses[place] for place in _places(self._defining, names)]
+        reading = [self._clauses[place] for place in _places(self._reading, names)]
+        uses = [use for clause in reading for use in uses_in(clause) if use.atom.relation in names]
         barred = self._depending_on(names)
         outer = [(use, list(self._seeds(use, names, barred))) for use in uses if use.clause not in own]
         inner = [use for use in uses if use.clause in own]
@@ -132,14 +150,10 @@ class _Rewriter:
             self._apply(stratum, best)
 
     def _depending_on(self, names: set[str]) -> set[str]:
-        readers = defaultdict(list)
-        for clause in self._clauses + self._asking:
-            for use in uses_in(clause):
-                readers[use.atom.relation].append(clause.head.relation)
         found, pending = set(names), list(names)
         for name in pending:
-            pending += [reader for reader in dict.fromkeys(readers[name]) if reader not in found]
-            found.update(readers[name])
+            pending += self._readers[name] - found
+            found.update(self._readers[name])
         return found
 
     def _seeds(self, use: Use, names: set[str], barred: set[str]) -> Iterator[tuple[Seed, float]]:
@@ -208,22 +222,29 @@ class _Rewriter:
         pattern, tables = restriction.pattern, list(map(ir.asked_table, stratum.relations))
         self._partial.update(stratum.relations)
         self._asking += restriction.asking
+        self._add_readers(restriction.asking)
         self.sizes.rows.update(dict.fromkeys(tables, restriction.rows))
         if any(self._varies(clause.body) for clause in restriction.asking):
             self._varying.update(tables, stratum.relations)
         if restriction.method == REVERSED:
             [name] = stratum.relations
             self.plan, self._clauses = reversed_recursion(self.plan, self._clauses, name, tuple(sorted(pattern[name])))
+            self._index_clauses()
             return
-        for place, clause in enumerate(self._clauses):
-            if clause.head.relation in pattern:
-                guard = _asked(clause.head, pattern)
-                self._clauses[place] = replace(clause, body=[guard, *clause.body])
-                # A fact that nobody asked for would bring on more tuples like it.
-                has_facts = any(self.sizes.facts.get(name) for name in pattern)
-                own_kind = atoms_of(clause, [clause.head.relation])
-                if not has_facts and any(_asked(atom, pattern).terms == guard.terms for atom in own_kind):
-                    self._implied.add(guard)
+        for place in _places(self._defining, pattern):
+            clause = self._clauses[place]
+            guard = _asked(clause.head, pattern)
+            self._clauses[place] = replace(clause, body=[guard, *clause.body])
+            self._readers[guard.relation].add(clause.head.relation)
+            # A fact that nobody asked for would bring on more tuples like it.
+            has_facts = any(self.sizes.facts.get(name) for name in pattern)
+            own_kind = atoms_of(clause, [clause.head.relation])
+            if not has_facts and any(_asked(atom, pattern).terms == guard.terms for atom in own_kind):
+                self._implied.add(guard)
+
+
+def _places(index: Mapping[str, list[int]], names: Collection[str]) -> list[int]:
+    return sorted({place for name in names for place in index[name]})
 
 
 def _asked(atom: ir.FlatAtom, pattern: Pattern) -> ir.FlatAtom:
