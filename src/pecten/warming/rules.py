@@ -44,12 +44,13 @@ def _rank() -> None:
 def _rnnlogic() -> None:
     from pecten.rules.evaluation.splits import Split, read_held_out
     from pecten.rules.graph import KnowledgeGraph
-    from pecten.rules.rnnlogic import TableGenerator
+    from pecten.rules.rnnlogic import LinearContribution, TableGenerator
     from pecten.rules.rnnlogic.model import fit_model
 
     valid = read_held_out(_VALID, "validation")
     graph = KnowledgeGraph(_TRAIN, [valid])
     chains = TableGenerator(range(graph.labels), 2).chains
+    LinearContribution()(graph, 0, chains)
     fit_model(graph, dict.fromkeys(range(graph.labels), chains), Split.of(graph, valid, "validation"))
 
 
