@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -54,6 +55,28 @@ def test_wide_values_leave_the_range_of_floats(weight):
     assert values.log().item() == pytest.approx(100 * math.log(weight), rel=1e-14)
     gradient = circuit.wide_gradient(weights, Wide.of([[1.0]]) / values)[1]
     np.testing.assert_allclose(gradient.floats(), 1 / weight)
+
+
+@pytest.mark.parametrize("batch", [1, 11])
+def test_each_sample_keeps_its_own_scale(batch):
+    """The oracle is exact fractions. The weights run from subnormal to huge, and differ wildly between samples."""
+    random = np.random.default_rng(batch)
+    for _ in range(10):
+        circuit, nodes = random_circuit(random)
+        weights = 10.0 ** random.uniform(-320, 300, (5, batch)) * (random.random((5, batch)) < 0.8)
+        exact = np.vectorize(Fraction)(weights)
+        expected = slow_values(nodes, circuit.roots, exact)
+        logs = [[math.log(x.numerator) - math.log(x.denominator) if x else -math.inf for x in row] for row in expected]
+        np.testing.assert_allclose(circuit.logs(weights)[0], logs, atol=1e-9)
+
+        weights, last = weights.clip(1e-250, 1e250), circuit.with_roots(circuit.roots[3:4])
+        exact, nudge = np.vectorize(Fraction)(weights), Fraction(1, 10**30)
+        before = slow_values(nodes, circuit.roots, exact)[3]
+        gradient = last.logs(weights, np.ones((1, batch)))[1]
+        for leaf, unit in enumerate(np.eye(5, dtype=object)):
+            after = slow_values(nodes, circuit.roots, exact * (1 + nudge * unit[:, None]))[3]
+            elasticities = [float((a / b - 1) / nudge) if b else 0.0 for a, b in zip(after, before)]
+            np.testing.assert_allclose(gradient[leaf] * weights[leaf], elasticities, atol=1e-9)
 
 
 def test_a_large_batch_is_the_same_on_threads():

@@ -16,6 +16,7 @@ from pecten.runtime.jit import Array, kernel
 
 # What is left of a group that sums to 1 but for rounding is 0, so that observing it is known to be impossible.
 ROUNDING = 1e-14
+_BLOCK = 64  # A matrix is transposed in blocks of so many variables, which stay in the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +121,10 @@ def _leaves(weights: Array, rests: Array) -> Array:
     batch, variables = weights.shape
     leaves = np.empty((variables + len(rests) + 1, batch))
     leaves[-1] = -1.0
-    for variable in range(variables):
+    for first in range(0, variables, _BLOCK):
         for sample in range(batch):
-            leaves[variable, sample] = max(weights[sample, variable], 0.0)
+            for variable in range(first, min(first + _BLOCK, variables)):
+                leaves[variable, sample] = max(weights[sample, variable], 0.0)
     for rest in range(len(rests)):
         variable, earlier = rests[rest, 0], rests[rest, 1]
         for sample in range(batch):
@@ -141,7 +143,8 @@ def _pull_back(weights: Array, rests: Array, gradient: Array) -> Array:
             if earlier >= 0:
                 gradient[variables + earlier, sample] += gradient[variables + rest, sample]
     result = np.empty((batch, variables))
-    for sample in range(batch):
-        for variable in range(variables):
-            result[sample, variable] = gradient[variable, sample] if weights[sample, variable] >= 0 else 0.0
+    for first in range(0, variables, _BLOCK):
+        for sample in range(batch):
+            for variable in range(first, min(first + _BLOCK, variables)):
+                result[sample, variable] = gradient[variable, sample] if weights[sample, variable] >= 0 else 0.0
     return result

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pecten.counting.circuit import passes as sweeps
-from pecten.counting.circuit.numbers import LANES, WIDE_ZERO
-from pecten.counting.circuit.passes import FALSE, FIRST_LEAF, TRUE
+from pecten.counting.circuit.numbers import LANES
+from pecten.counting.circuit.passes import FALSE, FIRST_LEAF, TRUE, WideMatrix
 from pecten.counting.circuit.wide import Wide
 from pecten.errors import data_error
 from pecten.runtime.jit import Array
@@ -72,29 +72,17 @@ class Circuit:
 
     def wide_values(self, weights: Array | Wide, fixed: Array = NONE_FIXED) -> Wide:
         """`values` without underflow or overflow."""
-        return Wide.unpack(self._sweep(Wide.of(weights).pack(), None, Wide.of(fixed).pack())[0])
+        return self._wide_sweep(weights, None, False, fixed)[0]
 
     def wide_gradient(self, weights: Array | Wide, seeds: Array | Wide, fixed: Array = NONE_FIXED) -> tuple[Wide, Wide]:
         """`gradient` without underflow or overflow. Seeds divided by the values give the gradient of logarithms."""
-        values, gradient = self._sweep(Wide.of(weights).pack(), Wide.of(seeds).pack(), Wide.of(fixed).pack())
-        return Wide.unpack(values), Wide.unpack(gradient)
+        values, gradient = self._wide_sweep(weights, seeds, False, fixed)
+        return values, Wide.of(*gradient)
 
     def logs(self, weights: Array, seeds: Array | None = None) -> tuple[Array, Array]:
         """The roots' logarithms, which never underflow, and with `seeds` the gradient of their weighted sum."""
-        if len(weights) != self.leaves or (seeds is not None and seeds.shape != (len(self.roots), weights.shape[1])):
-            raise ValueError(f"this circuit takes {self.leaves} weights and {len(self.roots)} seeds for each sample")
-        weights, results = np.ascontiguousarray(weights), np.empty((len(self.roots), weights.shape[1]))
-        given, gradient = (
-            (results, results) if seeds is None else (np.ascontiguousarray(seeds), np.empty(weights.shape))
-        )
-
-        def work(samples: range, stop: Array) -> None:
-            scratch = np.empty(self.slots, np.complex128), np.empty(0 if seeds is None else self.slots, np.complex128)
-            structure = self.starts, self.left, self.right, self.roots
-            sweeps.log_sweep(structure, weights, given, results, gradient, *scratch, samples.start, samples.stop, stop)
-
-        self._share_out(work, weights.shape[1])
-        return results, gradient
+        values, gradient = self._wide_sweep(weights, seeds, True, NONE_FIXED)
+        return np.where(values.mantissa > 0, values.log(), -np.inf), gradient.mantissas
 
     def value_and_log_gradient(
         self, weights: Array, bounded: bool, fixed: Array = NONE_FIXED, gradient: bool = True
@@ -107,8 +95,8 @@ class Circuit:
         if not bounded:
             if not gradient:
                 return self.wide_values(weights, fixed)[0], ones
-            wide, wide_gradients = self.wide_gradient(weights, ones, fixed)
-            return wide[0], (wide_gradients / wide).floats()
+            wide, by_leaves = self._wide_sweep(weights, ones, True, fixed)
+            return wide[0], by_leaves.mantissas
         values, gradients = self.gradient(weights, ones, fixed) if gradient else (self.values(weights, fixed), ones)
         result, unsafe = Wide.of(values[0]), np.abs(values[0]) < SAFELY_ABOVE_ZERO
         gradients /= np.where(unsafe, 1, values[0])
@@ -129,44 +117,77 @@ class Circuit:
         return self._choose(weights, root, False, draws, random)
 
     def _choose(self, weights: Array | Wide, root: int, best: bool, draws: int, random: Any) -> tuple[Wide, Array]:
-        packed = Wide.of(weights).pack().reshape(self.leaves)
-        if (packed.real < 0).any():
+        wide = Wide.of(weights).reshape(self.leaves)
+        if (wide.mantissa < 0).any():
             raise data_error("negative-weight", "best models and samples need weights that are not negative")
-        chosen = np.zeros((draws, self.leaves), np.bool_)
+        values = WideMatrix(np.zeros(self.slots), np.zeros(self.slots, np.int64))
+        leaves, chosen = slice(FIRST_LEAF, FIRST_LEAF + self.leaves), np.zeros((draws, self.leaves), np.bool_)
+        values.mantissas[TRUE], values.mantissas[leaves], values.exponents[leaves] = 1.0, wide.mantissa, wide.exponent
         structure = (self.starts, self.left, self.right, int(self.roots[root]))
         at_once = max(8, BRIEF_WORK // (2 * (self.edges + self.slots)))  # Ctrl-C is noticed between the calls.
         for first in range(0, max(draws, 1), at_once):
-            value = sweeps.choose(*structure, packed, best, chosen[first : first + at_once], random)
-        return Wide.unpack(np.array(value)), chosen
+            sweeps.choose(*structure, values, best, chosen[first : first + at_once], random)
+        return Wide.of(values.mantissas[self.roots[root]], values.exponents[self.roots[root]]), chosen
 
     def _sweep(
         self, weights: Array, seeds: Array | None, fixed: Array, by_fixed: list[Array] | None = None
     ) -> tuple[Array, Array]:
         """Each thread adds to `by_fixed` the gradient by the fixed leaves, summed over its samples."""
         leaves, batch = weights.shape
-        kind, slots = weights.dtype, self.slots
-        results = np.empty((len(self.roots), batch), kind)
-        if leaves + len(fixed) != self.leaves or (seeds is not None and seeds.shape != results.shape):
-            raise ValueError(f"this circuit takes {self.leaves} weights and {len(self.roots)} seeds for each sample")
-        wide = kind.char == "D"
-        lanes = 1 if wide or batch == 1 else LANES
+        lanes, slots = self._lanes(weights, seeds, fixed), self.slots
         row = () if lanes == 1 else (LANES,)
-        gradient = results if seeds is None else np.empty((leaves, batch), kind)
+        results = np.empty((len(self.roots), batch))
+        gradient = results if seeds is None else np.empty((leaves, batch))
 
         def work(tiles: range, stop: Array) -> None:
-            adjoints = np.empty((0 if seeds is None else slots, *row), kind)
+            adjoints = np.empty((0 if seeds is None else slots, *row))
             sweeps.sweep(
                 *(self.starts, self.left, self.right, self.roots),
                 *(weights, fixed, results if seeds is None else seeds, results, gradient),
-                *(np.empty((slots, *row), kind), adjoints),
-                *(WIDE_ZERO if wide else 0.0, tiles.start * lanes, min(batch, tiles.stop * lanes), stop),
+                *(np.empty((slots, *row)), adjoints),
+                *(tiles.start * lanes, min(batch, tiles.stop * lanes), stop),
             )
             if by_fixed is not None and seeds is not None:
-                own = adjoints[FIRST_LEAF + leaves : FIRST_LEAF + self.leaves]
-                by_fixed.append(np.einsum("ij->i", own) if row else own)
+                by_fixed.append(_lane_sums(adjoints[FIRST_LEAF + leaves : FIRST_LEAF + self.leaves]))
 
         self._share_out(work, -(-batch // lanes))
         return results, gradient
+
+    def _wide_sweep(
+        self,
+        weights: Array | Wide,
+        seeds: Array | Wide | None,
+        of_logarithms: bool,
+        fixed: Array,
+        by_fixed: list[Array] | None = None,
+    ) -> tuple[Wide, WideMatrix]:
+        """As `_sweep`. The gradient of logarithms is in plain floats, and so is that by the fixed leaves."""
+        leaves, batch = weights.shape
+        lanes, slots = self._lanes(weights, seeds, fixed), self.slots
+        row = () if lanes == 1 else (LANES,)
+        results = _empty_matrix(len(self.roots), batch, is_wide=True)
+        gradient = results if seeds is None else _empty_matrix(leaves, batch, is_wide=not of_logarithms)
+        given = _as_matrix(weights), fixed, results if seeds is None else _as_matrix(seeds), of_logarithms
+
+        def work(tiles: range, stop: Array) -> None:
+            values, adjoints = np.empty((2, slots, *row)), np.empty((2, 0 if seeds is None else slots, *row))
+            sweeps.wide_sweep(
+                (self.starts, self.left, self.right, self.roots),
+                *(*given, results, gradient, tuple(values), tuple(adjoints)),
+                *(tiles.start * lanes, min(batch, tiles.stop * lanes), stop),
+            )
+            if by_fixed is not None and seeds is not None:
+                by_fixed.append(_lane_sums(adjoints[0, FIRST_LEAF + leaves : FIRST_LEAF + self.leaves]))
+
+        self._share_out(work, -(-batch // lanes))
+        return Wide.of(*results), gradient
+
+    def _lanes(self, weights: Array | Wide, seeds: Array | Wide | None, fixed: Array) -> int:
+        """How many samples a pass takes at once. Kernels trust the shapes, so those are checked here."""
+        leaves, batch = weights.shape
+        if leaves + len(fixed) != self.leaves or (seeds is not None and seeds.shape != (len(self.roots), batch)):
+            raise ValueError(f"this circuit takes {self.leaves} weights and {len(self.roots)} seeds for each sample")
+        return 1 if batch == 1 else LANES
 
     def _share_out(self, work: Callable[[range, Array], None], passes: int) -> None:
         cost = passes * len(self.left)
@@ -174,3 +195,17 @@ class Circuit:
             work(range(passes), NEVER_STOP)
         else:
             in_threads(work, split(passes, thread_count()), "Evaluating the circuit", brief=cost < BRIEF_WORK)
+
+
+def _lane_sums(slots: Array) -> Array:
+    return np.einsum("ij->i", slots) if slots.ndim == 2 else slots
+
+
+def _as_matrix(numbers: Array | Wide) -> WideMatrix:
+    if isinstance(numbers, Wide):
+        return WideMatrix(np.ascontiguousarray(numbers.mantissa), np.ascontiguousarray(numbers.exponent, np.int64))
+    return WideMatrix(np.ascontiguousarray(numbers, np.float64), np.empty((0, 0), np.int64))
+
+
+def _empty_matrix(rows: int, batch: int, is_wide: bool) -> WideMatrix:
+    return WideMatrix(np.empty((rows, batch)), np.empty((rows if is_wide else 0, batch), np.int64))

@@ -10,10 +10,6 @@ import numpy as np
 
 from pecten.runtime.jit import Array
 
-# Kernels hold a wide number as a complex one, worth `real * 2 ** (STEP * imag)` with `real` within 2 ** ±(STEP / 2).
-# Neighbours then nearly always share an exponent, and adding them is one instruction.
-STEP = 512
-ZERO_STEPS = -1e15
 DECIMALS = decimal.Context(prec=40, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 
 
@@ -46,17 +42,6 @@ class Wide:
             exponents[at] = shift = round(values[at].adjusted() * math.log2(10))
             floats[at] = DECIMALS.multiply(values[at], DECIMALS.power(2, -shift))
         return Wide.of(floats, exponents)
-
-    @staticmethod
-    def unpack(packed: Array) -> "Wide":
-        return Wide.of(packed.real, packed.imag.astype(np.int64) * STEP)
-
-    def pack(self) -> Array:
-        steps = (self.exponent + STEP // 2 - 1) // STEP
-        packed = np.empty(self.shape, np.complex128)
-        packed.real = np.ldexp(self.mantissa, (self.exponent - steps * STEP).astype(np.int32))
-        packed.imag = np.where(self.mantissa == 0, ZERO_STEPS, steps)
-        return packed
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -95,7 +80,7 @@ class Wide:
 
     def log(self) -> Array:
         """Natural logarithms of the absolute values."""
-        near = np.clip(self.exponent, -STEP, STEP)  # Keeps the logarithm of a number close to 1 accurate.
+        near = np.clip(self.exponent, -512, 512)  # Keeps the logarithm of a number close to 1 accurate.
         with np.errstate(divide="ignore"):
             return np.log(np.ldexp(np.abs(self.mantissa), near.astype(np.int32))) + (self.exponent - near) * math.log(2)
 

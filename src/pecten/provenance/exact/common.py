@@ -11,13 +11,13 @@ import numpy as np
 
 from pecten.counting.circuit import FIRST_LEAF, Circuit
 from pecten.counting.circuit.choices import ChoiceCircuit
+from pecten.counting.circuit.passes import WideMatrix
+from pecten.counting.circuit.wide import Wide
 from pecten.provenance.base import FIXED, Draws, Evaluation, Evaluator
 from pecten.provenance.exact.circuits import CircuitEvaluator
 from pecten.provenance.exact.evidence import Conditioned, ImpossibleEvidence, Posterior
 from pecten.provenance.exact.pieces import Pieces
 from pecten.runtime.jit import Array
-
-LARGEST = 1e300  # So that sums and differences of derivatives are numbers.
 
 
 class CommonWeights(NamedTuple):
@@ -133,11 +133,16 @@ class _PartlyFixed(Circuit):
             self.add_gradient(sum(found, np.zeros(len(self.fixed))))
         return swept
 
-    def logs(self, weights: Array, seeds: Array | None = None) -> tuple[Array, Array]:
-        """These passes take one sample at a time, so copies of the fixed weights add little to them."""
-        copies = self.fixed.clip(0)[:, None].repeat(weights.shape[1], axis=1)
-        logs, gradient = Circuit.logs(self, np.vstack([weights, copies]), seeds)
-        if seeds is None:
-            return logs, gradient
-        self.add_gradient(gradient[len(weights) :].clip(-LARGEST, LARGEST).sum(1))
-        return logs, gradient[: len(weights)]
+    def _wide_sweep(
+        self,
+        weights: Array | Wide,
+        seeds: Array | Wide | None,
+        of_logarithms: bool,
+        fixed: Array,
+        by_fixed: list[Array] | None = None,
+    ) -> tuple[Wide, WideMatrix]:
+        found = list[Array]()
+        swept = Circuit._wide_sweep(self, weights, seeds, of_logarithms, self.fixed.clip(0), found)
+        if seeds is not None:
+            self.add_gradient(sum(found, np.zeros(len(self.fixed))))
+        return swept

@@ -52,12 +52,30 @@ def _emit(context: Any, builder: Any, expression: Expression, arguments: dict[st
     if name in ("<", "<=", ">", ">=", "==", "!="):
         compare = builder.fcmp_unordered if name == "!=" else builder.fcmp_ordered
         return builder.select(compare(name, *operands), kind([1.0] * kind.count), kind(None))
+    if name in ("max", "min"):
+        return builder.select(builder.fcmp_ordered(">" if name == "max" else "<", *operands), *operands)
+    if name in ("exponent", "2^"):
+        return _on_exponent_bits(builder, name, *operands)
     signature = types.float64(*[types.float64] * len(operands))
     function, result = context.get_function(getattr(math, "pow" if name == "**" else name), signature), kind(None)
     for lane in map(ir.IntType(32), range(kind.count)):
         value = function(builder, [builder.extract_element(each, lane) for each in operands])
         result = builder.insert_element(result, value, lane)
     return result
+
+
+def _on_exponent_bits(builder: Any, name: str, floats: Any) -> Any:
+    """`exponent` is the whole part of log2 |x|, and `2^` takes a whole number up to 1023. Both pair 0 with -1023.
+
+    Adding 2^52 to a small whole number puts it into a float's low bits, so no conversion is needed.
+    """
+    count = floats.type.count
+    words, biased = ir.VectorType(ir.IntType(64), count), floats.type([2.0**52 + 1023] * count)
+    if name == "2^":
+        field = builder.bitcast(builder.fadd(floats, biased), words)
+        return builder.bitcast(builder.shl(field, words([52] * count)), floats.type)
+    field = builder.and_(builder.lshr(builder.bitcast(floats, words), words([52] * count)), words([2047] * count))
+    return builder.fsub(builder.bitcast(builder.or_(field, words([1075 << 52] * count)), floats.type), biased)
 
 
 @intrinsic(prefer_literal=True)
