@@ -72,6 +72,7 @@ def table(**columns):
         (table(parent="mum", son="kid"), FAMILY, PAIR),
         (table(parent="mum", first_child="kid").set_index("parent"), FAMILY, PAIR),
         (table(first_child="kid", Probability=0.5, parent="mum"), FAMILY, [(0.5, ("mum", "kid"))]),
+        (table(parent="mum", first_child="kid", prob=0.5), FAMILY, [(0.5, ("mum", "kid"))]),
         (table(x=1, y=2, probability=0.5), "type r(i32, i32)", [(0.5, (1, 2))]),
         (table(probability=0.5, n=1), "type r(probability: f32, n: i32)", [(1.0, (0.5, 1))]),
         (table(x=[5, 1], y=[50, 10]).set_index("x"), "type r(i32, i32)", [(1.0, (1, 10)), (1.0, (5, 50))]),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pecten.errors import DataError, data_error, plural, suggest
 from pecten.io.source import SourceTable
 
-TAG_NAMES = ("probability", "tag")
+TAG_NAMES = ("probability", "probabilities", "prob", "probs", "proba", "tag")
 BOUND_NAMES = ["lower", "upper"]
 _ROW_NUMBER = re.compile(r"(unnamed:_\d+|index|id)?")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?%?|[-+]?inf|true|false", re.IGNORECASE)
