@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import pecten
+from pecten.graph.prefixes import with_shared_prefixes
 from tests.exact.helpers import context, tags
 from tests.exact.rungs import RUNGS, only
 from tests.exact.test_generated import cases, observations, posterior
@@ -32,6 +33,51 @@ def test_every_state_of_a_long_hidden_markov_model_is_exact():
     expected = np.multiply(forward, backward) / forward[-1].sum()
     found = ctx.relation("state")
     assert found.method == "exact" and found.tags == pytest.approx(expected.ravel().tolist(), abs=1e-9)
+
+
+def test_counts_that_share_their_facts_need_no_compilation():
+    rng, size = np.random.default_rng(0), 40
+    links = rng.uniform(0, 0.5, (size, size)) * (rng.random((size, size)) < 0.5)
+    layer = pecten.Module(
+        program="rel busy(x) = n := count(y: link(x, y), on(y)), n >= 3",
+        provenance="diffexact",
+        budget=0,
+        facts={"link": [(links[pair], pair) for pair in zip(*(axis.tolist() for axis in links.nonzero()))]},
+        input_mappings={"on": rng.permutation(size).tolist()},
+        output_mappings={"busy": range(size)},
+    )
+    on = torch.tensor(rng.random((2, size)), requires_grad=True)
+    columns = [y for (y,) in layer.ctx.knowledge.mappings["on"].tuples]
+    few = torch.eye(3, dtype=on.dtype)[0].expand(2, size, 3)  # The chances of 0, 1 and 2 so far.
+    for chance in (torch.tensor(links[:, columns]) * on[:, None]).unbind(2):
+        few = few * (1 - chance[..., None]) + torch.nn.functional.pad(few[..., :2], (1, 0)) * chance[..., None]
+    found, expected = layer(on=on), 1 - few.sum(2)
+    assert torch.allclose(found, expected)
+    assert torch.allclose(*(torch.autograd.grad(each.square().sum(), on)[0] for each in (found, expected)))
+
+
+@pytest.mark.parametrize("clash", ["a == b", "a > b", "a + b == 6", "(a - b) % 3 == 0"])
+@pytest.mark.parametrize("rung", RUNGS)
+def test_a_constraint_over_all_pairs_equals_enumeration(rung, clash, monkeypatch):
+    rewritten, size, values = [], 6, 6
+
+    def noting(graph):
+        rewritten.append((shared := with_shared_prefixes(graph)) is not graph)
+        return shared
+
+    monkeypatch.setattr("pecten.counting.graphs.choice.with_shared_prefixes", noting)
+    monkeypatch.setattr("pecten.graph.prefixes.LEAST_SAVING", 1)
+    chances = np.random.default_rng(0).dirichlet([2] * values, size)
+    lines = [
+        f"rel at = {{{'; '.join(f'{p:.17f}::({i}, {v})' for v, p in enumerate(row))}}}" for i, row in enumerate(chances)
+    ]
+    lines += [f"rel clash() = at(i, a), at(j, b), i < j, {clash}", "rel goal() = not clash()", "query goal"]
+    worlds = np.indices([values] * size).reshape(size, -1)
+    clashes = [eval(clash, {"a": worlds[i], "b": worlds[j]}) for j in range(size) for i in range(j)]
+    expected = chances[np.arange(size)[:, None], worlds].prod(0)[~np.any(clashes, axis=0)].sum()
+    with only(rung):
+        found = tags(context("\n".join(lines)), "goal")
+    assert any(rewritten) and found.get((), 0.0) == pytest.approx(expected, rel=1e-9, abs=1e-15)
 
 
 @pytest.mark.parametrize("rung", RUNGS)

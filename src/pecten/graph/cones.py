@@ -42,6 +42,15 @@ class Cones(NamedTuple):
         gates = kinds, starts, moved(graph.left[own]), moved(graph.right[own]), cycle_ends
         return Graph(*gates, moved(graph.roots[roots]), groups, graph.free[variables]), variables
 
+    def without_sharing(self) -> tuple[Graph, Array]:
+        """The same graph with each copy on variables of its own, and the former number of each variable."""
+        graph, kinds = self.graph, self.graph.kinds.copy()
+        (leaves,) = (kinds >= 0).nonzero()
+        variables = kinds[leaves]
+        kinds[leaves] = np.arange(len(leaves))
+        groups = kinds[self.choices[leaves]].astype(np.int64)
+        return graph._replace(kinds=kinds, groups=groups, free=graph.free[variables]), variables
+
 
 def cones(graph: Graph, roots: Array, labels: Array | None = None, most: int = EVERYTHING) -> Cones:
     """A copy for each run of roots with equal `labels`. The runs after the first `most` derivations are left out."""

@@ -47,11 +47,13 @@ class OrderSearch:
         self._best: EliminationOrder | None = None
         self._spent = self._attempts = 0
 
-    def best(self, ticks_per_entry: float, most_ticks: int, budget: Budget) -> EliminationOrder:
+    def best(
+        self, ticks_per_entry: float, most_ticks: int, budget: Budget, remedy: str = "try a smaller problem"
+    ) -> EliminationOrder:
         """Go on for as long as a better order could repay the search. The limits count the earlier calls' work too."""
         while self._best is None or self._spent < min(most_ticks, ticks_per_entry * 2 ** min(self._best.cost, 60)):
             self._attempt()
-            budget.check_time("ordering the variables", "try a smaller problem")
+            budget.check_time("ordering the variables", remedy)
         return self._best
 
     def _attempt(self) -> None:

@@ -23,6 +23,7 @@ from pecten.graph.arrange import restricted
 from pecten.graph.graph import Graph
 from pecten.graph.independence import ORDERS, group_ranks
 from pecten.graph.nodes import OR, STORED
+from pecten.graph.prefixes import with_shared_prefixes
 from pecten.graph.recording import Extension
 from pecten.runtime.jit import Array
 from pecten.runtime.memory import available_memory
@@ -67,7 +68,7 @@ def joint_graph(graph: Graph) -> Graph:
 
 def compile_part(graph: Graph, complete: Array | None, allowed: Allowance) -> Outcome:
     """The graph's last root is the condition, and the others are the queries."""
-    return _CompilerChoice(graph, complete, allowed).best()
+    return _CompilerChoice(graph if graph.is_cyclic else with_shared_prefixes(graph), complete, allowed).best()
 
 
 class _CompilerChoice:

@@ -43,10 +43,10 @@ class _ProductCompiler:
 
     def best(self) -> Summed:
         product, orders = self.product, _orders(self.product)
-        price = _price(orders.best(2.0 * self.uses, FIRST_ORDERING_TICKS, self.budget))
+        price = _price(orders.best(2.0 * self.uses, FIRST_ORDERING_TICKS, self.budget, REMEDY))
         if self._is_worth_a_trial(price) and (circuit := self._by_search(min(price, FIRST_TRIAL))):
             return Summed(circuit, by_tables=False)
-        order = orders.best(2.0 * self.uses, MOST_ORDERING_TICKS, self.budget)
+        order = orders.best(2.0 * self.uses, MOST_ORDERING_TICKS, self.budget, REMEDY)
         plan = BucketPlan(product.sizes, product.scope_starts, product.scopes, order)
         if not self._is_affordable(plan.entries):
             circuit = self._by_search(np.inf) if self._may_finish() else None
@@ -79,7 +79,7 @@ class _ProductCompiler:
         is_kept = ~is_loose[product.scopes]
         starts = np.append(0, np.cumsum(is_kept))[product.scope_starts].astype(np.int32)
         orders = _orders(product._replace(scope_starts=starts, scopes=product.scopes[is_kept]))
-        return _price(orders.best(2.0, FIRST_ORDERING_TICKS, self.budget)) <= MOST_ENTRIES
+        return _price(orders.best(2.0, FIRST_ORDERING_TICKS, self.budget, REMEDY)) <= MOST_ENTRIES
 
     def _by_search(self, price: float) -> Circuit | None:
         """None if it does not prove cheaper than tables of this price."""

@@ -102,6 +102,8 @@ class _Compilation:
 
     def run(self, independent: Callable[[Graph], Evaluator] | None) -> Compiled:
         self._by_structure(independent)
+        if len(self.waiting) > MANY_ANSWERS and not self.graph.is_cyclic:
+            self._by_structure_apart()
         if len(self.waiting) > MANY_ANSWERS:
             self._by_small_diagrams(self.waiting, MOST_OVERLAP * self.graph.size)
         if len(self.waiting):
@@ -120,11 +122,11 @@ class _Compilation:
         _, conditions, joints = self.graph.roots.reshape(3, -1)[:, queries]
         return np.stack([joints, np.where((joints == FALSE) & (conditions != FALSE), TRUE, conditions)])
 
-    def _add(self, choices: ChoiceCircuit, finished: Array) -> None:
+    def _add(self, choices: ChoiceCircuit, finished: Array, variables: Array | None = None) -> None:
         """For a circuit of what `_needed` gives for the `finished` ones among the waiting queries."""
-        evaluator = CircuitEvaluator(choices)
+        evaluator: Evaluator = Posterior(CircuitEvaluator(choices)) if self.has_evidence else CircuitEvaluator(choices)
         self.pieces.append(
-            Piece(Posterior(evaluator) if self.has_evidence else evaluator, self.waiting[finished][None])
+            Piece(evaluator, self.waiting[finished][None], None if variables is None else variables[None])
         )
         self.waiting = self.waiting[~finished]
 
@@ -142,6 +144,20 @@ class _Compilation:
             self.waiting = self.waiting[:0]
         elif solved.any() or not self.count:
             self._add(structure.circuit(structure.terms.literals[self._needed(self.waiting[solved]).ravel()]), solved)
+
+    def _by_structure_apart(self) -> None:
+        """No one order of the inputs may suit all the answers that share them. So each answer gets its own copies."""
+        nodes = self._needed(self.waiting)
+        copies = cones(self.graph, nodes.T.ravel(), self.waiting.repeat(len(nodes)), MOST_OVERLAP * self.graph.size)
+        if len(copies.graph.roots) < nodes.size:
+            return
+        graph, variables = copies.without_sharing()
+        if np.bincount(variables).max(initial=0) < 2:
+            return
+        structure, roots = Structure(graph, self.allowance(0).subtracts), graph.roots.reshape(-1, len(nodes)).T
+        solved: Any = structure.solves(roots).all(0)
+        if solved.any():
+            self._add(structure.circuit(structure.terms.literals[roots[:, solved].ravel()]), solved, variables)
 
     def _by_small_diagrams(self, labels: Array, most: int | None = None) -> None:
         """All the small parts in one go, where each set of queries with equal `labels` has a copy of its own."""
