@@ -10,7 +10,8 @@ from pecten.engine import database, workers
 from pecten.engine.plan import assembler, planner
 from pecten.engine.storage import index, ordering
 from pecten.provenance.proofs.linked import search as linked
-from pecten.runtime import growth, threads
+from pecten.runtime import threads
+from pecten.runtime.structures import growth
 from pecten.values import bulk, texts
 
 LOWERED = [

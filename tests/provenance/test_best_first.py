@@ -7,7 +7,7 @@ import pytest
 
 import pecten
 from pecten.provenance.arrays import pulled
-from pecten.runtime import buckets
+from pecten.runtime.structures import buckets
 from tests.oracles.running import seeds
 
 PROGRAM = """type e(i32, i32), shut(i32)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from pecten.runtime.heaps import BestItems, keep_best
 from pecten.runtime.jit import lean_kernel
-from pecten.runtime.slots import mixed, mixed_words
+from pecten.runtime.structures.heaps import BestItems, keep_best
+from pecten.runtime.structures.slots import mixed, mixed_words
 
 
 @lean_kernel

@@ -47,7 +47,7 @@ def test_the_jobs_reach_every_kernel():
     jobs = [job for area, jobs in AREAS.items() if area != "semirings" for job in jobs]
     kernels = run_jobs([*jobs, semirings.BY_NAME["addmultprob"]])
     wanted = {name for path in PACKAGE.rglob("*.py") for name in entry_points(path)}
-    wanted.remove("pecten.runtime.growth.at_least")  # Only other files' kernels call it.
+    wanted.remove("pecten.runtime.structures.growth.at_least")  # Only other files' kernels call it.
     assert wanted - families(kernels).keys() == set(), "make a job in pecten/warming reach these"
     assert all((folder / name).is_file() for name, folder in kernels.items())
     # Min-max, add-mult and add-mult in logarithms, each for one sample and for several.

@@ -6,11 +6,11 @@ import numpy as np
 
 from pecten.graph.graph import Graph
 from pecten.graph.nodes import FALSE, OR, TRUE
-from pecten.runtime.growth import at_least
-from pecten.runtime.heaps import sort_descending
 from pecten.runtime.jit import Array, kernel
 from pecten.runtime.pointers import i32_pointer, words
-from pecten.runtime.unions import unite
+from pecten.runtime.structures.growth import at_least
+from pecten.runtime.structures.heaps import sort_descending
+from pecten.runtime.structures.unions import unite
 
 EVERYTHING = 1 << 62
 

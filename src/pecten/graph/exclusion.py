@@ -14,8 +14,8 @@ from pecten.graph.nodes import TRUE
 from pecten.graph.terms import Terms
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer
-from pecten.runtime.slots import mixed
-from pecten.runtime.unions import leader_of, unite
+from pecten.runtime.structures.slots import mixed
+from pecten.runtime.structures.unions import leader_of, unite
 
 END = -1  # Of a list of terms.
 NO_KEY = -1

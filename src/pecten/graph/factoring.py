@@ -14,7 +14,7 @@ from pecten.graph.nodes import OR, PRODUCT, TRUE
 from pecten.graph.terms import Terms
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
 from pecten.runtime.pointers import i32_pointer
-from pecten.runtime.unions import leader_of, unite
+from pecten.runtime.structures.unions import leader_of, unite
 
 END = -1  # Of a list of terms.
 NODES, ROWS, STAMP, HEIGHT = range(4)

@@ -11,9 +11,9 @@ import numpy as np
 from pecten.graph.graph import Graph
 from pecten.graph.nodes import TRUE
 from pecten.graph.terms import Terms
-from pecten.runtime.heaps import LOW_HALF, sort_descending
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, words
+from pecten.runtime.structures.heaps import LOW_HALF, sort_descending
 
 # The deepest group first, which follows time in a chain; as a depth-first search meets them, which keeps the
 # subtrees of a tree apart; and as the user gave them.

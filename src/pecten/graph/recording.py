@@ -11,9 +11,9 @@ from pecten.graph.arrange import NO_NODES, Adjacency, arranged, rebuilt
 from pecten.graph.graph import Graph
 from pecten.graph.inputs import Inputs, UsedInputs
 from pecten.graph.nodes import OR, TRUE
-from pecten.runtime.growth import GrowingArray
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of
+from pecten.runtime.structures.growth import GrowingArray
 
 # The fields of the header through which kernels append.
 KINDS, NODE_COUNT, NODE_ROOM, DERIVATIONS, DERIVATION_COUNT, DERIVATION_ROOM = range(6)

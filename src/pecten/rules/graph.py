@@ -17,7 +17,7 @@ from pecten.errors import data_error, limit_error, suggest
 from pecten.rules.files.triples import Triples, captions_in, read_triples
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, prefetch
-from pecten.runtime.ragged import ranges, run_starts, starts_of
+from pecten.runtime.structures.ragged import ranges, run_starts, starts_of
 from pecten.runtime.threads import in_threads
 
 MAX_TRIPLES = 1_000_000_000

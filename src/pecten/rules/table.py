@@ -15,8 +15,8 @@ import numpy as np
 from pecten.rules import conditions as cond
 from pecten.rules.grounding import NONE, SELF
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import run_starts
-from pecten.runtime.slots import mixed_words
+from pecten.runtime.structures.ragged import run_starts
+from pecten.runtime.structures.slots import mixed_words
 
 # The columns of `RuleTable.rows`. ASKED counts the predictions whose first (+ 0) or second (+ 1) argument has some
 # fact of the head's relation, which is the denominator of PCA confidence, and ANSWERED the correct ones among them.

@@ -8,7 +8,7 @@ from pecten.rules.graph import Edges, KnowledgeGraph, Links, edges_of, groups_of
 from pecten.rules.grounding import NONE
 from pecten.runtime.jit import Array, inline, lean_kernel
 from pecten.runtime.pointers import i32_pointer
-from pecten.runtime.slots import home, mixed
+from pecten.runtime.structures.slots import home, mixed
 
 # A walk is a row: the label and second entity of a triple, the walk's last entity, then its chain.
 LABEL, TARGET, LAST, CHAIN = range(4)

@@ -5,7 +5,7 @@ Text n has the bytes from `entries[2n]` to `entries[2n + 2]`, and `entries[2n + 
 
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, bytes_at, prefetch, stack_address, word_in, words, words_at
-from pecten.runtime.slots import entry_of, home, may_hold, mixed, number_in
+from pecten.runtime.structures.slots import entry_of, home, may_hold, mixed, number_in
 
 BYTES, ROOM, ENTRIES, COUNT, CAPACITY, SLOTS, BITS = range(7)
 HEADER_SIZE = 7

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from pecten.runtime.growth import resized
 from pecten.runtime.jit import Array
 from pecten.runtime.pointers import address_of
-from pecten.runtime.slots import grown_slots
+from pecten.runtime.structures.growth import resized
+from pecten.runtime.structures.slots import grown_slots
 from pecten.values import text_store as s
 
 MANY = 256  # From this many texts on, a kernel is worth loading.

@@ -11,9 +11,9 @@ from pecten.counting.bdd.store import FAILED, Store, combine, field, make, opene
 from pecten.graph.cones import Cones
 from pecten.graph.graph import Graph
 from pecten.graph.nodes import FALSE, NOT, STORED, TRUE
-from pecten.runtime.heaps import LOW_HALF, sort_descending
 from pecten.runtime.jit import Array, int64, kernel, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, words
+from pecten.runtime.structures.heaps import LOW_HALF, sort_descending
 
 BYTES_PER_NODE = 64  # In the store, its tables, and the copy that is handed out.
 EASY_CYCLE = 24  # The work for each term within which plain iteration is tried before the frontier method.

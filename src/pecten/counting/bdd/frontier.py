@@ -23,10 +23,10 @@ from pecten.counting.bdd.store import (
     spend,
 )
 from pecten.graph.nodes import FALSE, TRUE
-from pecten.runtime.growth import at_least
 from pecten.runtime.jit import Array, inline, int64, kernel
 from pecten.runtime.pointers import Pointer, words
-from pecten.runtime.slots import home, mixed
+from pecten.runtime.structures.growth import at_least
+from pecten.runtime.structures.slots import home, mixed
 
 DONE, TOO_COSTLY, UNSUITED = range(3)
 MOST_LIVE = 62

@@ -28,9 +28,9 @@ from pecten.counting.bdd.frontier import (
 from pecten.counting.bdd.store import AND, BOTTOM, DEEPEST, FAILED, LEVEL, combine, field, make, opened
 from pecten.graph.cones import Cones
 from pecten.graph.nodes import FALSE, TRUE
-from pecten.runtime.heaps import LOW_HALF, sort_descending
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import words
+from pecten.runtime.structures.heaps import LOW_HALF, sort_descending
 
 AS_ROOT, AS_CHILD = 1, 2  # Why a node is wanted.
 SUMMED = 1 << 30  # From here on, a value is the number of a sum and not a diagram.

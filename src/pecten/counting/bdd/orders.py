@@ -7,9 +7,9 @@ import numpy as np
 from pecten.graph.cones import Cones
 from pecten.graph.graph import Graph
 from pecten.graph.nodes import TRUE
-from pecten.runtime.heaps import LOW_HALF, pop, push, sort_descending
 from pecten.runtime.jit import Array, inline, int64, kernel
 from pecten.runtime.pointers import is_set, words
+from pecten.runtime.structures.heaps import LOW_HALF, pop, push, sort_descending
 from pecten.runtime.threads import NEVER_STOP
 
 GATE_WEIGHT = 4  # What the sweep pays for opening a gate, where a variable costs 1.

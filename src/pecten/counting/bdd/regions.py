@@ -13,8 +13,8 @@ from pecten.graph.graph import Graph
 from pecten.graph.nodes import NOT, STORED, TRUE
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import i32_pointer
-from pecten.runtime.ragged import ranges
-from pecten.runtime.unions import unite
+from pecten.runtime.structures.ragged import ranges
+from pecten.runtime.structures.unions import unite
 
 LEAST_LENGTH = 4  # The shortest chain of nodes that makes a region worth the method.
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pecten.graph.nodes import FALSE, TRUE
 from pecten.runtime.jit import Array, inline, int64, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, words
-from pecten.runtime.slots import mixed_triple
+from pecten.runtime.structures.slots import mixed_triple
 
 LEVEL, HIGH, LOW, OTHERWISE, DEEPEST, NEXT, NODE_WORDS = range(7)
 COUNT, ROOM, MASK, MASK_LIMIT, WORK, LIMIT, FULL = range(7)

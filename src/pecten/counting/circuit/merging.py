@@ -4,7 +4,7 @@ import numpy as np
 
 from pecten.counting.circuit.circuit import Circuit
 from pecten.runtime.jit import Array, int64, lean_kernel
-from pecten.runtime.slots import home, mixed
+from pecten.runtime.structures.slots import home, mixed
 
 
 def merged(circuit: Circuit) -> Circuit:

@@ -8,7 +8,7 @@ from pecten.counting.budget import Budget
 from pecten.counting.cnf.clauses import HIDDEN, Clauses, image_of_order
 from pecten.counting.elimination.ordering import EliminationOrder, Neighbours, best_elimination, graph_of_cliques
 from pecten.runtime.jit import Array, kernel
-from pecten.runtime.ragged import spread
+from pecten.runtime.structures.ragged import spread
 
 # A longer clause becomes a chain of overlapping cliques, so that the graph stays linear in the formula.
 LONGEST_CLIQUE = 64

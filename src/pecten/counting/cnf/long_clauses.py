@@ -4,7 +4,7 @@ import numpy as np
 
 from pecten.counting.cnf.clauses import Clauses
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import spread
+from pecten.runtime.structures.ragged import spread
 
 LONGEST = 500
 FAN_IN = 4

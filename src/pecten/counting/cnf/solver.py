@@ -9,8 +9,8 @@ import numpy as np
 
 from pecten.counting.cnf.clauses import Clauses, occurrences
 from pecten.counting.cnf.workspace import Struct, StructLayout, Workspace
-from pecten.runtime.heaps import drop_top, settle
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
+from pecten.runtime.structures.heaps import drop_top, settle
 
 UNSATISFIABLE, SATISFIABLE, UNKNOWN = 0, 1, 2
 NO_CLAUSE = -1

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.counting.budget import Budget
-from pecten.runtime.heaps import drop_top, settle
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import i32_pointer, reals
+from pecten.runtime.structures.heaps import drop_top, settle
 
 # Past this many neighbours no order helps, so the vertices that are left share one bag.
 WIDEST = 250

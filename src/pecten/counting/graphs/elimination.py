@@ -16,7 +16,7 @@ from pecten.graph.exclusion import families
 from pecten.graph.graph import Graph
 from pecten.graph.nodes import NOT, OR, PRODUCT
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import ranges, spread
+from pecten.runtime.structures.ragged import ranges, spread
 
 MOST_CHAINED = 500_000  # Derivations. So many would have to form a very thin graph to be worth ordering.
 MOST_ORDERING_TICKS, TICKS_A_TABLE = 20_000_000, 20_000

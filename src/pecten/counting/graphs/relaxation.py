@@ -15,10 +15,10 @@ from pecten.counting.elimination.buckets import BucketPlan
 from pecten.counting.elimination.ordering import EliminationOrder
 from pecten.counting.graphs.elimination import Elimination
 from pecten.counting.graphs.problem import Draft
-from pecten.runtime.growth import at_least
 from pecten.runtime.jit import Array, inline, int64, kernel
 from pecten.runtime.pointers import i32_pointer
-from pecten.runtime.unions import leader_of, unite
+from pecten.runtime.structures.growth import at_least
+from pecten.runtime.structures.unions import leader_of, unite
 
 END = -1
 LIMIT_STEP = 3

@@ -8,7 +8,7 @@ from pecten.counting.graphs.problem import Problem
 from pecten.graph.nodes import TRUE
 from pecten.graph.terms import Terms
 from pecten.runtime.jit import Array, kernel
-from pecten.runtime.ragged import starts_of
+from pecten.runtime.structures.ragged import starts_of
 
 # What an event does if all its literals hold. A positive number is a node that it derives, and MARK - q marks query q.
 REJECT, ACCEPT, MARK = -1, -2, -3

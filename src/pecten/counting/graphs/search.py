@@ -8,7 +8,7 @@ from pecten.counting.cnf.compiler import compile_clauses
 from pecten.counting.cnf.tseitin import Tseitin
 from pecten.counting.graphs.problem import Draft, Problem
 from pecten.errors import LimitError
-from pecten.runtime.ragged import ranges
+from pecten.runtime.structures.ragged import ranges
 
 
 def search(problem: Problem, budget: int) -> Draft | None:

@@ -15,11 +15,11 @@ from pecten.counting.circuit.merging import merged
 from pecten.counting.graphs.problem import Draft, Problem, rows_of
 from pecten.counting.graphs.schedule import ACCEPT, MARK, REJECT, Events
 from pecten.graph.nodes import FALSE, TRUE
-from pecten.runtime.growth import at_least
-from pecten.runtime.heaps import LOW_HALF, pop, push
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
 from pecten.runtime.pointers import is_set, words
-from pecten.runtime.slots import home, mixed
+from pecten.runtime.structures.growth import at_least
+from pecten.runtime.structures.heaps import LOW_HALF, pop, push
+from pecten.runtime.structures.slots import home, mixed
 
 REJECTED, ACCEPTED = -1, -2  # In place of the step at which a run waits for a draw.
 ITEMS_A_STEP = 8  # The items and events that count as one step of work.

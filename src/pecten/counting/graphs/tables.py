@@ -9,8 +9,8 @@ from pecten.counting.graphs.variables import EXCLUDED, Variables
 from pecten.graph.exclusion import END, NO_KEY, Lists, common_key, partition
 from pecten.graph.nodes import FALSE, TRUE
 from pecten.graph.terms import Terms
-from pecten.runtime.growth import at_least
 from pecten.runtime.jit import Array, inline, int64, kernel, routine
+from pecten.runtime.structures.growth import at_least
 
 ENTRIES_A_TERM = 64  # A larger table than this and a little more is mostly zeros, or has too many parents.
 FEW_ENTRIES = 1024

@@ -11,7 +11,7 @@ from pecten.counting.circuit import FALSE, TRUE
 from pecten.counting.cnf.tseitin import Tseitin
 from pecten.counting.networks.product import TableProduct, TableStack, cubes
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import spread
+from pecten.runtime.structures.ragged import spread
 
 ALWAYS_TRUE, ALWAYS_FALSE = 0, 1  # The literals of the first Boolean.
 

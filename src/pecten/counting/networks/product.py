@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import ranges
+from pecten.runtime.structures.ragged import ranges
 
 SlotTable = tuple[list[int], Array]  # Some variables, and an array of slots with an axis for each.
 

@@ -15,7 +15,7 @@ from pecten.engine.storage.table import distinct, stacked
 from pecten.foreign.builtin.operators import truncated_quotient
 from pecten.graph.nodes import NOT, TRUE
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import spread
+from pecten.runtime.structures.ragged import spread
 from pecten.values import types as t
 from pecten.values.pool import float_words, numbers_of
 

@@ -19,9 +19,9 @@ from pecten.engine.storage.table import Table, stacked
 from pecten.foreign.calls.caller import ROWS_AT_ONCE
 from pecten.foreign.signatures import Predicate
 from pecten.graph.recording import TRUE
-from pecten.runtime.growth import resized
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import ranges
+from pecten.runtime.structures.growth import resized
+from pecten.runtime.structures.ragged import ranges
 from pecten.values import types as t
 from pecten.values.python import column_of
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pecten.runtime.intrinsics import atomics
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, prefetch, stack_address, words, words_at
-from pecten.runtime.slots import home, mixed
+from pecten.runtime.structures.slots import home, mixed
 
 SLOTS, BITS, ROW_MASK, CAPACITY = range(4)  # There are 2 ** BITS slots, and room for CAPACITY rows.
 # Rows below OLD were known a round ago, and rows from VISIBLE on were derived in the current round.

@@ -16,7 +16,7 @@ import numpy as np
 
 from pecten.runtime.jit import Array, inline, lean_kernel
 from pecten.runtime.pointers import Pointer, address_of, i32_pointer_at, real_of, words_at
-from pecten.runtime.slots import mixed
+from pecten.runtime.structures.slots import mixed
 from pecten.values import types as t
 from pecten.values.pool import Pool, factorized, numbers_of
 

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from pecten.runtime.jit import inline, int64, routine, uint64
 from pecten.runtime.pointers import real_of, word_of
-from pecten.runtime.slots import mixed
+from pecten.runtime.structures.slots import mixed
 from pecten.values import types as t
 
 OK, FAILED, OVERFLOW = range(3)

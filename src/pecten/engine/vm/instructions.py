@@ -15,7 +15,7 @@ from pecten.graph import recording as g
 from pecten.graph.nodes import NOT, OR, PRODUCT, TRUE
 from pecten.runtime.jit import inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer_at, word_of, words_at
-from pecten.runtime.slots import mixed
+from pecten.runtime.structures.slots import mixed
 
 LONG_BACKLOG = 1 << 16  # Python indexes this many rows, on all cores.
 

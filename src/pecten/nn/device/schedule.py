@@ -8,7 +8,7 @@ import numpy as np
 from pecten.graph.graph import Graph
 from pecten.graph.nodes import FALSE, NOT, STORED, TRUE
 from pecten.runtime.jit import Array, kernel
-from pecten.runtime.ragged import spread
+from pecten.runtime.structures.ragged import spread
 
 # The kinds of level, beside NOT and STORED.
 LEAF, GATE, CYCLE = range(3)

@@ -7,7 +7,7 @@ from pecten.graph.nodes import FALSE, NOT, TRUE
 from pecten.runtime.intrinsics.lanes import any_of, apply, bit_count, filled, load, operation, store
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, is_set, words
-from pecten.runtime.slots import mixed
+from pecten.runtime.structures.slots import mixed
 
 WORDS = 8
 BLOCK = 64 * WORDS  # Worlds.

@@ -11,9 +11,9 @@ from pecten.graph.cycles import uses_within_cycles
 from pecten.graph.graph import Graph
 from pecten.graph.nodes import NOT, TRUE
 from pecten.provenance.exact.circuits import CircuitEvaluator
-from pecten.runtime.heaps import drop_top, settle
 from pecten.runtime.jit import Array, int64, kernel
 from pecten.runtime.pointers import i32_pointer, reals
+from pecten.runtime.structures.heaps import drop_top, settle
 
 LEAST_LOG = -1e6  # For an input of weight 0, whose proofs come last but are kept.
 STEP = 1e-9  # What a derivation costs, so that of equally likely nodes the nearer come first.

@@ -18,7 +18,7 @@ from pecten.provenance.exact.circuits import CircuitEvaluator
 from pecten.provenance.exact.evidence import Queries
 from pecten.provenance.exact.pieces import Piece
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import run_starts
+from pecten.runtime.structures.ragged import run_starts
 
 
 def estimated_pieces(queries: Queries, numbers: Array, effort: Effort, differentiable: bool) -> list[Piece]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from pecten.provenance.base import UNDERFLOW
 from pecten.provenance.proofs.store import CODE, DECIDED, FREE, LIST, NEXT, SET_WORDS, literals_at, set_at
-from pecten.runtime.growth import at_least
 from pecten.runtime.intrinsics.lanes import any_of, filled
 from pecten.runtime.jit import Array, inline, int64, kernel, lean_kernel
 from pecten.runtime.pointers import Pointer, is_set, reals, words
-from pecten.runtime.slots import mixed
+from pecten.runtime.structures.growth import at_least
+from pecten.runtime.structures.slots import mixed
 
 FEW = 5
 SUBSETS = 1 << FEW

@@ -14,7 +14,7 @@ from pecten.graph.nodes import NOT, STORED
 from pecten.provenance.proofs import store as ps
 from pecten.runtime.jit import Array, int64, kernel, routine
 from pecten.runtime.pointers import Pointer
-from pecten.runtime.unions import unite
+from pecten.runtime.structures.unions import unite
 
 NODES_A_ROOT = 8  # With fewer, too little of a region would be left out to pay for its larger heap.
 GOAL, SEEDED = 1, 2  # A search ends when its goals are full. It starts from nodes that need no other of its nodes.

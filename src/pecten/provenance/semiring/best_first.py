@@ -14,8 +14,6 @@ from pecten.graph.nodes import NOT, STORED, TRUE
 from pecten.graph.recording import Recording, Segment
 from pecten.provenance.base import Evaluation
 from pecten.provenance.semiring.operations import Operations
-from pecten.runtime import buckets as q
-from pecten.runtime.buckets import BucketQueue
 from pecten.runtime.intrinsics.lanes import apply, load, store
 from pecten.runtime.jit import Array, Kernel, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import (
@@ -30,6 +28,8 @@ from pecten.runtime.pointers import (
     word_of,
     words_at,
 )
+from pecten.runtime.structures import buckets as q
+from pecten.runtime.structures.buckets import BucketQueue
 from pecten.runtime.threads import in_threads
 
 # A node's record is four int32s: its tag as a float64, its best derivation so far, and the place of its first use.

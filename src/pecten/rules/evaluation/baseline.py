@@ -7,7 +7,7 @@ import numpy as np
 from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.ranking.queries import QueryBatch
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import ranges
+from pecten.runtime.structures.ragged import ranges
 
 
 class Ranks(NamedTuple):

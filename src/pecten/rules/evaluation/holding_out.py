@@ -16,7 +16,7 @@ from pecten.rules.mining.miner import mined_again
 from pecten.rules.mining.recounting import with_new_counts
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.tasks import Workers
-from pecten.runtime.slots import mixed_words
+from pecten.runtime.structures.slots import mixed_words
 
 TEST, VALIDATION, FIRST_SPARE_PART = range(3)
 _PARTS = 10

@@ -10,8 +10,8 @@ from pecten.rules.ranking.ranker import Ranker
 from pecten.rules.table import BODY, CONSTANT, END, HEAD
 from pecten.runtime.jit import Array, int64, lean_kernel
 from pecten.runtime.pointers import i32_pointer
-from pecten.runtime.slots import home, mixed
-from pecten.runtime.unions import unite
+from pecten.runtime.structures.slots import home, mixed
+from pecten.runtime.structures.unions import unite
 
 THRESHOLDS = (0.1, 0.3, 0.5, 0.8)
 _BINS, _EMPTY = 32, (1 << 31) - 1

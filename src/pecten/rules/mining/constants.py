@@ -14,9 +14,9 @@ from pecten.rules.grounding import NONE, SELF, STEPS, chain_buffers, load_chain,
 from pecten.rules.settings import MiningSettings
 from pecten.rules.table import ANSWERED, ASKED, BODY, CONSTANT, CORRECT, END, HEAD, PREDICTED, ROW_WIDTH, RuleTable
 from pecten.rules.walks import CHAIN, LABEL, LAST, TARGET
-from pecten.runtime.heaps import BestItems, keep_best
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer
+from pecten.runtime.structures.heaps import BestItems, keep_best
 
 MOST_RULES_PER_HEAD = 200
 HUB_DEGREE = 10_000

@@ -45,7 +45,7 @@ from pecten.rules.table import (
 from pecten.rules.walks import between, first_draw
 from pecten.runtime.jit import Array, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, stack_address, words
-from pecten.runtime.slots import mixed
+from pecten.runtime.structures.slots import mixed
 
 _STRIDE = 2_147_483_659  # A prime above any count of entities, so its multiples visit each once.
 _REPEATS_TO_STOP = 12

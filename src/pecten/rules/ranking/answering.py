@@ -18,9 +18,9 @@ from pecten.rules.ranking.firing import (
     discount,
     fire,
 )
-from pecten.runtime.heaps import BestItems, keep_best
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, reals
+from pecten.runtime.structures.heaps import BestItems, keep_best
 
 _NEARBY_WEIGHT = 0.001
 _FEW_EDGES = 50

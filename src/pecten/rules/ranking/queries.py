@@ -8,7 +8,7 @@ from pecten.rules.graph import KnowledgeGraph
 from pecten.rules.grounding import NONE
 from pecten.rules.ranking.answering import QueryArrays
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import ranges, run_starts
+from pecten.runtime.structures.ragged import ranges, run_starts
 
 QUERIES_PER_TASK = 256
 

@@ -25,9 +25,9 @@ from pecten.rules.ranking.reranking import SHORTLIST, RerankerPass, Shortlists, 
 from pecten.rules.ruleset import RuleSet
 from pecten.rules.scoring import Fitted, Scoring, second_value_factor
 from pecten.rules.table import REFINED, REFLEXIVE, ZERO, mirrored_conditions, reversed_chains
-from pecten.runtime.heaps import BestItems
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import starts_of
+from pecten.runtime.structures.heaps import BestItems
+from pecten.runtime.structures.ragged import starts_of
 
 _TIGHT_STEPS, _LOOSE_STEPS, _MANY_PATH_RULES = 200_000, 4_000_000, 20_000
 _STRONG = 0.5  # Under the default limit, rules of this confidence have a reserve of steps.

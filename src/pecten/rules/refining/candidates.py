@@ -11,7 +11,7 @@ from pecten.rules.table import distinct_rows, padded
 from pecten.rules.walks import CHAIN, Walks
 from pecten.runtime.jit import Array, int64, lean_kernel
 from pecten.runtime.pointers import i32_pointer
-from pecten.runtime.ragged import ranges
+from pecten.runtime.structures.ragged import ranges
 
 _WALKS = 4096
 _FREQUENT_CHAINS = {2: 8, 3: 4}  # By length.

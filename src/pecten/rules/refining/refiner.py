@@ -33,7 +33,7 @@ from pecten.rules.table import (
     row_hashes,
 )
 from pecten.runtime.jit import Array
-from pecten.runtime.ragged import starts_of
+from pecten.runtime.structures.ragged import starts_of
 
 _BEST_CHAINS = 16
 _LEAST_NEW_SHARE = 0.05

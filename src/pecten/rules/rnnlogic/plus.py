@@ -15,7 +15,7 @@ from pecten.rules.grounding import NONE
 from pecten.rules.rnnlogic.groundings import BIASES, Groundings
 from pecten.runtime.jit import Array
 from pecten.runtime.progress import Progress
-from pecten.runtime.ragged import starts_of
+from pecten.runtime.structures.ragged import starts_of
 
 _SIZE, _SHORTLIST, _BATCH, _RATE = 16, 48, 64, 0.005
 _LIFT = 1000.0  # Keeps the shortlist above the other candidates.

@@ -14,11 +14,11 @@ from pecten.provenance.proofs.count import count_few
 from pecten.provenance.proofs.linked import store as ls
 from pecten.provenance.proofs.linked.store import EMPTY, FIRST_LEAF, NONE, LinkedStore
 from pecten.provenance.proofs.search import export
-from pecten.runtime import buckets as q
-from pecten.runtime.buckets import BucketQueue
-from pecten.runtime.heaps import sort_descending
 from pecten.runtime.jit import Array, inline, int64, lean_kernel, routine
 from pecten.runtime.pointers import Pointer, i32_pointer, i32_pointer_at, is_set, reals, words
+from pecten.runtime.structures import buckets as q
+from pecten.runtime.structures.buckets import BucketQueue
+from pecten.runtime.structures.heaps import sort_descending
 
 
 class Literals(NamedTuple):

@@ -14,10 +14,10 @@ from pecten.provenance.proofs.linked.kernels import Counted, Cycles, LinkedMemor
 from pecten.provenance.proofs.linked.repeats import repeatable_groups
 from pecten.provenance.proofs.set_search import Asked
 from pecten.provenance.proofs.store import PROOF_WORDS
-from pecten.runtime import buckets
 from pecten.runtime.jit import Array
 from pecten.runtime.memory import available_memory
 from pecten.runtime.pointers import empty_words
+from pecten.runtime.structures import buckets
 
 LEAST_FOR_ONE = 20_000  # The size from which an acyclic graph is searched in this way, if k is 1.
 LEAST_ON_CYCLES = 300_000  # The same for the nodes of a cyclic one times k.
