@@ -179,6 +179,8 @@ def test_data_that_spells_the_declared_names_is_not_lost():
 
 def test_probabilities_do_not_stand_in_for_a_missing_column():
     types = "type r(parent: String, child: String)"
+    for text in ("probability,child\n0.5,kid\n", "child,probability\nkid,0.5\n", "parent,prob\nmum,0.5\n"):
+        assert errors_of(program(text, types, ""))[0].code == "bad-table"
     assert "too few columns" in errors_of(program("probability,child\n0.5,kid\n", types, ""))[0].message
 
 

@@ -29,6 +29,10 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip()).casefold()
 
 
+def is_probability_name(name: str) -> bool:
+    return is_tag_name(name) and not folded(name).endswith("tag")
+
+
 def is_tag_name(name: str) -> bool:
     """Results call their tags `_probability` where the relation has a column `probability` of its own."""
     return folded(name).removeprefix("_") in TAG_NAMES
@@ -133,7 +137,7 @@ def _by_name(table: SourceTable, wanted: Sequence[str | None], among: Sequence[i
 def _named_tag(table: SourceTable, wanted: Sequence[str | None], text_tags: bool) -> int | None:
     declared = {folded(name) for name in wanted if name}
     spare = [place for place, name in enumerate(table.names) if is_tag_name(name) and folded(name) not in declared]
-    probabilities = [place for place in spare if not folded(table.names[place]).endswith("tag")]
+    probabilities = [place for place in spare if is_probability_name(table.names[place])]
     if len(probabilities) > 1:
         raise _repeated(table, "probability")
     if probabilities:

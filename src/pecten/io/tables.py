@@ -114,7 +114,7 @@ class _FileReader:
         printed = [folded(name or f"column_{place}") for place, name in enumerate(self.declared)]
         if names == printed or (len(names) == len(printed) + 1 and any(map(matching.is_tag_name, names))):
             return True
-        return names[0] == "probability" and not set(names).isdisjoint(printed)
+        return any(map(matching.is_probability_name, names)) and not set(names).isdisjoint(printed)
 
     def _is_row(self, row: list[str]) -> bool:
         if self.file.named_columns:
@@ -175,7 +175,7 @@ class _FileReader:
     def _check_for_missing_column(self, table: SourceTable, places: list[int]) -> None:
         """In a file that lacks a column, the tags would otherwise fill a column of text."""
         for place, kind, name in zip(places, self.kinds, self.declared):
-            is_stray = folded(table.names[place]) == "probability" != folded(name or "")
+            is_stray = matching.is_probability_name(table.names[place]) and not matching.is_probability_name(name or "")
             if is_stray and kind.bit & t.TEXT and matching.is_number(str(table.first_value(place))):
                 message = f"{table.names_at}: beside the probabilities, there are too few columns for `{self.relation}`"
                 raise data_error("bad-table", message, "add the one that is missing, or `has_probability=false`")
