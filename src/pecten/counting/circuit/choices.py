@@ -12,7 +12,8 @@ import numpy as np
 
 from pecten.counting.circuit.circuit import FALSE, FIRST_LEAF, Circuit
 from pecten.graph.graph import Graph
-from pecten.runtime.jit import Array, kernel
+from pecten.runtime.jit import Array, kernel, uint64
+from pecten.runtime.pointers import reals
 
 # What is left of a group that sums to 1 but for rounding is 0, so that observing it is known to be impossible.
 ROUNDING = 1e-14
@@ -46,11 +47,11 @@ class ChoiceCircuit:
 
         A group that sums above 1 has a negative rest, so that the circuit stays the polynomial that it is.
         """
-        return _leaves(np.ascontiguousarray(weights), self.rests)
+        return _leaves(np.ascontiguousarray(weights, np.float64), self.rests)
 
     def pull_back(self, weights: Array, gradient: Array) -> Array:
         """From a gradient by the leaves, which is overwritten, to that by `weights`."""
-        return _pull_back(np.ascontiguousarray(weights), self.rests, gradient)
+        return _pull_back(np.ascontiguousarray(weights, np.float64), self.rests, gradient)
 
 
 class Leaves(NamedTuple):
@@ -121,10 +122,11 @@ def _leaves(weights: Array, rests: Array) -> Array:
     batch, variables = weights.shape
     leaves = np.empty((variables + len(rests) + 1, batch))
     leaves[-1] = -1.0
+    given, rows = reals(weights), reals(leaves)
     for first in range(0, variables, _BLOCK):
         for sample in range(batch):
             for variable in range(first, min(first + _BLOCK, variables)):
-                leaves[variable, sample] = max(weights[sample, variable], 0.0)
+                rows[variable * batch + sample] = max(given[sample * variables + variable], 0.0)
     for rest in range(len(rests)):
         variable, earlier = rests[rest, 0], rests[rest, 1]
         for sample in range(batch):
@@ -143,8 +145,10 @@ def _pull_back(weights: Array, rests: Array, gradient: Array) -> Array:
             if earlier >= 0:
                 gradient[variables + earlier, sample] += gradient[variables + rest, sample]
     result = np.empty((batch, variables))
+    given, rows = reals(weights), reals(result)
     for first in range(0, variables, _BLOCK):
         for sample in range(batch):
             for variable in range(first, min(first + _BLOCK, variables)):
-                result[sample, variable] = gradient[variable, sample] if weights[sample, variable] >= 0 else 0.0
+                at = sample * variables + variable
+                rows[at] = gradient[uint64(variable), uint64(sample)] if given[at] >= 0 else 0.0
     return result
