@@ -109,6 +109,7 @@ class Run:
         self._facts = [(fact.relation, fact.row, tag) for fact, tag in zip(program.facts, tags)]
         self.relations = self._merged(program.columns, self._facts)
         self._read, self._aggregated = set(), {}
+        self._head = 0  # Several heads are one rule each, so the inputs that an aggregate makes are not shared.
 
     def _coin(self, name, probability):
         return self._draw(name, [probability])[0]
@@ -152,8 +153,9 @@ class Run:
         """(relation, row, tag) for each."""
         algebra, found = self.algebra, []
         soft = [each for each in rule.body if isinstance(each, Atom) and each.relation.startswith("soft_")]
-        for known, tag, trail in self.solve([each for each in rule.body if each not in soft], {}):
-            for index, head in enumerate(rule.heads):
+        for index, head in enumerate(rule.heads):
+            self._head = 0 if rule.exclusive else index
+            for known, tag, trail in self.solve([each for each in rule.body if each not in soft], {}):
                 with suppress(Failure):
                     row, tags = tuple([value(term, known) for term in head.terms]), [tag]
                     for number, chance in enumerate(self._chances(rule, soft, known)):
@@ -251,9 +253,10 @@ class Run:
         return self._merged([""], found)[""]
 
     def _aggregate(self, aggregate, known):
-        if id(aggregate.body) not in self._aggregated:  # Keeping the aggregate keeps that id unique.
-            self._aggregated[id(aggregate.body)] = self._aggregate_rows(aggregate), aggregate
-        rows, keys = self._aggregated[id(aggregate.body)][0], aggregate.keys
+        name = id(aggregate.body), self._head
+        if name not in self._aggregated:  # Keeping the aggregate keeps that id unique.
+            self._aggregated[name] = self._aggregate_rows(aggregate), aggregate
+        rows, keys = self._aggregated[name][0], aggregate.keys
         if aggregate.results is not None:
             return self._matches(keys + aggregate.results, rows, known)
         if keys and not aggregate.domain and aggregate.holds == (aggregate.operator == "forall"):
@@ -276,7 +279,7 @@ class Run:
         for key, key_tag in groups.items():
             members = sorted(self._projected(body, own, dict(zip(keys, key))).items(), key=lambda member: member[0])
             for results, tag in aggregates.outcomes(
-                aggregate, members, algebra, (id(aggregate.body), key), 5 * self.most
+                aggregate, members, algebra, (id(aggregate.body), self._head, key), 5 * self.most
             ):
                 found.append(("", key + results, algebra.mult(key_tag, tag)))
         return self._merged([""], found)[""]

@@ -84,3 +84,8 @@ def test_the_search_for_demand_grows_in_step_with_the_program():
         return spy.call_count
 
     assert 0 < clauses_read(20) < 3 * clauses_read(10)
+
+
+def test_each_of_several_heads_has_its_own_normalized_facts():
+    text = "rel e = {0.1::1, 0.3::2} rel {0.75::r(x), 0.25::r(x)} = x := normalize(y: e(y))"
+    assert tags(context(text), "r")[1,] == pytest.approx(1 - (1 - 0.75 * 0.25) * (1 - 0.25 * 0.25))
