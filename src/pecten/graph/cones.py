@@ -33,10 +33,7 @@ class Cones(NamedTuple):
             return np.where(nodes > TRUE, nodes - shift, nodes)
 
         kinds = np.concatenate([graph.kinds[: TRUE + 1], graph.kinds[first:end]])
-        (leaves,) = (kinds >= 0).nonzero()
-        variables = kinds[leaves]
-        kinds[leaves] = np.arange(len(leaves))
-        groups = kinds[self.choices[leaves + shift] - shift].astype(np.int64)
+        variables, groups = self._renumber(kinds, shift)
         starts = np.concatenate([graph.starts[: TRUE + 1], graph.starts[first : end + 1] - own.start])
         cycle_ends = np.concatenate([graph.cycle_ends[: TRUE + 1], moved(graph.cycle_ends[first:end])])
         gates = kinds, starts, moved(graph.left[own]), moved(graph.right[own]), cycle_ends
@@ -45,11 +42,18 @@ class Cones(NamedTuple):
     def without_sharing(self) -> tuple[Graph, Array]:
         """The same graph with each copy on variables of its own, and the former number of each variable."""
         graph, kinds = self.graph, self.graph.kinds.copy()
+        variables, groups = self._renumber(kinds, 0)
+        return graph._replace(kinds=kinds, groups=groups, free=graph.free[variables]), variables
+
+    def _renumber(self, kinds: Array, shift: int) -> tuple[Array, Array]:
+        """Give each input among `kinds`, whose nodes have moved down by `shift`, a new variable in place.
+
+        Returns the former number of each variable, and its new group.
+        """
         (leaves,) = (kinds >= 0).nonzero()
         variables = kinds[leaves]
         kinds[leaves] = np.arange(len(leaves))
-        groups = kinds[self.choices[leaves]].astype(np.int64)
-        return graph._replace(kinds=kinds, groups=groups, free=graph.free[variables]), variables
+        return variables, kinds[self.choices[leaves + shift] - shift].astype(np.int64)
 
 
 def cones(graph: Graph, roots: Array, labels: Array | None = None, most: int = EVERYTHING) -> Cones:
