@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 import time
 
 import numba
@@ -54,3 +56,12 @@ def test_ctrl_c_ends_a_command_at_once_while_it_compiles(ctrl_c, is_command):
     compile_while(lambda: handlers.append(signal.getsignal(signal.SIGINT)))
     assert handlers[0] is (signal.SIG_DFL if is_command else signal.default_int_handler)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("stream", ["None", "types.SimpleNamespace(write=len, flush=int)"])
+def test_a_first_compilation_needs_no_real_standard_error(stream):
+    script = f"""import sys, types
+from pecten.runtime.jit import numba
+sys.stderr = {stream}
+print(numba.njit(lambda: 42)())"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "42\n"

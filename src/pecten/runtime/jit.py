@@ -96,8 +96,8 @@ def _announce_to_a_person() -> None:
 
 
 def is_watched() -> bool:
-    """Whether standard error is a terminal or a notebook."""
-    return sys.stderr.isatty() or "ipykernel" in sys.modules
+    """Whether standard error is a terminal or a notebook. It may be None, or an object that only writes to a log."""
+    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
 
 
 class _Compilations:
